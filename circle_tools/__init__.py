@@ -1,0 +1,61 @@
+"""Inspect, build and run circle and TFLite models bit for bit as their runtimes do.
+
+The names in `__all__` are the public interface; the modules behind them are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from circle_tools.builder import GraphBuilder as GraphBuilder
+    from circle_tools.emit.header import header as header
+    from circle_tools.errors import CircleToolsError as CircleToolsError
+    from circle_tools.errors import CircleToolsWarning as CircleToolsWarning
+    from circle_tools.errors import FileError as FileError
+    from circle_tools.errors import InputError as InputError
+    from circle_tools.errors import InvalidModelError as InvalidModelError
+    from circle_tools.errors import LimitError as LimitError
+    from circle_tools.errors import UnsupportedError as UnsupportedError
+    from circle_tools.executor import Executor as Executor
+    from circle_tools.format import load as load
+    from circle_tools.format import save as save
+    from circle_tools.format import to_bytes as to_bytes
+    from circle_tools.graph import Metadata as Metadata
+    from circle_tools.graph import Model as Model
+    from circle_tools.graph import Operator as Operator
+    from circle_tools.graph import Quantization as Quantization
+    from circle_tools.graph import Signature as Signature
+    from circle_tools.graph import Subgraph as Subgraph
+    from circle_tools.graph import Tensor as Tensor
+    from circle_tools.graph import TensorType as TensorType
+    from circle_tools.verifier import Finding as Finding
+    from circle_tools.verifier import verify as verify
+    from circle_tools_generated import options as options
+
+# Each name is imported on first use, so that `circle-tools --help` does not wait for numpy.
+_EXPORTS = {
+    "builder": "GraphBuilder",
+    "emit.header": "header",
+    "errors": "CircleToolsError CircleToolsWarning FileError InputError InvalidModelError "
+    "LimitError UnsupportedError",
+    "executor": "Executor",
+    "format": "load save to_bytes",
+    "graph": "Metadata Model Operator Quantization Signature Subgraph Tensor TensorType",
+    "verifier": "Finding verify",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = [*_HOMES, "options"]
+
+    def __getattr__(name: str) -> object:
+        if name == "options":
+            return import_module("circle_tools_generated.options")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'circle_tools' has no attribute {name!r}")
+        return getattr(import_module(f"circle_tools.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

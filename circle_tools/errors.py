@@ -1,0 +1,49 @@
+"""Every refusal is a `CircleToolsError`; its subclass says whose fault it is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class CircleToolsError(Exception):
+    """The base of every error that circle-tools raises on purpose."""
+
+
+class FileError(CircleToolsError):
+    """A file cannot be read or written, or does not hold what it should."""
+
+
+class InvalidModelError(CircleToolsError):
+    """A model breaks a rule of the format or of an operator."""
+
+
+class InputError(CircleToolsError):
+    """An argument or an input tensor does not fit."""
+
+
+class UnsupportedError(CircleToolsError):
+    """The request may be valid, but circle-tools or the target format cannot carry it out."""
+
+
+class LimitError(CircleToolsError):
+    """The request passes one of the stated limits."""
+
+
+class CircleToolsWarning(UserWarning):
+    """The job was done, with something that the user should know."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` in front of the message of any refusal raised inside."""
+    try:
+        yield
+    except CircleToolsError as error:
+        if place:
+            error.args = (f"{place}: {error}",)
+        raise
+
+
+def require(condition: object, message: str) -> None:
+    """State a rule that a valid model keeps."""
+    if not condition:
+        raise InvalidModelError(message)

@@ -1,0 +1,59 @@
+"""Reading and writing users' files, with errors that name them."""
+
+import mmap
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from circle_tools.errors import FileError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+# Smaller files are copied, which leaves other programs free to rewrite them.
+_MAP_FROM = 32 * 2**20
+
+
+def read(path: PathLike) -> memoryview:
+    """The file's bytes. A large file is mapped, so that only the parts in use take memory."""
+    with _naming(path), open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size >= _MAP_FROM:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return memoryview(file.read())
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is whole."""
+    with _naming(path):
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as device:  # Renaming over /dev/stdout would destroy it.
+                yield device
+            return
+        target = Path(path).resolve()
+        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
+        try:
+            with open(partial, "xb") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FileError(f"{os.fspath(path)}: {(error.strerror or str(error)).lower()}") from error

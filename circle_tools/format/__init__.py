@@ -1,0 +1,67 @@
+"""Between a file's bytes and the graph."""
+
+import gc
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from circle_tools import files
+from circle_tools.errors import CircleToolsWarning, located
+from circle_tools.format import dialects
+from circle_tools.format.decode import decode
+from circle_tools.format.encode import encode
+from circle_tools.format.recognition import dialect_of
+from circle_tools.format.released import unreleased_names
+from circle_tools.graph import Model
+from circle_tools.text import listed
+
+Source: TypeAlias = files.PathLike | bytes | bytearray | memoryview
+
+
+def load(source: Source) -> Model:
+    """Read a circle or TFLite model from a path or from bytes."""
+    return parse(*read(source))
+
+
+def read(source: Source) -> tuple[memoryview, str]:
+    """The bytes of a source, and its path if it has one."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return memoryview(bytes(source)), ""
+    return files.read(source), os.fspath(source)
+
+
+def parse(data: memoryview, path: str) -> Model:
+    with located(path), _without_collection():
+        return decode(data, dialect_of(data), path)
+
+
+def to_bytes(model: Model, format: str | None = None) -> bytes:
+    """The model as a "circle" or "tflite" file; by default, in the format that it came in."""
+    with _without_collection():
+        return b"".join(encode(model, dialects.named(format or model.format)))
+
+
+def save(model: Model, path: files.PathLike) -> None:
+    """Write a .circle or .tflite file, by suffix. A failed write leaves an older file whole."""
+    dialect = dialects.for_path(path)
+    with located(model.origin.path), _without_collection():
+        pieces = encode(model, dialect)
+    with files.replacing(path) as file:
+        file.writelines(pieces)
+    if dialect is dialects.TFLITE and (names := unreleased_names(model)):
+        message = f"{path}: runtimes on the released TFLite schema do not know {listed(names)}"
+        warnings.warn(message, CircleToolsWarning, stacklevel=2)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The codec makes many objects and no cycles; collecting meanwhile adds half to its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

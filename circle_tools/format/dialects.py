@@ -1,0 +1,53 @@
+"""The two model formats, and the few places where their names for one thing differ."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import PurePath
+from typing import NamedTuple
+
+from circle_tools.errors import InputError
+from circle_tools.files import PathLike
+from circle_tools.format.layout import Layout
+
+
+class Dialect(NamedTuple):
+    name: str
+    title: str
+    identifier: bytes
+    version: int
+    option_names: dict[str, str]
+    """Its own name for an option, where that is not circle's."""
+
+    @property
+    def layout(self) -> Layout:
+        return _layout(self.name)
+
+
+CIRCLE = Dialect("circle", "circle", b"CIR0", 0, {})
+TFLITE = Dialect("tflite", "TFLite", b"TFL3", 3, {"adjoint_lhs": "adj_x", "adjoint_rhs": "adj_y"})
+DIALECTS = {dialect.name: dialect for dialect in (CIRCLE, TFLITE)}
+
+# The one-byte code field holds this when the code does not fit it.
+CODE_IN_INT32 = 127
+# Fields of blockwise and multi-axis quantization that are tensor indices.
+DETAIL_TENSORS = ("scales", "zero_points")
+# TFLM's tables for compressed weights, which refer to buffers by number.
+COMPRESSION_METADATA = "COMPRESSION_METADATA"
+
+
+def named(name: str) -> Dialect:
+    if name.lower() not in DIALECTS:
+        raise InputError(f"the format must be circle or tflite, found {name!r}")
+    return DIALECTS[name.lower()]
+
+
+def for_path(path: PathLike) -> Dialect:
+    suffix = PurePath(path).suffix.lower().lstrip(".")
+    if suffix not in DIALECTS:
+        raise InputError(f"{path}: the name must end in .circle or .tflite, to choose the format")
+    return DIALECTS[suffix]
+
+
+@cache
+def _layout(name: str) -> Layout:
+    return Layout(import_module(f"circle_tools_generated.{name}_layout"))

@@ -1,0 +1,216 @@
+"""From the graph to a file's tables. Everything goes by name, so either format can be written."""
+
+from typing import Any
+
+import numpy as np
+
+from circle_tools.errors import InvalidModelError, UnsupportedError
+from circle_tools.format import writer
+from circle_tools.format.dialects import CODE_IN_INT32, DETAIL_TENSORS, Dialect
+from circle_tools.format.layout import Table
+from circle_tools.graph import (
+    MissingTensor,
+    Model,
+    Operator,
+    Quantization,
+    Signature,
+    Subgraph,
+    Tensor,
+)
+from circle_tools.graph.sparsity import Indices, Sparsity
+from circle_tools.numerics import Array
+from circle_tools.text import listed
+
+# Past this much data, buffers go after the flatbuffer, which cannot exceed 2 GiB.
+_INLINE_BYTES = writer.MAX_SIZE - 2**27
+
+
+def encode(model: Model, dialect: Dialect) -> list[memoryview]:
+    """The pieces of the file, in order."""
+    if model.origin.unread:
+        lost = listed(model.origin.unread, "and")
+        raise UnsupportedError(f"the model comes from a newer schema, and would lose {lost}")
+    try:
+        pieces = writer.write(_Encoder(model, dialect).root(), dialect.layout)
+    except writer.CannotHold as error:
+        place = _place(model, error.path)
+        raise UnsupportedError(f"{place}{dialect.title} cannot hold {error}") from None
+    return [*pieces, memoryview(model.archive)]
+
+
+def _place(model: Model, path: list[Any]) -> str:
+    match path:
+        case ["subgraphs", number, "tensors", index, *_]:
+            return f"subgraph {number}, tensor {model.subgraphs[number].tensors[index].name!r}: "
+        case ["subgraphs", number, "operators", index, *_]:
+            return f"subgraph {number}, {model.subgraphs[number].place(index)}: "
+    return ""
+
+
+class _Indices(dict[Tensor | None, int]):
+    """Each tensor's position in its subgraph."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        super().__init__({tensor: index for index, tensor in enumerate(tensors)})
+        self[None] = -1
+
+    def __missing__(self, tensor: Tensor) -> int:
+        if isinstance(tensor, MissingTensor):
+            return tensor.index
+        raise InvalidModelError(f"tensor {tensor} is used, but is not among its subgraph's tensors")
+
+
+class _Encoder:
+    def __init__(self, model: Model, dialect: Dialect) -> None:
+        self.model, self.dialect = model, dialect
+        self.codes: dict[tuple[str, str, int], int] = {}
+        self.buffers = list(model.origin.numbered_buffers) or [None]
+        self.buffer_indices = {id(data): at for at, data in enumerate(self.buffers)}
+
+    def root(self) -> Table:
+        model = self.model
+        subgraphs = [self.subgraph(subgraph) for subgraph in model.subgraphs]
+        metadata = [{"name": it.name, "buffer": self.blob(it.data)} for it in model.metadata]
+        nameless = [self.blob(data) for data in model.nameless_metadata]
+        keeps_version = model.format == self.dialect.name and model.origin.version is not None
+        return {
+            "version": model.origin.version if keeps_version else self.dialect.version,
+            "operator_codes": [self.code(*key) for key in self.codes],
+            "subgraphs": subgraphs,
+            "description": model.description or None,
+            "buffers": self.buffer_tables(),
+            "metadata_buffer": nameless or None,
+            "metadata": metadata or None,
+            "signature_defs": [self.signature(it) for it in model.signatures] or None,
+            "external_buffer_groups": model.external_buffer_groups or None,
+            "external_buffers": model.external_buffers or None,
+        }
+
+    def code(self, code: str, custom_code: str, version: int) -> Table:
+        """Runtimes disagree on which of the two code fields counts, so both are set."""
+        number = self.dialect.layout.numbers["BuiltinOperator"][code]
+        return {
+            "builtin_code": code,
+            "version": version,
+            "custom_code": custom_code or None,
+            "deprecated_builtin_code": min(number, CODE_IN_INT32),
+        }
+
+    def buffer(self, data: Array | None) -> int:
+        if data is None or not data.size:
+            return 0
+        if id(data) not in self.buffer_indices:
+            self.buffer_indices[id(data)] = len(self.buffers)
+            self.buffers.append(data)
+        return self.buffer_indices[id(data)]
+
+    def blob(self, data: bytes) -> int:
+        return self.buffer(np.frombuffer(data, np.uint8))
+
+    def buffer_tables(self) -> list[Table]:
+        fits = sum(data.size for data in self.buffers if data is not None) <= _INLINE_BYTES
+        return [
+            {"data": data}
+            if fits or data is None or data.size == 1  # luci takes a size of 1 for a placeholder.
+            else {"offset": writer.Appended(data), "size": data.size}
+            for data in self.buffers
+        ]
+
+    def subgraph(self, subgraph: Subgraph) -> Table:
+        indices = _Indices(subgraph.tensors)
+        for index, operator in enumerate(subgraph.operators):
+            if operator.code not in self.dialect.layout.numbers["BuiltinOperator"]:
+                raise UnsupportedError(
+                    f"subgraph {self.model.subgraphs.index(subgraph)}, {subgraph.place(index)}: "
+                    f"{self.dialect.title} has no such operator"
+                )
+        return {
+            "tensors": [self.tensor(tensor, indices) for tensor in subgraph.tensors],
+            "inputs": [indices[tensor] for tensor in subgraph.inputs],
+            "outputs": [indices[tensor] for tensor in subgraph.outputs],
+            "operators": [self.operator(operator, indices) for operator in subgraph.operators],
+            "name": subgraph.name or None,
+            "debug_metadata_index": subgraph.debug_metadata_index,
+        }
+
+    def tensor(self, tensor: Tensor, indices: _Indices) -> Table:
+        return {
+            "shape": tensor.shape,
+            "buffer": self.buffer(tensor.buffer),
+            "name": tensor.name,
+            "quantization": tensor.quantization and _quantization(tensor.quantization, indices),
+            "sparsity": tensor.sparsity and _sparsity(tensor.sparsity),
+            "shape_signature": tensor.shape_signature,
+            "variant_tensors": [
+                {"shape": it.shape, "type": it.type.name, "has_rank": it.has_rank}
+                for it in tensor.variant_elements
+            ]
+            or None,
+            "external_buffer": tensor.external_buffer or None,
+            "type": tensor.type.name,
+            "is_variable": tensor.is_variable,
+            "has_rank": tensor.has_rank,
+            "compression_type": None if tensor.compression == "NONE" else tensor.compression,
+        }
+
+    def operator(self, operator: Operator, indices: _Indices) -> Table:
+        key = operator.code, operator.custom_code, operator.version
+        table = {
+            "opcode_index": self.codes.setdefault(key, len(self.codes)),
+            "inputs": [indices[tensor] for tensor in operator.inputs],
+            "outputs": [indices[tensor] for tensor in operator.outputs],
+            "custom_options": operator.custom_options or None,
+            "mutating_variable_inputs": operator.mutating_variable_inputs or None,
+            "intermediates": [indices[tensor] for tensor in operator.intermediates] or None,
+            "debug_metadata_index": operator.debug_metadata_index,
+        }
+        if operator.options is not None:
+            name, renamed = type(operator.options).__name__, self.dialect.option_names
+            fields = {renamed.get(it, it): v for it, v in operator.options.to_dict().items()}
+            is_second = name in self.dialect.layout.numbers["BuiltinOptions2"]
+            table["builtin_options_2" if is_second else "builtin_options"] = name, fields
+        return table
+
+    def signature(self, signature: Signature) -> Table:
+        subgraphs, index = self.model.subgraphs, signature.subgraph_index
+        indices = _Indices(subgraphs[index].tensors if index < len(subgraphs) else [])
+        ends = {
+            end: [{"name": name, "tensor_index": indices[it]} for name, it in tensors.items()]
+            for end, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs))
+        }
+        return {**ends, "signature_key": signature.key, "subgraph_index": index}
+
+
+def _quantization(quantization: Quantization, indices: _Indices) -> Table:
+    table: Table = {
+        "min": quantization.min or None,
+        "max": quantization.max or None,
+        "scale": quantization.scales or None,
+        "zero_point": quantization.zero_points or None,
+        "quantized_dimension": quantization.axis,
+    }
+    if quantization.details:
+        fields = quantization.details.fields.items()
+        numbered = {it: indices[v] if it in DETAIL_TENSORS else v for it, v in fields}
+        table["details"] = quantization.details.table, numbered
+    return table
+
+
+def _sparsity(sparsity: Sparsity) -> Table:
+    def union(indices: Indices | None) -> tuple[str, Table] | None:
+        return (indices.table, {"values": indices.values}) if indices else None
+
+    dimensions = [
+        {
+            "format": it.format,
+            "dense_size": it.dense_size,
+            "array_segments": union(it.array_segments),
+            "array_indices": union(it.array_indices),
+        }
+        for it in sparsity.dimensions
+    ]
+    return {
+        "traversal_order": sparsity.traversal_order,
+        "block_map": sparsity.block_map or None,
+        "dim_metadata": dimensions,
+    }

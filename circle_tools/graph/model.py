@@ -1,0 +1,157 @@
+"""Operators, subgraphs and the model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from circle_tools.errors import InputError, require
+from circle_tools.graph.options import Options
+from circle_tools.graph.tensor import Tensor
+from circle_tools.numerics import Array
+from circle_tools.text import listed, printable
+
+
+@dataclass(eq=False, slots=True)
+class Operator:
+    code: str
+    """The schema's name, such as "CONV_2D". A custom operator has "CUSTOM" and a `custom_code`."""
+    inputs: list[Tensor | None]
+    """None marks an omitted operand."""
+    outputs: list[Tensor]
+    options: Options | None = None
+    version: int = 1
+    custom_code: str = ""
+    custom_options: bytes = b""
+    intermediates: list[Tensor] = field(default_factory=list)
+    mutating_variable_inputs: tuple[bool, ...] = ()
+    debug_metadata_index: int = -1
+
+    @property
+    def name(self) -> str:
+        return self.custom_code if self.code == "CUSTOM" and self.custom_code else self.code
+
+
+@dataclass(eq=False)
+class Subgraph:
+    name: str = ""
+    tensors: list[Tensor] = field(default_factory=list)
+    inputs: list[Tensor] = field(default_factory=list)
+    outputs: list[Tensor] = field(default_factory=list)
+    operators: list[Operator] = field(default_factory=list)
+    debug_metadata_index: int = -1
+
+    def tensor(self, name: str) -> Tensor:
+        """The one tensor with this name."""
+        matches = [tensor for tensor in self.tensors if tensor.name == name]
+        if len(matches) != 1:
+            raise InputError(f"{len(matches) or 'no'} tensors are named {name!r}")
+        return matches[0]
+
+    def place(self, index: int) -> str:
+        """An operator as messages name it."""
+        return f"operator {index} ({printable(self.operators[index].name)})"
+
+
+@dataclass(eq=False)
+class Signature:
+    """A named entry point, with its own names and order for a subgraph's inputs and outputs."""
+
+    key: str
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+    subgraph_index: int = 0
+
+
+@dataclass
+class Metadata:
+    name: str
+    data: bytes = field(repr=False)
+
+
+class Interface(NamedTuple):
+    """What a caller gives and gets, in order, each tensor with the name that the caller uses."""
+
+    subgraph_index: int
+    inputs: list[tuple[str, Tensor]]
+    outputs: list[tuple[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Facts about the file that a model came from, which are no part of its graph."""
+
+    path: str = ""
+    size: int = 0
+    version: int | None = None
+    unread: tuple[str, ...] = ()
+    """What a newer schema added, which is therefore not in the graph."""
+    sets_byte_codes: bool = True
+    sets_int32_codes: bool = True
+    has_data_by_offset: bool = False
+    numbered_buffers: tuple[Array | None, ...] = field(default=(), repr=False)
+    """All buffers in order, kept only where metadata refers to them by number."""
+
+
+@dataclass(eq=False)
+class Model:
+    """Two models are equal when their graphs are, whichever format each came from."""
+
+    subgraphs: list[Subgraph] = field(default_factory=list)
+    description: str = ""
+    signatures: list[Signature] = field(default_factory=list)
+    metadata: list[Metadata] = field(default_factory=list)
+    nameless_metadata: list[bytes] = field(default_factory=list, repr=False)
+    external_buffer_groups: list[dict[str, Any]] = field(default_factory=list)
+    external_buffers: list[dict[str, Any]] = field(default_factory=list)
+    archive: bytes = field(default=b"", repr=False)
+    """The ZIP archive, usually of labels, that follows the model in its file."""
+    format: str = field(default="circle", compare=False)
+    origin: Origin = field(default=Origin(), compare=False, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Model):
+            return NotImplemented
+        return _same(self, other, {})
+
+    @property
+    def main(self) -> Subgraph:
+        """Subgraph 0, where a run starts."""
+        require(self.subgraphs, "the model has no subgraph")
+        return self.subgraphs[0]
+
+    def operators(self) -> Iterator[Operator]:
+        """The operators of all subgraphs."""
+        return (operator for subgraph in self.subgraphs for operator in subgraph.operators)
+
+    def interface(self, signature: str | None = None) -> Interface:
+        """The inputs and outputs of a signature or, without one, of subgraph 0."""
+        if signature is None:
+            ends = self.main.inputs, self.main.outputs
+            inputs, outputs = ([(tensor.name, tensor) for tensor in end] for end in ends)
+            return Interface(0, inputs, outputs)
+        for it in self.signatures:
+            if it.key == signature:
+                return Interface(it.subgraph_index, [*it.inputs.items()], [*it.outputs.items()])
+        keys = listed((repr(it.key) for it in self.signatures), "and")
+        raise InputError(f"there is no signature {signature!r}; the model has {keys}")
+
+
+def _same(a: Any, b: Any, paired: dict[Tensor, Tensor]) -> bool:
+    """Compare by value, while each tensor of one side must always meet the same partner."""
+    if isinstance(a, Tensor):
+        if a in paired:
+            return paired[a] is b
+        paired[a] = b
+    if is_dataclass(a):
+        return type(a) is type(b) and all(
+            _same(getattr(a, f.name), getattr(b, f.name), paired) for f in fields(a) if f.compare
+        )
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(*(() if side is None else side for side in (a, b)))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return _same([*a.items()], [*b.items()], paired)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(_same(x, y, paired) for x, y in zip(a, b, strict=True))
+    return bool(a == b or (a != a and b != b))

@@ -1,0 +1,62 @@
+"""Values to and from the bytes of a buffer."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from circle_tools.errors import require
+from circle_tools.graph.types import TensorType
+from circle_tools.numerics import Array
+
+_GGML_BLOCK_VALUES = 32
+_GGML_BLOCK_BYTES = {"GGML_Q4_0": 18, "GGML_Q4_1": 20, "GGML_Q8_0": 34, "GGML_Q8_1": 36}
+
+
+def stored_size(kind: TensorType, count: int) -> int | None:
+    """The bytes that `count` values take, where the type decides that."""
+    if kind.name in _GGML_BLOCK_BYTES:
+        return math.ceil(count / _GGML_BLOCK_VALUES) * _GGML_BLOCK_BYTES[kind.name]
+    return None if kind.bits is None else (count * kind.bits + 7) // 8
+
+
+def unpack(buffer: Array, kind: TensorType, count: int) -> Array:
+    """The first `count` values of a buffer, flat, and without a copy where the type allows."""
+    if kind is TensorType.STRING:
+        return _unpack_strings(buffer, count)
+    dtype, size = kind.dtype, stored_size(kind, count) or 0
+    require(
+        buffer.size >= size, f"{count} {kind} values take {size} bytes, found only {buffer.size}"
+    )
+    if kind.bits and kind.bits < 8:
+        # The first value is in the low bits. Going up and back down extends the sign.
+        at_top = buffer[:size, None] << np.arange(8 - kind.bits, -1, -kind.bits, dtype=np.uint8)
+        values: Array = at_top.view(dtype).ravel()[:count] >> (8 - kind.bits)
+        return values
+    return buffer[:size].astype(bool) if kind is TensorType.BOOL else buffer[:size].view(dtype)
+
+
+def pack(values: Array, kind: TensorType) -> Array:
+    """The buffer for values that already have the type's dtype."""
+    flat = values.ravel()
+    if kind is TensorType.STRING:
+        ends = np.cumsum([4 * (flat.size + 2), *map(len, flat)])
+        return np.frombuffer(np.array([flat.size, *ends], "<i4").tobytes() + b"".join(flat), "u1")
+    if kind.bits and kind.bits < 8:
+        per_byte = 8 // kind.bits
+        fields = np.pad(flat.view(np.uint8), (0, -flat.size % per_byte)) & (2**kind.bits - 1)
+        shifted = fields.reshape(-1, per_byte) << np.arange(0, 8, kind.bits, dtype=np.uint8)
+        packed: Array = shifted.sum(axis=1, dtype=np.uint8)
+        return packed
+    return flat.view(np.uint8)
+
+
+def _unpack_strings(buffer: Array, count: int) -> Array:
+    """A count, then count + 1 offsets from the buffer's start, then the text."""
+    stored, *offsets = unpack(buffer, TensorType.INT32, count + 2).tolist()
+    require(stored == count, f"the shape has {count} strings, the buffer {stored}")
+    require(
+        all(a <= b for a, b in pairwise([0, *offsets, buffer.size])),
+        "the string offsets do not rise within the buffer",
+    )
+    return np.array([buffer[a:b].tobytes() for a, b in pairwise(offsets)], object)

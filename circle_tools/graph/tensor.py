@@ -1,0 +1,114 @@
+"""A tensor: its type, shape and quantization and, for a constant, its bytes."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from circle_tools import limits
+from circle_tools.errors import InputError, UnsupportedError, located, require
+from circle_tools.graph import packing
+from circle_tools.graph.quantization import Quantization
+from circle_tools.graph.sparsity import Sparsity
+from circle_tools.graph.types import TensorType
+from circle_tools.numerics import Array, Shape
+
+
+class VariantElement(NamedTuple):
+    shape: Shape
+    type: TensorType
+    has_rank: bool
+
+
+@dataclass(eq=False, slots=True)
+class Tensor:
+    """Operators refer to tensors by identity, so an edit shows wherever the tensor is used."""
+
+    name: str
+    shape: Shape
+    type: TensorType
+    quantization: Quantization | None = None
+    buffer: Array | None = field(default=None, repr=False)
+    """The stored bytes. Tensors that hold the same array share a buffer in the file."""
+    is_variable: bool = False
+    shape_signature: Shape | None = None
+    """The shape with -1 for each dimension that may be resized."""
+    has_rank: bool = False
+    sparsity: Sparsity | None = None
+    variant_elements: tuple[VariantElement, ...] = ()
+    compression: str = "NONE"
+    external_buffer: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.name!r} {self.type}{list(self.shape)}"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return (self.buffer is not None or self.external_buffer != 0) and not self.is_variable
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.quantization is not None and bool(self.quantization.scales)
+
+    @property
+    def is_dynamic(self) -> bool:
+        return -1 in (self.shape_signature or ())
+
+    def admits(self, shape: Shape) -> bool:
+        """Whether the tensor has this shape, or may be resized to it."""
+        pattern = self.shape_signature or ()
+        return shape == tuple(self.shape) or (
+            self.is_dynamic
+            and len(shape) == len(pattern)
+            and all(wanted in (-1, size) for wanted, size in zip(pattern, shape, strict=True))
+        )
+
+    @property
+    def data(self) -> Array:
+        """A constant's values, dense and read-only. Assign an array to replace them."""
+        with located(f"tensor {self.name!r}"):
+            values = self._unpack().reshape(self.shape)
+        values.flags.writeable = False
+        return values
+
+    @data.setter
+    def data(self, values: ArrayLike) -> None:
+        with located(f"tensor {self.name!r}"):
+            array = self.type.cast(values)
+            if array.shape != tuple(self.shape):
+                raise InputError(f"its shape is {list(self.shape)}, found {list(array.shape)}")
+        self.buffer = packing.pack(array, self.type)
+        self.sparsity, self.compression, self.external_buffer = None, "NONE", 0
+
+    def _unpack(self) -> Array:
+        if self.external_buffer:
+            raise UnsupportedError("its values are in another file, which is not read")
+        if self.compression != "NONE":
+            raise UnsupportedError(f"{self.compression} compression cannot be decoded")
+        require(min(self.shape, default=0) >= 0, f"shape {list(self.shape)} has a negative size")
+        if self.buffer is None and self.size and not self.sparsity:
+            raise InputError("it is not a constant, so it has no values")
+        buffer = np.empty(0, np.uint8) if self.buffer is None else self.buffer
+        if not self.size:
+            return np.empty(0, self.type.dtype)
+        if not self.sparsity:
+            return packing.unpack(buffer, self.type, self.size)
+        limits.TENSOR_BYTES.check(self.size * self.type.dtype.itemsize, "its dense form")
+        positions = self.sparsity.positions(self.shape)
+        dense = np.zeros(self.size, self.type.dtype)
+        dense[positions] = packing.unpack(buffer, self.type, positions.size)
+        return dense
+
+
+class MissingTensor(Tensor):
+    """Stands where a file names a tensor index that its subgraph does not have."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__(f"<tensor {index}>", (), TensorType.FLOAT32)
+        self.index = index

@@ -1,0 +1,31 @@
+"""Bounds on what an input may cost. Each is adjustable through an environment variable."""
+
+import os
+from typing import NamedTuple
+
+from circle_tools.errors import InputError, LimitError
+
+
+class Limit(NamedTuple):
+    variable: str
+    default: int
+    unit: str
+
+    @property
+    def value(self) -> int:
+        text = os.environ.get(self.variable, str(self.default))
+        if not text.isdecimal():
+            raise InputError(f"{self.variable} must be a whole number, found {text!r}")
+        return int(text)
+
+    def check(self, amount: int, what: str) -> None:
+        if amount > self.value:
+            raise LimitError(
+                f"{what} needs {amount:,} {self.unit}, past the limit of {self.value:,}; "
+                f"set {self.variable} to raise it"
+            )
+
+
+TENSOR_BYTES = Limit("CIRCLE_TOOLS_MAX_TENSOR_BYTES", 2**31, "bytes")
+CALL_DEPTH = Limit("CIRCLE_TOOLS_MAX_CALL_DEPTH", 32, "levels of subgraphs")
+PARSE_GROWTH = Limit("CIRCLE_TOOLS_MAX_PARSE_GROWTH", 8, "times the file's size")

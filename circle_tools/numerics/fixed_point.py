@@ -1,0 +1,106 @@
+"""The 32-bit fixed-point operations of quantized kernels, computed in int64.
+
+A value in Qm.n has m integer and n = 31 - m fraction bits.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from circle_tools.numerics import Array
+
+Integers: TypeAlias = Array | int
+
+INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+
+
+def round_half_away(values: Array | float) -> Array:
+    """C's round(), in the values' own float type."""
+    array = np.asarray(values)
+    # Adding 0.5 itself would carry the float just below 0.5 up to 1.
+    almost_half = np.nextafter(array.dtype.type(0.5), array.dtype.type(0))
+    return np.asarray(np.trunc(array + np.copysign(almost_half, array)))
+
+
+def quantize_multiplier(real: Array | float) -> tuple[Array, Array]:
+    """(multiplier, shift) with real = multiplier * 2**(shift - 31), as QuantizeMultiplier."""
+    fraction, shift = np.frexp(np.asarray(real, np.float64))
+    multiplier = round_half_away(fraction * 2.0**31).astype(np.int64)
+    carry = multiplier == 2**31
+    multiplier, shift = multiplier >> carry, shift.astype(np.int64) + carry
+    return np.where(shift < -31, 0, multiplier), np.where(shift < -31, 0, shift)
+
+
+def saturating_left_shift(values: Integers, shift: Integers) -> Array:
+    within: Array = np.clip(np.asarray(values, np.int64), INT32_MIN, INT32_MAX)
+    return np.asarray(np.clip(within << np.minimum(shift, 31), INT32_MIN, INT32_MAX))
+
+
+def high_multiply(a: Integers, b: Integers) -> Array:
+    """a * b / 2**31, ties upward: gemmlowp's SaturatingRoundingDoublingHighMul."""
+    return np.asarray(np.minimum((np.asarray(a, np.int64) * b + 2**30) >> 31, INT32_MAX))
+
+
+def rounding_shift(values: Integers, shift: Integers) -> Array:
+    """values / 2**shift, ties away from zero: gemmlowp's RoundingDivideByPOT."""
+    wide = np.asarray(values, np.int64)
+    half = (np.int64(1) << shift) >> 1
+    return np.asarray((wide + half - ((wide < 0) & (half > 0))) >> shift)
+
+
+def rounding_divide(values: Array, divisor: Integers) -> Array:
+    """values / divisor for a positive divisor, ties away from zero."""
+    return np.asarray(np.sign(values) * ((np.abs(values) + divisor // 2) // divisor))
+
+
+def leading_zeros(values: Array) -> Array:
+    """Of non-negative values, as 32-bit integers."""
+    return np.asarray(32 - np.frexp(values)[1], np.int64)
+
+
+def constant(real: float, integer_bits: int = 0) -> int:
+    return round(real * 2 ** (31 - integer_bits))
+
+
+def exp_on_negative(values: Array, integer_bits: int) -> Array:
+    """exp(x) in Q0.31 for x <= 0 with `integer_bits`: gemmlowp's exp_on_negative_values."""
+    fraction_bits = 31 - integer_bits
+    quarter = 1 << (fraction_bits - 2)
+    rest = (values & (quarter - 1)) - quarter
+    result = _exp_on_last_quarter(saturating_left_shift(rest, integer_bits))
+    # The whole quarters that remain multiply the result bit by bit.
+    quarters = rest - values
+    for power in range(-2, min(integer_bits, 5)):
+        scaled = high_multiply(result, constant(math.exp(-(2.0**power))))
+        result = np.where(quarters & (1 << (fraction_bits + power)), scaled, result)
+    if integer_bits > 5:
+        result = np.where(values < -(32 << fraction_bits), 0, result)
+    return np.where(values == 0, INT32_MAX, result)
+
+
+def _exp_on_last_quarter(values: Array) -> Array:
+    """For x in [-1/4, 0): the Taylor series about -1/8, to the fourth power."""
+    x = values + constant(1 / 8)
+    x2 = high_multiply(x, x)
+    x3, x4 = high_multiply(x2, x), high_multiply(x2, x2)
+    higher = rounding_shift(high_multiply(rounding_shift(x4, 2) + x3, constant(1 / 3)) + x2, 1)
+    centre = constant(math.exp(-1 / 8))
+    return centre + high_multiply(centre, x + higher)
+
+
+def two_over_one_plus(values: Array) -> Array:
+    """2 / (1 + x) in Q2.29 for x in [0, 1) in Q0.31: gemmlowp's three Newton-Raphson steps."""
+    half_denominator = (values + INT32_MAX + 1) >> 1
+    estimate = constant(48 / 17, 2) + high_multiply(half_denominator, constant(-32 / 17, 2))
+    for _ in range(3):
+        error = constant(1, 2) - high_multiply(half_denominator, estimate)
+        estimate = estimate + saturating_left_shift(high_multiply(estimate, error), 2)
+    return estimate
+
+
+def reciprocal(values: Array, integer_bits: int) -> tuple[Array, Array]:
+    """(r, n) with 1 / x = r * 2**-n and r in Q0.31, for positive x: the kernels' GetReciprocal."""
+    headroom = leading_zeros(values)
+    normalised = (values << headroom) - 2**31
+    return saturating_left_shift(two_over_one_plus(normalised), 1), integer_bits - headroom

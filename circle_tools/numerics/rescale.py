@@ -1,0 +1,55 @@
+"""Multiplying integers by a real number, with each runtime's rounding."""
+
+from enum import Enum
+
+import numpy as np
+
+from circle_tools.numerics import Array
+from circle_tools.numerics.fixed_point import (
+    INT32_MAX,
+    INT32_MIN,
+    high_multiply,
+    quantize_multiplier,
+    round_half_away,
+    rounding_shift,
+    saturating_left_shift,
+)
+
+
+class Rounding(Enum):
+    DOUBLE = "to 31 bits with ties upward, then by the shift with ties away from zero"
+    SINGLE = "once, with ties upward"
+    WIDE = "once, with ties upward, after cutting the multiplier to 15 bits"
+    FLOAT64 = "the float64 product, with ties away from zero"
+
+
+class Rescaler:
+    """values * real, rounded to int64. `real` is a number, or one for each index of the last axis.
+
+    Where the runtimes' 32-bit arithmetic would overflow, the result saturates.
+    """
+
+    def __init__(self, real: Array | float, rounding: Rounding = Rounding.DOUBLE) -> None:
+        self.real, self.rounding = np.asarray(real, np.float64), rounding
+        self.multiplier, self.shift = quantize_multiplier(self.real)
+
+    def __call__(self, values: Array) -> Array:
+        if self.rounding is Rounding.FLOAT64:
+            product = round_half_away(values * self.real)
+            return np.asarray(np.clip(product, INT32_MIN, INT32_MAX), np.int64)
+        return multiply(values, self.multiplier, self.shift, self.rounding)
+
+
+def multiply(
+    values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding = Rounding.DOUBLE
+) -> Array:
+    """values * multiplier * 2**(shift - 31): the kernels' MultiplyByQuantizedMultiplier."""
+    if rounding is Rounding.WIDE:
+        # The overload for 64-bit accumulators leaves 48 bits to the value.
+        short = np.minimum((multiplier + 2**15) >> 16, 2**15 - 1)
+        total = np.maximum(15 - shift, 1)
+        return np.asarray((np.asarray(values, np.int64) * short + (1 << (total - 1))) >> total)
+    raised, right = saturating_left_shift(values, np.maximum(shift, 0)), np.maximum(-shift, 0)
+    if rounding is Rounding.SINGLE:
+        return np.asarray((raised * multiplier + (1 << (30 + right))) >> (31 + right))
+    return rounding_shift(high_multiply(raised, multiplier), right)

@@ -1,0 +1,69 @@
+"""Lookup tables: whole ones for 8-bit values, interpolated ones for 16-bit values."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from circle_tools.numerics import Array
+from circle_tools.numerics.fixed_point import round_half_away
+
+
+def tabulated(function: Callable[[Array], Array], dtype: np.dtype[Any]) -> Callable[[Array], Array]:
+    """An elementwise function of 8-bit values, computed once for each of the 256."""
+    table = cache(lambda: function(np.arange(256, dtype=np.uint8).view(dtype)))
+    return lambda values: table().take(values.view(np.uint8))
+
+
+def tabulated_pairs(
+    function: Callable[[Array, Array], Array], dtype: np.dtype[Any]
+) -> Callable[[Array, Array], Array]:
+    """An elementwise function of two 8-bit values, computed once for each of the 65,536 pairs."""
+    every = np.arange(256, dtype=np.uint8).view(dtype)
+    table = cache(lambda: function(every[:, None], every).ravel())
+    return lambda a, b: table().take(a.view(np.uint8) * np.uint16(256) + b.view(np.uint8))
+
+
+def libm(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """`function` rounded correctly to its argument's type, as C's libm nearly always is.
+
+    numpy's own float32 functions can be an ulp off, which is enough to change a table's entry.
+    """
+    return lambda values: function(values.astype(np.float64)).astype(values.dtype)
+
+
+class Int16Table:
+    """A function of int16 values, interpolated between 513 points: the kernels' LUTPopulate.
+
+    `precision` is the float type in which the runtime builds the table. Each of `source` and
+    `target` is (scale, zero point).
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Array], Array],
+        source: tuple[float, int],
+        target: tuple[float, int],
+        precision: type[np.floating[Any]],
+    ) -> None:
+        (low, high), (lowest, highest) = (
+            precision(scale) * np.array([-32768 - zero_point, 32767 - zero_point], precision)
+            for scale, zero_point in (source, target)
+        )
+        step, gain = (high - low) / precision(512), precision(65536) / (highest - lowest)
+        points = low + np.arange(513, dtype=precision) * step
+        at_points = function(points) * gain
+        samples = round_half_away(at_points[:-1])
+        # Each sample moves by half of the error that interpolation leaves at the next midpoint.
+        interpolated = round_half_away((at_points[1:] + samples) / 2)
+        middles = round_half_away(function(points[:-1] + step / precision(2)) * gain)
+        entries = samples - round_half_away((interpolated - middles) / 2)
+        last = round_half_away(function(np.array([high])) * gain)
+        self.entries = np.clip(np.concatenate([entries, last]), -32768, 32767).astype(np.int32)
+
+    def __call__(self, values: Array) -> Array:
+        index = 256 + (values >> 7)
+        base = self.entries[index]
+        slope = (self.entries[index + 1] - base).astype(np.int16).astype(np.int32)
+        return np.asarray(base + ((slope * (values & 0x7F) + 64) >> 7), np.int16)

@@ -1,0 +1,71 @@
+"""All that an operator family needs to define its operators."""
+
+from circle_tools.errors import InputError, UnsupportedError, require
+from circle_tools.graph import TensorType
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.profiles import (
+    EVERYWHERE,
+    LITERT,
+    MICROS,
+    NOWHERE,
+    ONERT_MICRO,
+    TFLM,
+    Runtime,
+)
+from circle_tools.ops.core.broadcasting import broadcast_shape, elementwise
+from circle_tools.ops.core.call import (
+    Call,
+    has_empty_tensor,
+    max_rank,
+    miscomputes,
+    needs_constant,
+    needs_operand,
+    refuses,
+)
+from circle_tools.ops.core.context import Context
+from circle_tools.ops.core.definition import operator
+from circle_tools.ops.core.operand import Operand, Plan, from_constants
+from circle_tools.ops.core.quantized import (
+    activator,
+    centrer,
+    require_symmetric,
+    saturator,
+    stored_bounds,
+)
+from circle_tools.ops.core.sampling import Draw
+
+__all__ = [
+    "EVERYWHERE",
+    "LITERT",
+    "MICROS",
+    "NOWHERE",
+    "ONERT_MICRO",
+    "TFLM",
+    "Array",
+    "Call",
+    "Context",
+    "Draw",
+    "InputError",
+    "Operand",
+    "Plan",
+    "Runtime",
+    "Shape",
+    "TensorType",
+    "UnsupportedError",
+    "activator",
+    "broadcast_shape",
+    "centrer",
+    "elementwise",
+    "from_constants",
+    "has_empty_tensor",
+    "max_rank",
+    "miscomputes",
+    "needs_constant",
+    "needs_operand",
+    "operator",
+    "refuses",
+    "require",
+    "require_symmetric",
+    "saturator",
+    "stored_bounds",
+]

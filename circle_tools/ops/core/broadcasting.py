@@ -1,0 +1,32 @@
+"""Elementwise plans, whose operands broadcast as in numpy."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+
+from circle_tools.errors import InvalidModelError
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.operand import Operand, Plan
+from circle_tools.text import listed
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    result = []
+    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
+        size, *others = set(sizes) - {1} or {1}
+        if others:
+            raise InvalidModelError(f"shapes {listed(map(list, shapes), 'and')} do not broadcast")
+        result.append(size)
+    return tuple(reversed(result))
+
+
+def elementwise(function: Callable[..., Array], *inputs: Operand) -> Plan:
+    shape = broadcast_shape(*(operand.shape for operand in inputs))
+    if all(operand.rank == len(shape) for operand in inputs):
+        return Plan([shape], function, stackable=len(inputs))
+    # The missing axes go behind any axis of samples, which numpy's own rule would not do.
+    widened = [(..., *[None] * (len(shape) - it.rank), *[slice(None)] * it.rank) for it in inputs]
+
+    def run(*values: Array) -> Array:
+        return function(*(value[index] for value, index in zip(values, widened, strict=True)))
+
+    return Plan([shape], run, stackable=len(inputs))

@@ -1,0 +1,101 @@
+"""One use of an operator, and the questions that a definition can ask about it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from circle_tools.graph import Model, Operator
+from circle_tools.numerics.profiles import Runtime
+from circle_tools.ops.core.operand import Operand, ValueNeeded
+from circle_tools.ops.core.rows import parse_side
+
+
+@dataclass(slots=True)
+class Call:
+    model: Model
+    operator: Operator
+    inputs: Sequence[Operand | None]
+    outputs: Sequence[Operand]
+    options: Any
+    names: Sequence[str]
+    """Of the inputs, from the kernel's signature."""
+
+    def get(self, name: str) -> Operand | None:
+        """An input by its name, or None if it is omitted."""
+        position = self.names.index(name)
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def __getitem__(self, name: str) -> Operand:
+        operand = self.get(name)
+        assert operand is not None, f"use get() for the optional operand {name}"
+        return operand
+
+    @property
+    def y(self) -> Operand:
+        return self.outputs[0]
+
+    @property
+    def operands(self) -> list[Operand]:
+        """All inputs that are present, then the outputs."""
+        return [operand for operand in (*self.inputs, *self.outputs) if operand is not None]
+
+    def meets(self, condition: "Condition") -> bool:
+        """A condition on a value that is not known before the run is not met."""
+        if isinstance(condition, str):
+            inputs, _, outputs = map(parse_side, condition.replace("->", "\n", 1).partition("\n"))
+            first_inputs, first_outputs = self.operator.inputs, self.operator.outputs
+            return inputs.admits(first_inputs[: len(inputs)]) and outputs.admits(
+                first_outputs[: len(outputs)]
+            )
+        try:
+            return bool(condition(self))
+        except ValueNeeded:
+            return False
+
+
+Condition: TypeAlias = str | Callable[[Call], object]
+"""A predicate, or the start of a type row: "q8", "f32, q8" or "any -> q16"."""
+
+
+class Caveat(NamedTuple):
+    """Where a runtime that has the kernel still does not give the right result."""
+
+    runtimes: Runtime
+    what: str
+    condition: Condition
+    is_refusal: bool
+
+
+def refuses(runtimes: Runtime, what: str, when: Condition) -> Caveat:
+    """The runtimes stop with an error on `what`, a noun phrase such as "grouped convolution"."""
+    return Caveat(runtimes, what, when, True)
+
+
+def miscomputes(runtimes: Runtime, what: str, when: Condition) -> Caveat:
+    """A bug that no profile copies. `what` follows the runtime's name: "ignores the dilation"."""
+    return Caveat(runtimes, what, when, False)
+
+
+def max_rank(runtimes: Runtime, rank: int) -> Caveat:
+    def is_higher(call: Call) -> bool:
+        return any(operand.rank > rank for operand in call.operands)
+
+    return refuses(runtimes, f"more than {rank} dimensions", is_higher)
+
+
+def needs_constant(runtimes: Runtime, name: str) -> Caveat:
+    def is_variable(call: Call) -> bool:
+        operand = call.get(name)
+        return operand is not None and not operand.tensor.is_constant and operand.size > 0
+
+    return refuses(runtimes, f"`{name}` that is not a constant", is_variable)
+
+
+def needs_operand(runtimes: Runtime, name: str, when: Condition = "") -> Caveat:
+    return refuses(
+        runtimes, f"an omitted `{name}`", lambda call: call.get(name) is None and call.meets(when)
+    )
+
+
+def has_empty_tensor(call: Call) -> bool:
+    return any(not operand.size for operand in call.operands)

@@ -1,0 +1,163 @@
+"""The one definition of an operator, from which everything else about it is derived."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from keyword import iskeyword
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, get_args
+
+from circle_tools.graph import Operator, Options, Quantization, Tensor
+from circle_tools.numerics.profiles import NOWHERE, Runtime
+from circle_tools.ops.core.call import Call, Caveat, Condition
+from circle_tools.ops.core.operand import Operand, Plan
+from circle_tools.ops.core.rows import Row, parse_rows
+from circle_tools_generated import options as option_tables
+from circle_tools_generated.circle_layout import ENUMS
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from circle_tools.ops.core.sampling import Draw
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Plan])
+
+_TABLES = {name.lower(): name for name in option_tables.__all__}
+
+
+class Details(TypedDict, total=False):
+    """The optional parts of a definition; `Definition` explains each."""
+
+    sample: Callable[["Draw"], object]
+    quantization: Literal["own", "same"] | Callable[[Call], Quantization]
+    defaults: Mapping[str, Any]
+    derived: Mapping[str, Callable[[Call], Any]]
+    outputs: Callable[[Call], int | Sequence[Tensor]]
+    channel_axis: int
+    versions: Mapping[int, Condition]
+    caveats: Sequence[Caveat]
+    trusts_declared_shape: Runtime
+    checked_against: str
+    summary: str
+
+
+class Parameter(NamedTuple):
+    name: str
+    is_optional: bool
+    has_default: bool
+    is_variadic: bool
+
+
+@dataclass(eq=False)
+class Definition:
+    code: str
+    kernel: Callable[..., Plan]
+    types: Mapping[str, Runtime]
+    """Type rows, each with the runtimes that have a kernel for it. The first match counts."""
+    sample: Callable[["Draw"], object] | None = None
+    """Draws a random valid use, for tests against the real runtimes."""
+    quantization: Literal["own", "same"] | Callable[[Call], Quantization] = "own"
+    """Of the outputs: the user's choice, that of the input whose values they copy, or fixed."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The builder's default for an option, where the schema's is useless; `...` for none."""
+    derived: Mapping[str, Callable[[Call], Any]] = field(default_factory=dict)
+    """Options that the builder fills in from the operands and the outputs' types."""
+    outputs: Callable[[Call], int | Sequence[Tensor]] | None = None
+    """For the builder, where the row does not say: how many outputs, or tensors that they copy."""
+    channel_axis: int | None = None
+    """Of the operand `weights`. The builder then quantizes float `weights` and `bias` for `x`."""
+    versions: Mapping[int, Condition] = field(default_factory=dict)
+    """A built operator gets the highest version whose condition it meets."""
+    caveats: Sequence[Caveat] = ()
+    trusts_declared_shape: Runtime = NOWHERE
+    """Microcontroller runtimes that cope when a shape depends on values from the run."""
+    checked_against: str = ""
+    """What the tests compare with, for rows that neither LiteRT nor TFLM has."""
+    summary: str = ""
+    """By default, the first line of the kernel's docstring."""
+
+    def __post_init__(self) -> None:
+        self.summary = self.summary or (self.kernel.__doc__ or "").strip().partition("\n")[0]
+
+    @property
+    def is_custom(self) -> bool:
+        return self.code not in ENUMS["BuiltinOperator"]
+
+    @property
+    def method(self) -> str:
+        """The name of the builder's method."""
+        name = self.code.lower()
+        return f"{name}_" if iskeyword(name) else name
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for text, runtimes in self.types.items() for row in parse_rows(text, runtimes)]
+
+    @cached_property
+    def _signature(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.kernel, eval_str=True).parameters.values())
+
+    @cached_property
+    def has_one_output(self) -> bool:
+        """The kernel's first parameter is its output, or the sequence of its outputs."""
+        return self._signature[0].annotation in (Operand, inspect.Parameter.empty)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        return [
+            Parameter(
+                it.name,
+                it.default is None or type(None) in get_args(it.annotation),
+                it.default is None,
+                it.kind is it.VAR_POSITIONAL,
+            )
+            for it in self._signature[1:]
+            if it.kind is not it.KEYWORD_ONLY
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        """Which of `options`, `attributes`, `profile` and `context` the kernel takes."""
+        return {it.name: it.annotation for it in self._signature if it.kind is it.KEYWORD_ONLY}
+
+    @cached_property
+    def options_type(self) -> type[Options] | None:
+        """The kernel's `options` or, if it reads none, the table that is named after it."""
+        name = _TABLES.get(f"{self.code.replace('_', '')}Options".lower())
+        table: type[Options] | None = getattr(option_tables, name) if name else None
+        return self.keywords.get("options", table)  # type: ignore[no-any-return]
+
+    def version(self, call: Call) -> int:
+        return max([1, *(number for number, when in self.versions.items() if call.meets(when))])
+
+
+BUILTIN: dict[str, Definition] = {}
+CUSTOM: dict[str, Definition] = {}
+
+
+def operator(
+    code: str, types: Mapping[str, Runtime], **details: "Unpack[Details]"
+) -> Callable[[Kernel], Kernel]:
+    """Define an operator by its kernel. A `code` that no schema has is a custom operator's name.
+
+    The kernel takes its output `y` or outputs `ys`, then its inputs, and returns a `Plan`.
+    """
+
+    def register(kernel: Kernel) -> Kernel:
+        definition = Definition(code, kernel, types, **details)
+        (CUSTOM if definition.is_custom else BUILTIN)[code] = definition
+        return kernel
+
+    return register
+
+
+def find(operator: Operator) -> Definition | None:
+    return (
+        CUSTOM.get(operator.custom_code)
+        if operator.code == "CUSTOM"
+        else BUILTIN.get(operator.code)
+    )

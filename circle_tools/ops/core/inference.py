@@ -1,0 +1,110 @@
+"""Walk a subgraph in order, preparing each operator with the shapes and constants known so far.
+
+The builder, the verifier and the executor all learn a graph through this one walk.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from circle_tools.errors import InvalidModelError
+from circle_tools.graph import Operator, Tensor
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.call import Call
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
+from circle_tools.ops.core.prepare import check_size, definition_of, make_call, match_row, prepare
+from circle_tools.ops.core.rows import Row
+
+# Enough for any arithmetic on shapes, and too little to count as running the model.
+SHAPE_SIZED = 256
+
+
+@dataclass(slots=True)
+class Prepared:
+    definition: Definition
+    row: Row
+    call: Call
+    plan: Plan | None = None
+    """None if it must wait for the run: for the value of `awaited`, or for an input's shape."""
+    awaited: Operand | None = None
+    is_folded: bool = False
+
+
+class Inference:
+    """`fold_up_to` is the most elements that an operator on constants may have to be run now."""
+
+    def __init__(self, environment: Environment, fold_up_to: float = SHAPE_SIZED) -> None:
+        self.environment, self.fold_up_to = environment, fold_up_to
+        self.operands: dict[Tensor, Operand] = {}
+        self.shapeless: set[Tensor] = set()
+        """Tensors whose shape only the run tells. Their operands have the declared shape."""
+
+    def add_input(self, tensor: Tensor, shape: Shape | None = None) -> None:
+        self.operands[tensor] = Operand(tensor, shape)
+
+    def operand(self, tensor: Tensor) -> Operand:
+        if tensor not in self.operands:
+            is_stored = tensor.is_constant or not (tensor.size or tensor.is_variable)
+            self.operands[tensor] = Operand.stored(tensor) if is_stored else Operand(tensor)
+        return self.operands[tensor]
+
+    def add(self, operator: Operator) -> Prepared:
+        inputs = [tensor and self.operand(tensor) for tensor in operator.inputs]
+        for tensor in operator.outputs:  # This stands if the operator is refused or must wait.
+            self.operands[tensor] = Operand(tensor)
+        self.shapeless.update(operator.outputs)
+
+        definition = definition_of(operator)
+        row = match_row(definition, operator)
+        call = make_call(self.environment.model, operator, definition, inputs)
+        prepared = Prepared(definition, row, call)
+        if not self.shapeless.isdisjoint(operator.inputs):
+            return prepared
+        try:
+            plan = prepared.plan = prepare(definition, row, call, self.environment)
+        except ValueNeeded as need:
+            prepared.awaited = need.operand
+            return prepared
+        if plan.shapes is None:
+            return prepared
+
+        values: Sequence[Array | None] | None = plan.known
+        if values is None and self._is_foldable(prepared, plan.shapes):
+            for tensor, shape in zip(operator.outputs, plan.shapes, strict=True):
+                check_size(tensor, shape)
+            with np.errstate(all="ignore"):
+                values = results(plan.run(*(it and it.value for it in inputs)), call)
+        prepared.is_folded = values is not None
+        values = values or [None] * len(plan.shapes)
+        for tensor, shape, value in zip(operator.outputs, plan.shapes, values, strict=True):
+            self.operands[tensor] = Operand(tensor, shape, value)
+        self.shapeless.difference_update(operator.outputs)
+        return prepared
+
+    def _is_foldable(self, prepared: Prepared, shapes: Sequence[Shape]) -> bool:
+        inputs = [operand for operand in prepared.call.inputs if operand]
+        return (
+            all(operand.is_constant and operand.size <= self.fold_up_to for operand in inputs)
+            and "context" not in prepared.definition.keywords
+            and all(math.prod(shape) <= self.fold_up_to for shape in shapes)
+        )
+
+
+def results(returned: Any, call: Call) -> list[Array]:
+    """What a plan's `run` returned as a list of arrays, held to the outputs' types."""
+    arrays = returned if isinstance(returned, list | tuple) else [returned]
+    if len(arrays) != len(call.outputs):
+        raise InvalidModelError(f"the kernel gave {len(arrays)} outputs for {len(call.outputs)}")
+    checked = []
+    for array, output in zip(arrays, call.outputs, strict=True):
+        if type(array) is not np.ndarray:  # numpy returns a result of rank 0 as a scalar.
+            array = np.asarray(array, object if isinstance(array, bytes) else None)
+        if array.dtype != output.type.dtype:
+            raise InvalidModelError(f"the kernel gave {array.dtype} values for {output}")
+        checked.append(array)
+    return checked

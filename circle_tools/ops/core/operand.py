@@ -1,0 +1,162 @@
+"""What a kernel sees while it prepares, and what it hands back."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from circle_tools.errors import InvalidModelError, require
+from circle_tools.graph import Quantization, Tensor, TensorType
+from circle_tools.numerics import Array, Shape
+from circle_tools.text import listed
+
+T = TypeVar("T")
+
+
+class ValueNeeded(Exception):  # noqa: N818
+    """A kernel read an operand that is only known at run time, so it is prepared then."""
+
+    def __init__(self, operand: "Operand") -> None:
+        self.operand = operand
+
+
+class Operand:
+    """A tensor with the shape that it really has, and its value where that is known.
+
+    An output has its declared shape, which only the `Plan` settles.
+    """
+
+    __slots__ = ("_value", "is_constant", "shape", "tensor", "type")
+
+    def __init__(
+        self, tensor: Tensor, shape: Shape | None = None, value: Array | None = None
+    ) -> None:
+        self.tensor, self.type, self._value = tensor, tensor.type, value
+        self.shape = tuple(tensor.shape) if shape is None else shape
+        self.is_constant = value is not None
+
+    @classmethod
+    def stored(cls, tensor: Tensor) -> "Operand":
+        """A constant whose values are unpacked only if a kernel asks for them."""
+        operand = cls(tensor)
+        operand.is_constant = True
+        return operand
+
+    def __str__(self) -> str:
+        return f"{self.tensor.name!r} {self.type}{list(self.shape)}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.type.is_integer and self.tensor.is_quantized
+
+    @property
+    def value(self) -> Array:
+        """The values. Reading them makes the kernel prepare again whenever they change."""
+        if not self.is_constant:
+            raise ValueNeeded(self)
+        if self._value is None:
+            self._value = self.tensor.data
+        return self._value
+
+    @property
+    def ints(self) -> list[int]:
+        """The values as a flat list, for shapes and axes."""
+        return [int(item) for item in self.value.ravel().tolist()]
+
+    @property
+    def quantization(self) -> Quantization:
+        quantization = self.tensor.quantization
+        if quantization is None or not quantization.scales:
+            raise InvalidModelError(f"{self} needs quantization, but has no scale")
+        if not all(0 < scale < math.inf for scale in quantization.scales):
+            raise InvalidModelError(f"{self} needs positive scales, found {quantization}")
+        return quantization
+
+    @property
+    def scale(self) -> float:
+        """The one scale of the tensor: a float32 value, widened."""
+        scale, *others = self.quantization.scales
+        if others:
+            raise InvalidModelError(f"{self} must have one scale, found {len(others) + 1}")
+        return scale
+
+    @property
+    def zero_point(self) -> int:
+        zero_point, (low, high) = (*self.quantization.zero_points, 0)[0], self.type.range
+        if not low <= zero_point <= high:
+            raise InvalidModelError(f"{self} has zero point {zero_point}, outside {low} to {high}")
+        return zero_point
+
+    def channel_scales(self, axis: int) -> Array:
+        """A float64 scale for each index along `axis`, which kernels take as the channel axis."""
+        scales, count = self.quantization.scales, self.shape[axis]
+        require(len(scales) in (1, count), f"{self} needs 1 or {count} scales, found {len(scales)}")
+        return np.full(count, scales, np.float64)
+
+    def require_rank(self, *ranks: int) -> None:
+        if self.rank not in ranks:
+            raise InvalidModelError(f"{self} must have rank {listed(ranks)}, found {self.rank}")
+
+    def require_shape(self, *shape: int) -> None:
+        if self.shape != shape:
+            raise InvalidModelError(f"{self} must have shape {list(shape)}")
+
+    def axis(self, axis: int, extra: int = 0) -> int:
+        """`axis` counted from the front, of a tensor with `extra` more axes than this one."""
+        rank = self.rank + extra
+        if not -rank <= axis < rank:
+            raise InvalidModelError(f"axis {axis} is outside {-rank} to {rank - 1}, for {self}")
+        return axis % rank
+
+
+@dataclass(slots=True)
+class Plan:
+    """A prepared operator."""
+
+    shapes: Sequence[Shape] | None
+    """Of the outputs, or None where only running tells."""
+    run: Callable[..., Any]
+    """From the inputs' values, None for an omitted one, to an array or a sequence of arrays.
+
+    It changes no input but a variable, and may return views of its inputs.
+    """
+    stackable: int = 0
+    """How many of the first inputs `run` also takes with a leading axis of samples. Any of them
+    may have it; the outputs then have it too, with exactly the values of separate runs."""
+    known: Sequence[Array] | None = None
+    """The outputs, where they follow from the inputs' shapes alone."""
+
+    @classmethod
+    def constant(cls, value: Array) -> "Plan":
+        return cls([value.shape], lambda *_: value, known=[value])
+
+
+def from_constants(derive: Callable[..., T], *operands: Operand | None) -> Callable[..., T]:
+    """`derive`, a function of the operands' values, run only once if they are all constant.
+
+    Costly work on weights goes here: verifying never runs it, and weights may still be inputs.
+    """
+    if not all(operand is None or operand.is_constant for operand in operands):
+        return derive
+    kept: list[T] = []
+
+    def derived(*values: Array | None) -> T:
+        if not kept:
+            kept.append(derive(*values))
+        return kept[0]
+
+    return derived

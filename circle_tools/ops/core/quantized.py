@@ -1,0 +1,64 @@
+"""The steps that most quantized kernels share."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from circle_tools.errors import UnsupportedError, require
+from circle_tools.numerics import Array
+from circle_tools.numerics.fixed_point import round_half_away
+from circle_tools.ops.core.operand import Operand
+
+_REAL_BOUNDS = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0, math.inf),
+    "RELU_N1_TO_1": (-1, 1),
+    "RELU6": (0, 6),
+}
+
+
+def real_bounds(activation: str) -> tuple[float, float]:
+    if activation not in _REAL_BOUNDS:
+        raise UnsupportedError(f"the fused activation {activation}, which these kernels ignore")
+    return _REAL_BOUNDS[activation]
+
+
+def stored_bounds(y: Operand, activation: str = "NONE") -> tuple[int, int]:
+    """The clamp of a quantized output: the kernels' CalculateActivationRangeQuantized."""
+    steps = round_half_away(np.array(real_bounds(activation), np.float32) / np.float32(y.scale))
+    low, high = np.clip(steps.astype(np.float64) + y.zero_point, *y.type.range)
+    return int(low), int(high)
+
+
+def centrer(x: Operand) -> Callable[[Array], Array]:
+    """Stored values less the zero point, as int64."""
+    zero_point = x.zero_point
+    return lambda values: values.astype(np.int64) - zero_point
+
+
+def saturator(y: Operand, activation: str = "NONE") -> Callable[[Array], Array]:
+    """From whole steps of the output's scale to its stored values: add the zero point, clamp."""
+    zero_point, bounds, dtype = y.zero_point, stored_bounds(y, activation), y.dtype
+    return lambda steps: np.asarray(np.clip(steps + zero_point, *bounds), dtype)
+
+
+def activator(y: Operand, activation: str) -> Callable[[Array], Array]:
+    """A fused activation on floats or plain integers, whose result has the output's type."""
+    (low, high), dtype = real_bounds(activation), y.dtype
+    if activation == "NONE":
+        return lambda values: np.asarray(values, dtype)
+    if y.type.is_integer:
+        low, high = max(low, y.type.range[0]), min(high, y.type.range[1])
+    bounds = dtype.type(low), dtype.type(high)
+    return lambda values: np.asarray(np.clip(values, *bounds), dtype)
+
+
+def require_symmetric(*operands: Operand) -> None:
+    """Kernels for int16 have no room for a zero point."""
+    for operand in operands:
+        if operand.is_quantized and operand.type.bits == 16:
+            require(
+                operand.zero_point == 0,
+                f"{operand} must have zero point 0, found {operand.zero_point}",
+            )

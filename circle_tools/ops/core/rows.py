@@ -1,0 +1,90 @@
+"""Type rows: the combinations of types that an operator takes, such as "q8, q8, i32 -> q8".
+
+`q8` is int8 with quantization and `i8` is int8 with or without. `a|b` allows either, `a*3` stands
+for three operands, the last entry of a side covers any further operands, and a closing
+"for f32 i32" makes one row for each of those in place of `T`.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+from circle_tools.graph import Tensor, TensorType
+from circle_tools.numerics.profiles import Runtime
+
+_SHORT_NAMES = {
+    "f32": "float32",
+    "f16": "float16",
+    "f64": "float64",
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "c64": "complex64",
+    "c128": "complex128",
+    "str": "string",
+    **{f"{prefix}{bits}": f"int{bits}" for prefix in "iq" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"{prefix}{bits}": f"uint{bits}" for prefix in ("u", "qu") for bits in (4, 8, 16, 32, 64)},
+}
+
+
+class Kind(NamedTuple):
+    name: str
+    type: TensorType | None
+    """None for "any"."""
+    is_quantized: bool
+
+    def admits(self, tensor: Tensor, *, loosely: bool = False) -> bool:
+        """`loosely` leaves quantization out of the question."""
+        has_scale = loosely or not self.is_quantized or tensor.is_quantized
+        return self.type in (None, tensor.type) and has_scale
+
+
+Choice: TypeAlias = tuple[Kind, ...]
+
+
+class Side(tuple[Choice, ...]):
+    """The inputs or the outputs of a row."""
+
+    def __str__(self) -> str:
+        return ", ".join("|".join(kind.name for kind in choice) for choice in self)
+
+    def at(self, position: int) -> Choice:
+        return self[min(position, len(self) - 1)] if self else ()
+
+    def admits(self, tensors: Sequence[Tensor | None], *, loosely: bool = False) -> bool:
+        return all(
+            tensor is None
+            or any(kind.admits(tensor, loosely=loosely) for kind in self.at(position))
+            for position, tensor in enumerate(tensors)
+        )
+
+
+class Row(NamedTuple):
+    inputs: Side
+    outputs: Side
+    runtimes: Runtime
+    """Those that have a kernel for it."""
+
+    def __str__(self) -> str:
+        return f"{self.inputs} -> {self.outputs}".strip()
+
+
+def parse_rows(text: str, runtimes: Runtime) -> Iterator[Row]:
+    pattern, _, names = text.partition(" for ")
+    for name in names.split() or ["T"]:
+        inputs, outputs = pattern.replace("T", name).split("->")
+        yield Row(parse_side(inputs), parse_side(outputs), runtimes)
+
+
+@cache
+def parse_side(text: str) -> Side:
+    choices: list[Choice] = []
+    for entry in text.replace(",", " ").split():
+        names, _, count = entry.partition("*")
+        choices += [tuple(map(_kind, names.split("|")))] * int(count or 1)
+    return Side(choices)
+
+
+def _kind(name: str) -> Kind:
+    kind = None if name == "any" else TensorType(_SHORT_NAMES.get(name, name))
+    return Kind(name, kind, name.startswith("q"))
