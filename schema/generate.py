@@ -1,0 +1,83 @@
+"""Regenerate generated/ from the schemas and the operator definitions.
+
+    python -m schema.generate [--check] [--flatc PATH]
+
+With --check, nothing is written and the exit status is 1 if a file would change.
+"""
+
+import argparse
+import importlib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from schema import reflection, sources
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGE = ROOT / "generated" / "circle_tools_generated"
+FLATC_VERSION = "25.12.19"
+
+
+def from_schemas(flatc: str) -> dict[Path, bytes]:
+    version = subprocess.run([flatc, "--version"], check=True, capture_output=True, text=True)
+    if version.stdout.split()[-1] != FLATC_VERSION:
+        sys.exit(f"{flatc} is {version.stdout.strip()}; its output differs from {FLATC_VERSION}'s")
+    schemas = sorted((ROOT / "schema").glob("*.fbs"))
+    with tempfile.TemporaryDirectory() as folder:
+        for flags in "--python --gen-object-api --gen-onefile", "-b --schema --bfbs-builtins":
+            for schema in schemas:
+                command = [flatc, *flags.split(), "--no-warnings", "-o", folder, schema.name]
+                subprocess.run(command, check=True, cwd=schema.parent)
+        files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+    layouts = {it.stem: reflection.read(files[f"{it.stem}.bfbs"]) for it in schemas}
+    texts = {f"{name}_layout.py": sources.layout(layout) for name, layout in layouts.items()}
+    texts["options.py"] = sources.options(layouts["circle"], layouts["tflite"])
+    texts |= {"__init__.py": sources.NOTICE, "py.typed": ""}
+    files |= {name: text.encode() for name, text in texts.items()}
+    return {PACKAGE / name: data for name, data in files.items()}
+
+
+def from_definitions() -> dict[Path, bytes]:
+    # The definitions import the options tables, which may only just have been written.
+    importlib.invalidate_caches()
+    from schema import operators
+
+    return {
+        PACKAGE / "methods.py": operators.builder_methods().encode(),
+        ROOT / "docs" / "operators.md": operators.operators_page().encode(),
+        ROOT / "docs" / "runtime-differences.md": operators.differences_page().encode(),
+    }
+
+
+def generated(flatc: str) -> Iterator[tuple[Path, bytes]]:
+    yield from from_schemas(flatc).items()
+    yield from from_definitions().items()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Regenerate generated/ and the operator tables.")
+    parser.add_argument("--check", action="store_true")
+    parser.add_argument("--flatc", default="flatc")
+    arguments = parser.parse_args()
+
+    stale: list[Path] = []
+    unexpected = {path for path in PACKAGE.glob("*") if path.is_file()}
+    for path, data in generated(arguments.flatc):
+        unexpected.discard(path)
+        if not path.exists() or path.read_bytes() != data:
+            stale.append(path)
+            if not arguments.check:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+    if arguments.check and (stale or unexpected):
+        names = ", ".join(str(path.relative_to(ROOT)) for path in (*stale, *unexpected))
+        sys.exit(f"out of date: {names}; run python -m schema.generate")
+    for path in unexpected:
+        path.unlink()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""What is generated from the operator definitions: the builder's methods and two docs pages."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from circle_tools import ops
+from circle_tools.ops.core.definition import Definition
+from circle_tools_generated import options
+from schema.sources import NOTICE
+
+_METHODS_START = """
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from circle_tools.builder.arguments import Output, Value
+    from circle_tools.graph import Tensor
+    from circle_tools_generated import options
+
+
+class Methods:
+    def _call(self, code: str, operands: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+"""
+_PAGE_NOTICE = "<!-- Generated from the operator definitions by `python -m schema.generate`. -->"
+
+
+def builder_methods() -> str:
+    return NOTICE + _METHODS_START + "".join(map(_method, ops.provided()))
+
+
+def _method(definition: Definition) -> str:
+    parameters, operands = ["self"], []
+    for it in definition.parameters:
+        if it.is_variadic:
+            parameters.append(f"{it.name}: Sequence[Value] = ()")
+        else:
+            optional = " | None" * it.is_optional + " = None" * it.has_default
+            parameters.append(f"{it.name}: Value{optional}")
+        operands.append("*" * it.is_variadic + it.name)
+    keywords = dict(_keywords(definition))
+    parameters += ["*"] * bool(keywords) + [*keywords.values(), "**output: Unpack[Output]"]
+    arguments = "".join(f"{keyword!r}: {keyword}, " for keyword in keywords)
+    count = definition.output_count
+    result = {0: "None", 1: "Tensor"}.get(-1 if count is None else count, "list[Tensor]")
+    return (
+        f"\n    def {definition.method}({', '.join(parameters)}) -> {result}:\n"
+        f'        """{definition.summary}"""\n'
+        f"        return self._call({definition.code!r}, [{', '.join(operands)}], "
+        f"{{{arguments}**output}})  # type: ignore[no-any-return]\n"
+    )
+
+
+def _keywords(definition: Definition) -> Iterator[tuple[str, str]]:
+    table = definition.options_type
+    for keyword, field in definition.option_keywords.items():
+        default = definition.defaults.get(field, getattr(table, field, ...))
+        if table is None:
+            annotation = "Any" if default is ... else type(default).__name__
+        else:
+            kind, is_vector = table.FIELDS[field]
+            if isinstance(kind, tuple):
+                enum = next(name for name, value in vars(options).items() if value is kind)
+                annotation = f"options.{enum.lstrip('_')}"
+            else:
+                annotation = kind.rstrip("0123456789").lstrip("u").replace("string", "str")
+            annotation = f"Sequence[{annotation}]" if is_vector else annotation
+        yield keyword, f"{keyword}: {annotation}" + ("" if default is ... else f" = {default!r}")
+
+
+def operators_page() -> str:
+    lines = [_PAGE_NOTICE, "# Operators", ""]
+    lines += [
+        "`circle-tools ops NAME` shows one of these with its options. Types read as inputs ->",
+        "outputs: `q8`, `qu8` and `q16` are int8, uint8 and int16 with quantization; `i8` is int8",
+        "with or without; `a|b` is either; the last entry covers any further operands. After each",
+        "group come the runtimes that have the kernel. Where a runtime has none, its profile uses",
+        "LiteRT's arithmetic.",
+        "",
+        "| Operator | Inputs | Types and runtimes |",
+        "|---|---|---|",
+    ]
+    for definition in ops.provided():
+        groups = defaultdict(list)
+        for row in definition.rows:
+            groups[row.runtimes].append(f"`{row}`".replace("|", "\\|"))
+        cells = [f"{', '.join(rows)}: {runtimes or 'none'}" for runtimes, rows in groups.items()]
+        if definition.checked_against:
+            cells.append(
+                f"Where no runtime can be asked: checked against {definition.checked_against}."
+            )
+        title = f"**{definition.code}**<br>{definition.summary}".replace("|", "\\|")
+        lines.append(f"| {title} | {', '.join(definition.names)} | {'<br>'.join(cells)} |")
+    return "\n".join([*lines, ""])
+
+
+def differences_page() -> str:
+    lines = [_PAGE_NOTICE, "# Where a runtime differs from us", ""]
+    sections = {
+        False: "## Wrong results\n\nA profile copies a runtime's rounding, never its bugs. Here we "
+        "knowingly give the right result\ninstead of the runtime's, and `verify --target` warns."
+        "\n\n| Operator | Runtime | What it does |",
+        True: "## Refusals\n\nBeyond the kernels and types that [the operator table](operators.md) "
+        "shows as missing, a runtime\nrefuses these. We run them, and `verify --target` reports an "
+        "error.\n\n| Operator | Runtime | What it refuses |",
+    }
+    for is_refusal, start in sections.items():
+        codes = defaultdict(list)
+        for definition in ops.provided():
+            for it in definition.caveats:
+                if it.is_refusal == is_refusal:
+                    codes[it.runtimes, it.what].append(definition.code)
+        lines += [start, "|---|---|---|"]
+        lines += [f"| {', '.join(it)} | {key[0]} | {key[1]} |" for key, it in codes.items()]
+        lines.append("")
+    return "\n".join(lines)
