@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from circle_tools.graph import Subgraph as Subgraph
     from circle_tools.graph import Tensor as Tensor
     from circle_tools.graph import TensorType as TensorType
+    from circle_tools.ops import Operand as Operand
+    from circle_tools.ops import Plan as Plan
+    from circle_tools.ops import custom_operator as custom_operator
     from circle_tools.verifier import Finding as Finding
     from circle_tools.verifier import verify as verify
     from circle_tools_generated import options as options
@@ -43,6 +46,7 @@ _EXPORTS = {
     "executor": "Executor",
     "format": "load save to_bytes",
     "graph": "Metadata Model Operator Quantization Signature Subgraph Tensor TensorType",
+    "ops": "Operand Plan custom_operator",
     "verifier": "Finding verify",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

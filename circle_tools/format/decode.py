@@ -82,8 +82,8 @@ class _Decoder:
     def code(self, table: Table) -> tuple[str, int, str]:
         """Writers set either code field or both; only circle's own operators are negative."""
         layout = self.dialect.layout
-        byte, wide = table["deprecated_builtin_code"], table["builtin_code"]
-        wide = layout.numbers["BuiltinOperator"].get(wide, wide)
+        byte, name = table["deprecated_builtin_code"], table["builtin_code"]
+        wide = name if isinstance(name, int) else layout.numbers["BuiltinOperator"][name]
         is_circles_own = min(byte, wide) < 0 and self.dialect.name == "circle"
         number = min(byte, wide) if is_circles_own else max(byte, wide)
         self.sets_byte_codes &= byte == min(number, CODE_IN_INT32)

@@ -149,7 +149,7 @@ def _same(a: Any, b: Any, paired: dict[Tensor, Tensor]) -> bool:
             _same(getattr(a, f.name), getattr(b, f.name), paired) for f in fields(a) if f.compare
         )
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return np.array_equal(*(() if side is None else side for side in (a, b)))
+        return np.array_equal(() if a is None else a, () if b is None else b)
     if isinstance(a, dict) and isinstance(b, dict):
         return _same([*a.items()], [*b.items()], paired)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):

@@ -68,7 +68,8 @@ class TensorType(Enum):
         if self.name.startswith(("BFLOAT", "FLOAT8")):
             import ml_dtypes
 
-            return np.dtype(getattr(ml_dtypes, self.value))
+            scalar: type[np.generic] = getattr(ml_dtypes, self.value)
+            return np.dtype(scalar)
         return np.dtype(_HELD_AS.get(self.value, self.value))
 
     @cached_property
@@ -93,7 +94,7 @@ class TensorType(Enum):
         return (0, count - 1) if self.name.startswith("U") else (-count // 2, count // 2 - 1)
 
     def cast(self, values: ArrayLike) -> Array:
-        """`values` in this type. Floats may round to a narrower float; any other loss is refused."""
+        """`values` in this type. Floats may round to a narrower float; other loss is refused."""
         try:
             array = np.asarray(values, object if self is TensorType.STRING else None)
         except ValueError:

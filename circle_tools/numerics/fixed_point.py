@@ -60,7 +60,7 @@ def leading_zeros(values: Array) -> Array:
 
 
 def constant(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (31 - integer_bits))
+    return round(math.ldexp(real, 31 - integer_bits))
 
 
 def exp_on_negative(values: Array, integer_bits: int) -> Array:

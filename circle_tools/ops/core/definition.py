@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Kernel = TypeVar("Kernel", bound=Callable[..., Plan])
 
 _TABLES = {name.lower(): name for name in option_tables.__all__}
+_OUTPUT_KEYWORDS = "name", "dtype", "scale", "zero_point", "output_shape", "intermediates", "output"
 
 
 class Details(TypedDict, total=False):
@@ -35,6 +36,7 @@ class Details(TypedDict, total=False):
     outputs: Callable[[Call], int | Sequence[Tensor]]
     channel_axis: int
     versions: Mapping[int, Condition]
+    newest_version: int
     caveats: Sequence[Caveat]
     trusts_declared_shape: Runtime
     checked_against: str
@@ -65,9 +67,11 @@ class Definition:
     outputs: Callable[[Call], int | Sequence[Tensor]] | None = None
     """For the builder, where the row does not say: how many outputs, or tensors that they copy."""
     channel_axis: int | None = None
-    """Of the operand `weights`. The builder then quantizes float `weights` and `bias` for `x`."""
+    """The builder quantizes float `weights` along this axis, or per tensor if there is none."""
     versions: Mapping[int, Condition] = field(default_factory=dict)
     """A built operator gets the highest version whose condition it meets."""
+    newest_version: int = 1
+    """The highest version that LiteRT takes; at least the highest of `versions`."""
     caveats: Sequence[Caveat] = ()
     trusts_declared_shape: Runtime = NOWHERE
     """Microcontroller runtimes that cope when a shape depends on values from the run."""
@@ -78,6 +82,7 @@ class Definition:
 
     def __post_init__(self) -> None:
         self.summary = self.summary or (self.kernel.__doc__ or "").strip().partition("\n")[0]
+        self.newest_version = max([self.newest_version, *self.versions])
 
     @property
     def is_custom(self) -> bool:
@@ -129,7 +134,29 @@ class Definition:
         """The kernel's `options` or, if it reads none, the table that is named after it."""
         name = _TABLES.get(f"{self.code.replace('_', '')}Options".lower())
         table: type[Options] | None = getattr(option_tables, name) if name else None
-        return self.keywords.get("options", table)  # type: ignore[no-any-return]
+        return self.keywords.get("options", table)
+
+    @cached_property
+    def option_keywords(self) -> dict[str, str]:
+        """The builder's keywords for options, each with its field. A clash adds an underscore."""
+        fields = self.options_type.FIELDS if self.options_type else self.defaults
+        taken = {*self.names, *_OUTPUT_KEYWORDS}
+        return {
+            f"{name}_" if name in taken or iskeyword(name) else name: name
+            for name in fields
+            if name not in self.derived
+        }
+
+    @cached_property
+    def output_count(self) -> int | None:
+        """None where it depends on the use."""
+        if self.has_one_output:
+            return 1
+        return None if self.outputs else len(self.rows[0].outputs)
+
+    @property
+    def oldest_version(self) -> int:
+        return max([1, *(number for number, when in self.versions.items() if when == "")])
 
     def version(self, call: Call) -> int:
         return max([1, *(number for number, when in self.versions.items() if call.meets(when))])

@@ -4,7 +4,7 @@ The builder, the verifier and the executor all learn a graph through this one wa
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,8 +44,11 @@ class Inference:
         self.shapeless: set[Tensor] = set()
         """Tensors whose shape only the run tells. Their operands have the declared shape."""
 
-    def add_input(self, tensor: Tensor, shape: Shape | None = None) -> None:
-        self.operands[tensor] = Operand(tensor, shape)
+    def add_input(
+        self, tensor: Tensor, shape: Shape | None = None, value: Array | None = None
+    ) -> None:
+        self.operands[tensor] = Operand(tensor, shape, value)
+        self.shapeless.discard(tensor)
 
     def operand(self, tensor: Tensor) -> Operand:
         if tensor not in self.operands:
@@ -53,8 +56,11 @@ class Inference:
             self.operands[tensor] = Operand.stored(tensor) if is_stored else Operand(tensor)
         return self.operands[tensor]
 
+    def inputs_of(self, operator: Operator) -> list[Operand | None]:
+        return [self.operand(tensor) if tensor else None for tensor in operator.inputs]
+
     def add(self, operator: Operator) -> Prepared:
-        inputs = [tensor and self.operand(tensor) for tensor in operator.inputs]
+        inputs = self.inputs_of(operator)
         for tensor in operator.outputs:  # This stands if the operator is refused or must wait.
             self.operands[tensor] = Operand(tensor)
         self.shapeless.update(operator.outputs)
@@ -70,20 +76,18 @@ class Inference:
         except ValueNeeded as need:
             prepared.awaited = need.operand
             return prepared
-        if plan.shapes is None:
-            return prepared
 
-        values: Sequence[Array | None] | None = plan.known
-        if values is None and self._is_foldable(prepared, plan.shapes):
-            for tensor, shape in zip(operator.outputs, plan.shapes, strict=True):
-                check_size(tensor, shape)
+        values = plan.known
+        if values is None and self._is_foldable(prepared, plan.shapes or ()):
             with np.errstate(all="ignore"):
-                values = results(plan.run(*(it and it.value for it in inputs)), call)
-        prepared.is_folded = values is not None
-        values = values or [None] * len(plan.shapes)
-        for tensor, shape, value in zip(operator.outputs, plan.shapes, values, strict=True):
-            self.operands[tensor] = Operand(tensor, shape, value)
-        self.shapeless.difference_update(operator.outputs)
+                values = results(runner(plan, call)(*(it and it.value for it in inputs)), call)
+        if values is not None:
+            prepared.is_folded = True
+            for tensor, value in zip(operator.outputs, values, strict=True):
+                self.add_input(tensor, value.shape, value)
+        elif plan.shapes is not None:
+            for tensor, shape in zip(operator.outputs, plan.shapes, strict=True):
+                self.add_input(tensor, shape)
         return prepared
 
     def _is_foldable(self, prepared: Prepared, shapes: Sequence[Shape]) -> bool:
@@ -93,6 +97,19 @@ class Inference:
             and "context" not in prepared.definition.keywords
             and all(math.prod(shape) <= self.fold_up_to for shape in shapes)
         )
+
+
+def runner(plan: Plan, call: Call) -> Callable[..., Any]:
+    """The plan's `run`, once its outputs are within the limits. Empty outputs need no kernel."""
+    if plan.shapes is None:
+        return plan.run
+    pairs = list(zip(call.outputs, plan.shapes, strict=True))
+    for output, shape in pairs:
+        check_size(output.tensor, shape)
+    if pairs and not any(map(math.prod, plan.shapes)):
+        plan.stackable = 0
+        return lambda *_: [np.empty(shape, output.dtype) for output, shape in pairs]
+    return plan.run
 
 
 def results(returned: Any, call: Call) -> list[Array]:

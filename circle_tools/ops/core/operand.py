@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from circle_tools.errors import InvalidModelError, require
-from circle_tools.graph import Quantization, Tensor, TensorType
+from circle_tools.graph import Quantization, Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.text import listed
 
 T = TypeVar("T")
 
 
-class ValueNeeded(Exception):  # noqa: N818
+class ValueNeeded(Exception):
     """A kernel read an operand that is only known at run time, so it is prepared then."""
 
     def __init__(self, operand: "Operand") -> None:

@@ -100,7 +100,8 @@ class Draw:
             low, high = within or (kind.range if (kind.bits or 0) <= 16 else (-1000, 1000))
             low, high = max(math.ceil(low), kind.range[0]), min(math.floor(high), kind.range[1])
             return np.asarray(self.rng.integers(low, high + 1, shape), kind.dtype)
-        real, imaginary = self.rng.uniform(*(within or (-4, 4)), (2, *shape))
+        lowest, highest = within or (-4, 4)
+        real, imaginary = self.rng.uniform(lowest, highest, (2, *shape))
         if self.wants_ties and not within:
             real = np.round(real * 4) / 4
         return np.asarray(real + 1j * imaginary if kind.dtype.kind == "c" else real, kind.dtype)
@@ -138,7 +139,8 @@ class Draw:
         if constant:
             tensor: Tensor = self.graph.constant(data, kind, **quantization)
         else:
-            tensor = self.graph.input(f"input_{len(self.inputs)}", shape, kind, **quantization)
+            name = f"input_{len(self.inputs)}"
+            tensor = self.graph.input(name, shape, kind, example=data, **quantization)
             self.inputs.append(data)
         return tensor
 
@@ -152,7 +154,7 @@ class Draw:
         return {"scale": self.scale(reach / steps), "zero_point": self.zero_point(kind)}
 
     def apply(self, *operands: Any, reach: float = 4.0, **arguments: Any) -> None:
-        """Call the operator's builder method, and make its results the model's outputs.
+        """Add the operator, with its builder keywords, and make its results the model's outputs.
 
         An output that needs a scale of its own, and is given none, covers about `reach`.
         """
@@ -160,5 +162,5 @@ class Draw:
             arguments.setdefault("dtype", kind.type)
             if kind.is_quantized and self.definition.quantization == "own":
                 arguments = self.quantization(kind.type, reach) | arguments
-        outputs = self.graph.apply_knowing(self.inputs, self.definition, operands, arguments)
+        outputs = self.graph.apply(self.definition.code, *operands, **arguments)
         self.graph.output(*outputs)

@@ -1,0 +1,1 @@
+"""Questions about models: what is in one, and where two runs of it part."""

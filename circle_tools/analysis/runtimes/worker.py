@@ -1,0 +1,120 @@
+"""The child process in which outside runtimes run, since they abort on some models.
+
+It answers pickled requests from its parent on standard input, one at a time.
+"""
+
+import os
+import pickle
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from circle_tools.numerics import Array
+
+
+class Request(NamedTuple):
+    runtime: str
+    model: bytes
+    samples: list[list[Array]]
+    """Run in order on one interpreter, so state carries over."""
+    tensors: list[int] | None
+    """Indices of the tensors to hand back, or None for the outputs."""
+    arena_size: int
+
+
+def _litert(request: Request) -> list[list[Array]]:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    resolver = {
+        "litert": OpResolverType.BUILTIN_REF,
+        "litert-optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        "xnnpack": OpResolverType.BUILTIN,
+    }[request.runtime]
+    interpreter = Interpreter(
+        model_content=request.model,
+        num_threads=1,
+        experimental_op_resolver_type=resolver,
+        experimental_preserve_all_tensors=request.tensors is not None,
+    )
+    interpreter.allocate_tensors()
+    inputs = [detail["index"] for detail in interpreter.get_input_details()]
+    wanted = request.tensors or [detail["index"] for detail in interpreter.get_output_details()]
+    shapes = [tuple(detail["shape"]) for detail in interpreter.get_input_details()]
+    results = []
+    for sample in request.samples:
+        if shapes != [value.shape for value in sample]:
+            shapes = [value.shape for value in sample]
+            for index, shape in zip(inputs, shapes, strict=True):
+                interpreter.resize_tensor_input(index, np.array(shape, np.int32))
+            interpreter.allocate_tensors()
+        for index, value in zip(inputs, sample, strict=True):
+            if value.size:  # LiteRT's wrapper misreads a scalar array of objects.
+                is_one_string = value.dtype == object and not value.ndim
+                interpreter.set_tensor(index, np.array(value.item()) if is_one_string else value)
+        interpreter.invoke()
+        results.append([_litert_tensor(interpreter, index) for index in wanted])
+    return results
+
+
+def _litert_tensor(interpreter: Any, index: int) -> Array:
+    try:
+        return np.array(interpreter.get_tensor(index))
+    except ValueError:  # The wrapper cannot hand over some tensors that have no elements.
+        detail = next(it for it in interpreter.get_tensor_details() if it["index"] == index)
+        if 0 not in detail["shape"]:
+            raise
+        return np.empty(
+            detail["shape"], object if detail["dtype"] is np.bytes_ else detail["dtype"]
+        )
+
+
+def _tflm(request: Request) -> list[list[Array]]:
+    from tflite_micro.python.tflite_micro import runtime
+
+    config = runtime.InterpreterConfig
+    interpreter = runtime.Interpreter.from_bytes(
+        request.model,
+        arena_size=request.arena_size,
+        intrepreter_config=(  # Their spelling.
+            config.kAllocationRecording if request.tensors is None else config.kPreserveAllTensors
+        ),
+    )
+    count = _output_count(request.model)
+    results = []
+    for sample in request.samples:
+        for position, value in enumerate(sample):
+            interpreter.set_input(value, position)
+        interpreter.invoke()
+        if request.tensors is None:
+            results.append([np.array(interpreter.get_output(at)) for at in range(count)])
+        else:
+            tensors = (interpreter.GetTensor(index, 0) for index in request.tensors)
+            results.append([np.array(tensor["tensor_data"]) for tensor in tensors])
+    return results
+
+
+def _output_count(model: bytes) -> int:
+    from circle_tools.format import load
+
+    return len(load(model).main.outputs)
+
+
+def serve() -> None:
+    # Runtimes print to standard output, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        request = Request(*pickle.load(requests))
+        answer: Any
+        try:
+            answer = (_tflm if request.runtime == "tflm" else _litert)(request)
+        except Exception as error:  # Whatever the runtime raises is its refusal.
+            answer = str(error) or type(error).__name__
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,110 @@
+"""From a builder call to an operator: its options, and its outputs' types and quantization."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from circle_tools.builder.arguments import Output, quantization_of
+from circle_tools.errors import InputError
+from circle_tools.graph import Operator, Quantization, Tensor, TensorType
+from circle_tools.ops.core.call import Call
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.operand import Operand
+from circle_tools.ops.core.prepare import type_error
+from circle_tools.ops.core.rows import Row
+from circle_tools.text import listed
+
+
+def split_arguments(
+    definition: Definition, arguments: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options by field, and the keywords that describe the output."""
+    keywords = definition.option_keywords
+    output = {key: value for key, value in arguments.items() if key in Output.__annotations__}
+    given = {keywords.get(key, key): value for key, value in arguments.items() if key not in output}
+    unknown = arguments.keys() - output.keys() - keywords.keys()
+    if unknown and not definition.is_custom:
+        raise InputError(f"there is no option {min(unknown)!r}; it has {listed(keywords, 'and')}")
+    fields = {**definition.defaults, **given}
+    if missing := [name for name, value in fields.items() if value is ...]:
+        raise InputError(f"give {listed(missing, 'and')}")
+    return fields, output
+
+
+def new_operator(
+    definition: Definition, inputs: list[Tensor | None], fields: dict[str, Any]
+) -> Operator:
+    if definition.is_custom:
+        from flatbuffers import flexbuffers
+
+        encoded = bytes(flexbuffers.Dumps(fields)) if fields else b""
+        return Operator("CUSTOM", inputs, [], custom_code=definition.code, custom_options=encoded)
+    table = definition.options_type
+    return Operator(definition.code, inputs, [], table(**fields) if table else None)
+
+
+def add_outputs(
+    definition: Definition, call: Call, output: Mapping[str, Any], *, is_checked: bool
+) -> None:
+    """Give the call and its operator their outputs, still unnamed and without their shapes."""
+    operator = call.operator
+    dtype = TensorType.of(output["dtype"]) if "dtype" in output else None
+    row = _row(definition, operator.inputs, dtype, is_checked=is_checked)
+    wanted = definition.outputs(call) if definition.outputs else definition.output_count or 0
+    if isinstance(wanted, int):
+        types = [_output_type(row, position, operator.inputs) for position in range(wanted)]
+        operator.outputs = [Tensor("", (), kind) for kind in types]
+    else:
+        operator.outputs = [Tensor("", it.shape, it.type, it.quantization) for it in wanted]
+    if dtype and operator.outputs:
+        operator.outputs[0].type = dtype
+    call.outputs = [Operand(tensor) for tensor in operator.outputs]
+
+    given = quantization_of(output.get("scale"), output.get("zero_point"))
+    for position, tensor in enumerate(operator.outputs):
+        kinds = row.outputs.at(position) if row else ()
+        is_needed = any(kind.is_quantized and kind.type is tensor.type for kind in kinds)
+        if given and tensor.type is operator.outputs[0].type:
+            tensor.quantization = given
+        elif not tensor.quantization and (is_needed or definition.quantization == "same"):
+            tensor.quantization = _default_quantization(definition, call, tensor.type)
+        if is_needed and is_checked and not tensor.is_quantized:
+            raise InputError(f"give the scale and zero_point of its {tensor.type} output")
+    if definition.derived and operator.options:
+        derived = {name: derive(call) for name, derive in definition.derived.items()}
+        call.options = operator.options = operator.options.replace(**derived)
+
+
+def _row(
+    definition: Definition,
+    inputs: Sequence[Tensor | None],
+    dtype: TensorType | None,
+    *,
+    is_checked: bool,
+) -> Row | None:
+    outputs = [Tensor("output", (), dtype)] if dtype else []
+    rows = [
+        row
+        for row in definition.rows
+        if row.inputs.admits(inputs) and row.outputs.admits(outputs, loosely=True)
+    ]
+    if not rows and is_checked:
+        raise type_error(definition, inputs, outputs)
+    return rows[0] if rows else None
+
+
+def _output_type(row: Row | None, position: int, inputs: Sequence[Tensor | None]) -> TensorType:
+    kinds = row.outputs.at(position) if row else ()
+    if kinds and kinds[0].type:
+        return kinds[0].type
+    return next((tensor.type for tensor in inputs if tensor), TensorType.FLOAT32)
+
+
+def _default_quantization(
+    definition: Definition, call: Call, kind: TensorType
+) -> Quantization | None:
+    if callable(definition.quantization):
+        return definition.quantization(call)
+    if definition.quantization == "own" and "weights" in definition.names:
+        return None  # A layer's sums have nothing like its input's range.
+    peers = (it.tensor for it in call.inputs if it and it.type is kind and it.is_quantized)
+    return next((tensor.quantization for tensor in peers), None)

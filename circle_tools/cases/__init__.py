@@ -1,0 +1,1 @@
+"""Models with inputs and expected outputs, and the files that hold tensors."""

@@ -1,0 +1,65 @@
+"""The `circle-tools` command. A command parses, calls and prints.
+
+Each imports what it needs only when it runs, so that `--help` does not wait for numpy.
+"""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from circle_tools import __version__
+from circle_tools.cli import convert
+from circle_tools.cli.common import CANNOT, NO, tell
+from circle_tools.errors import CircleToolsError, InvalidModelError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    convert.convert,
+):  # fmt: skip
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"circle-tools {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Inspect, build and run circle and TFLite models bit for bit as their runtimes do.
+
+    Exit status: 0 fine; 1 the answer is no (an invalid model, a failed case, a difference); 2 the
+    command could not do its job.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+        try:
+            try:
+                app(arguments, prog_name="circle-tools")
+            finally:
+                sys.stdout.flush()
+        except CircleToolsError as error:
+            tell(f"error: {error}")
+            sys.exit(NO if isinstance(error, InvalidModelError) else CANNOT)
+        except BrokenPipeError:
+            # Python would complain when it flushes the closed pipe again, on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(CANNOT)

@@ -1,0 +1,125 @@
+"""Run a model in numpy, with the arithmetic of a named runtime."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import InputError, located
+from circle_tools.executor.inputs import Inputs, bind
+from circle_tools.executor.program import Observer, Program
+from circle_tools.graph import Interface, Model, Tensor
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.profiles import Runtime
+from circle_tools.ops.core.context import Environment
+from circle_tools.verifier import verify
+from circle_tools.verifier.findings import raise_if_unrunnable
+
+# Samples run together until their widest tensor has this many elements; more would leave the cache.
+_CHUNK_ELEMENTS = 2**17
+_MOST_SAMPLES = 256
+
+
+class Executor:
+    """Prepares a model once and runs it many times. Later edits to the model need a new one.
+
+    `profile` names the runtime whose rounding is copied: "tflm", "litert" or "onert-micro".
+    """
+
+    def __init__(self, model: Model, profile: str = "tflm") -> None:
+        runtime = Runtime.named(profile)
+        self.model, self.profile = model, str(runtime)
+        self._environment = Environment(model, runtime, self._run_subgraph)
+        self._programs: dict[int, tuple[list[Shape], Program]] = {}
+        self._depth = 0
+        with located(model.origin.path):
+            raise_if_unrunnable(verify(model))
+            self._program(0, [tuple(tensor.shape) for tensor in model.main.inputs])
+
+    def reset(self) -> None:
+        """Clear all state: variable tensors, resource variables and hash tables."""
+        self._environment.state.clear()
+
+    def run(self, inputs: Inputs = (), *, signature: str | None = None) -> list[Array]:
+        """The outputs in order, for inputs in order or by name; a signature has its own of both."""
+        interface = self.model.interface(signature)
+        return self._run(interface, self._ordered(interface, inputs))
+
+    def run_many(
+        self, samples: Iterable[Inputs], *, signature: str | None = None
+    ) -> list[list[Array]]:
+        """What `run` gives for each sample in turn, but faster."""
+        return list(self._stream(samples, signature))
+
+    def trace(self, inputs: Inputs = (), *, signature: str | None = None) -> dict[Tensor, Array]:
+        """Run once, and keep the value of every input and computed tensor of the subgraph."""
+        interface, values = self.model.interface(signature), {}
+
+        def keep(tensor: Tensor, value: Array) -> None:
+            values[tensor] = value.copy()
+
+        self._run(interface, self._ordered(interface, inputs), keep)
+        return values
+
+    def _stream(self, samples: Iterable[Inputs], signature: str | None) -> Iterator[list[Array]]:
+        interface = self.model.interface(signature)
+
+        def ordered() -> Iterator[list[Array]]:
+            for index, sample in enumerate(samples):
+                try:
+                    yield self._ordered(interface, sample)
+                except InputError:
+                    with located(f"sample {index}"):
+                        raise
+
+        for shapes, group in groupby(ordered(), lambda values: [it.shape for it in values]):
+            with located(self.model.origin.path):
+                program = self._program(interface.subgraph_index, shapes)
+            size = min(_CHUNK_ELEMENTS // max(program.widest, 1), _MOST_SAMPLES)
+            if size < 2 or not program.is_pure:
+                yield from (self._run(interface, values) for values in group)
+                continue
+            # A source may fill one array again and again, so each sample is copied as it comes.
+            while chunk := [[it.copy() for it in values] for values in islice(group, size)]:
+                stacks = [np.array(arrays, arrays[0].dtype) for arrays in zip(*chunk, strict=True)]
+                with np.errstate(all="ignore"), located(self.model.origin.path):
+                    outputs = self._selected(interface, program.run_stacked(stacks, len(chunk)))
+                for index in range(len(chunk)):
+                    yield [output[index, ...].copy() for output in outputs]
+
+    def _ordered(self, interface: Interface, inputs: Inputs) -> list[Array]:
+        """The caller's inputs, checked, in the subgraph's order."""
+        values = bind(interface.inputs, inputs)
+        given = {tensor: value for (_, tensor), value in zip(interface.inputs, values, strict=True)}
+        wanted = self.model.subgraphs[interface.subgraph_index].inputs
+        if len(given) < len(wanted):
+            raise InputError("the signature does not name every input of its subgraph")
+        return [given[tensor] for tensor in wanted]
+
+    def _selected(self, interface: Interface, outputs: list[Array]) -> list[Array]:
+        tensors = self.model.subgraphs[interface.subgraph_index].outputs
+        by_tensor = dict(zip(tensors, outputs, strict=True))
+        return [by_tensor[tensor] for _, tensor in interface.outputs]
+
+    def _run(
+        self, interface: Interface, values: list[Array], observer: Observer | None = None
+    ) -> list[Array]:
+        with np.errstate(all="ignore"), located(self.model.origin.path):
+            program = self._program(interface.subgraph_index, [it.shape for it in values])
+            outputs = program.run(values, observer)
+        return [output.copy() for output in self._selected(interface, outputs)]
+
+    def _program(self, number: int, shapes: list[Shape]) -> Program:
+        known = self._programs.get(number)
+        if known is None or known[0] != shapes:
+            known = self._programs[number] = shapes, Program(self._environment, number, shapes)
+        return known[1]
+
+    def _run_subgraph(self, number: int, inputs: Sequence[Array]) -> list[Array]:
+        self._depth += 1
+        try:
+            limits.CALL_DEPTH.check(self._depth, f"calling subgraph {number}")
+            return self._program(number, [it.shape for it in inputs]).run(inputs)
+        finally:
+            self._depth -= 1

@@ -1,0 +1,56 @@
+"""Hold a caller's values against a model's inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from circle_tools.errors import InputError, located
+from circle_tools.graph import Tensor, TensorType
+from circle_tools.numerics import Array
+from circle_tools.text import counted, listed
+
+Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
+
+
+def bind(ends: Sequence[tuple[str, Tensor]], inputs: Inputs) -> list[Array]:
+    """One array for each (name, tensor), of its type and a shape that it admits."""
+    if isinstance(inputs, Mapping):
+        names = [name for name, _ in ends]
+        for name in inputs.keys() ^ names:
+            fault = "is missing" if name in names else "is unknown"
+            raise InputError(f"input {name!r} {fault}; the model takes {_described(ends)}")
+        if len(inputs) < len(names):
+            raise InputError("some inputs share a name, so give them as a list")
+        inputs = [inputs[name] for name in names]
+    elif isinstance(inputs, np.ndarray):
+        raise InputError("give the inputs as a list, such as [array], or as a dict by name")
+    if len(inputs) != len(ends):
+        count = counted(len(ends), "input")
+        raise InputError(f"the model takes {count} ({_described(ends)}), found {len(inputs)}")
+    return [fit(name, tensor, value) for (name, tensor), value in zip(ends, inputs, strict=True)]
+
+
+def fit(name: str, tensor: Tensor, value: ArrayLike) -> Array:
+    """An array must have the tensor's type. Python numbers are converted where nothing is lost."""
+    kind = tensor.type
+    if type(value) is np.ndarray and value.dtype == kind.dtype and (kind.bits or 0) >= 8:
+        array = value
+    else:
+        with located(f"input {name!r}"):
+            if isinstance(value, np.ndarray | np.generic) and kind is not TensorType.STRING:
+                found = value.dtype.newbyteorder("=")
+                if found != kind.dtype:
+                    raise InputError(
+                        f"expected {kind}{list(tensor.shape)}, found {found}{list(value.shape)}"
+                    )
+            array = kind.cast(value)
+    if array.shape != tensor.shape and not tensor.admits(array.shape):
+        wanted = list(tensor.shape_signature or () if tensor.is_dynamic else tensor.shape)
+        raise InputError(f"input {name!r}: expected shape {wanted}, found {list(array.shape)}")
+    return array
+
+
+def _described(ends: Sequence[tuple[str, Tensor]]) -> str:
+    return listed((f"{name!r} {it.type}{list(it.shape)}" for name, it in ends), "and")

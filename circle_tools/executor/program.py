@@ -1,0 +1,150 @@
+"""A subgraph, prepared for one set of input shapes, as a flat list of steps."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from circle_tools.errors import CircleToolsError, located
+from circle_tools.executor.steps import Ready, Step, Waiting
+from circle_tools.graph import Tensor, TensorType
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.inference import Inference
+from circle_tools.ops.core.prepare import check_size
+
+Observer: TypeAlias = Callable[[Tensor, Array], None]
+
+
+class Program:
+    def __init__(self, environment: Environment, number: int, shapes: Sequence[Shape]) -> None:
+        self.environment, self.number = environment, number
+        self.subgraph = subgraph = environment.model.subgraphs[number]
+        self.slots: dict[Tensor | None, int] = {None: 0}
+        self.initial: list[Any] = [None]
+        """The values at the start of a run: constants, and None for all else."""
+        self.variables: list[tuple[Tensor, int]] = []
+        self.steps: list[Step] = []
+        self.folded: list[Tensor] = []
+        self.is_pure = True
+        """Without state, control flow or shapes that change, so samples can run together."""
+
+        self.inference = inference = Inference(environment, math.inf)
+        for tensor, shape in zip(subgraph.inputs, shapes, strict=True):
+            inference.add_input(tensor, shape)
+        self.inputs = [self._slot(tensor) for tensor in subgraph.inputs]
+        for index in range(len(subgraph.operators)):
+            try:
+                self._add_step(index)
+            except CircleToolsError:
+                with located(self._place(index)):
+                    raise
+        self.outputs = [self._slot(tensor) for tensor in subgraph.outputs]
+
+        last_uses = {slot: step for step in self.steps for slot in (*step.inputs, *step.outputs)}
+        for slot in last_uses.keys() - self.outputs:
+            last_uses[slot].dead.append(slot)
+
+    def _place(self, index: int) -> str:
+        return f"subgraph {self.number}, {self.subgraph.place(index)}"
+
+    def _slot(self, tensor: Tensor | None) -> int:
+        if tensor not in self.slots:
+            assert tensor is not None
+            operand = self.inference.operand(tensor)
+            self.slots[tensor] = len(self.initial)
+            self.initial.append(operand.value if operand.is_constant else None)
+            if tensor.is_variable:
+                check_size(tensor, operand.shape)
+                self.variables.append((tensor, self.slots[tensor]))
+                self.is_pure = False
+        return self.slots[tensor]
+
+    def _add_step(self, index: int) -> None:
+        operator = self.subgraph.operators[index]
+        prepared = self.inference.add(operator)
+        if prepared.is_folded:
+            self.folded += operator.outputs
+            return
+        plan = prepared.plan
+        run = Ready(plan, prepared.call) if plan else Waiting(prepared, self.environment)
+        if not plan or plan.shapes is None or "context" in prepared.definition.keywords:
+            self.is_pure = False
+        inputs, outputs = ([*map(self._slot, it)] for it in (operator.inputs, operator.outputs))
+        self.steps.append(Step(index, run, inputs, outputs))
+
+    @cached_property
+    def widest(self) -> int:
+        """The most elements of any tensor that a run computes or is given."""
+        operands = self.inference.operands.values()
+        return max((it.size for it in operands if not it.is_constant), default=0)
+
+    def run(self, inputs: Sequence[Array], observer: Observer | None = None) -> list[Array]:
+        """The outputs may be views of inputs or of constants."""
+        values = self._start(inputs)
+        if observer:
+            for tensor, value in zip(self.subgraph.inputs, inputs, strict=True):
+                observer(tensor, value)
+            for tensor in self.folded:
+                observer(tensor, self.inference.operands[tensor].value)
+        self._execute(values, [step.run for step in self.steps], (), observer)
+        return [values[slot] for slot in self.outputs]
+
+    def run_stacked(self, inputs: Sequence[Array], count: int) -> list[Array]:
+        """For a pure program. Inputs and outputs have a leading axis of `count` samples."""
+        values = self._start(inputs)
+        self._execute(values, self._stacked_runs, (count,), None)
+        return [
+            values[slot] if self.initial[slot] is None else np.stack([values[slot]] * count)
+            for slot in self.outputs
+        ]
+
+    @cached_property
+    def _stacked_runs(self) -> list[Callable[..., list[Array]]]:
+        return [
+            step.stacked([slot > 0 and self.initial[slot] is None for slot in step.inputs])
+            for step in self.steps
+        ]
+
+    def _start(self, inputs: Sequence[Array]) -> list[Any]:
+        values, state = self.initial.copy(), self.environment.state
+        for slot, value in zip(self.inputs, inputs, strict=True):
+            values[slot] = value
+        for tensor, slot in self.variables:
+            if values[slot] is not None:  # A variable that is also an input starts from that.
+                state[tensor] = values[slot].copy()
+            elif tensor not in state:
+                state[tensor] = _at_rest(tensor)
+            values[slot] = state[tensor]
+        return values
+
+    def _execute(
+        self,
+        values: list[Any],
+        runs: Sequence[Callable[..., list[Array]]],
+        stack: Shape,
+        observer: Observer | None,
+    ) -> None:
+        try:
+            for step, run in zip(self.steps, runs, strict=True):
+                outputs = run([values[slot] for slot in step.inputs], stack)
+                for slot, output in zip(step.outputs, outputs, strict=True):
+                    values[slot] = output
+                for slot in step.dead:
+                    values[slot] = None
+                if observer:
+                    tensors = self.subgraph.operators[step.index].outputs
+                    for tensor, output in zip(tensors, outputs, strict=True):
+                        observer(tensor, output)
+        except CircleToolsError:
+            with located(self._place(step.index)):
+                raise
+
+
+def _at_rest(variable: Tensor) -> Array:
+    """Runtimes fill an int8 variable with its zero point, and any other with zeros."""
+    points = variable.quantization.zero_points if variable.quantization else ()
+    fill = points[0] if points and variable.type is TensorType.INT8 else 0
+    return np.full(variable.shape, fill).astype(variable.type.dtype)

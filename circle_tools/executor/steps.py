@@ -1,0 +1,103 @@
+"""One prepared operator of a program."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from circle_tools.errors import InvalidModelError
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.call import Call
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.inference import Prepared, results, runner
+from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
+from circle_tools.ops.core.prepare import prepare
+
+
+class Ready:
+    """An operator with its plan. Calling it gives a list of outputs, held to that plan."""
+
+    def __init__(self, plan: Plan, call: Call) -> None:
+        self.call, self.run, self.shapes = call, runner(plan, call), plan.shapes
+        self.stackable = plan.stackable
+        self.dtype = call.y.dtype if len(call.outputs) == 1 else None
+
+    def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
+        returned = self.run(*arguments)
+        is_plain = type(returned) is np.ndarray and returned.dtype is self.dtype
+        outputs = [returned] if is_plain else results(returned, self.call)
+        for output, shape in zip(outputs, self.shapes or (), strict=False):
+            if output.shape != stack + shape:
+                raise InvalidModelError(
+                    f"the kernel gave shape {list(output.shape)} for {list(stack + shape)}"
+                )
+        return outputs
+
+
+class Waiting:
+    """An operator that is prepared in the run, and again when a shape or a read value changes."""
+
+    stackable = 0
+
+    def __init__(self, prepared: Prepared, environment: Environment) -> None:
+        self.prepared, self.environment = prepared, environment
+        self.watched: list[int] = []
+        self.key: object = None
+        self.ready: Ready | None = None
+
+    def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
+        if self.ready is None or self.key != self._key(arguments):
+            self.ready = self._prepare(arguments)
+            self.key = self._key(arguments)
+        return self.ready(arguments)
+
+    def _key(self, arguments: Sequence[Any]) -> object:
+        shapes = [None if value is None else value.shape for value in arguments]
+        values = [arguments[position] for position in self.watched]
+        return shapes, [it.tolist() if it.dtype == object else it.tobytes() for it in values]
+
+    def _prepare(self, arguments: Sequence[Any]) -> Ready:
+        prepared = self.prepared
+        inputs = [
+            it if it is None or it.is_constant else Operand(it.tensor, value.shape)
+            for it, value in zip(prepared.call.inputs, arguments, strict=True)
+        ]
+        call, self.watched = replace(prepared.call, inputs=inputs), []
+        while True:
+            try:
+                plan = prepare(prepared.definition, prepared.row, call, self.environment)
+                return Ready(plan, call)
+            except ValueNeeded as need:
+                position, operand = inputs.index(need.operand), need.operand
+                inputs[position] = Operand(
+                    operand.tensor, operand.shape, arguments[position].copy()
+                )
+                self.watched.append(position)
+
+
+@dataclass(slots=True)
+class Step:
+    index: int
+    """Of the operator in its subgraph."""
+    run: Ready | Waiting
+    inputs: list[int]
+    outputs: list[int]
+    """Both are slots in the program's list of values."""
+    dead: list[int] = field(default_factory=list)
+    """Slots that no later step reads."""
+
+    def stacked(self, is_stacked: Sequence[bool]) -> Callable[[Sequence[Any], Shape], list[Array]]:
+        """`run` for when the marked inputs have a leading axis of samples."""
+        if not any(is_stacked[self.run.stackable :]):
+            return self.run
+
+        def one_by_one(arguments: Sequence[Any], stack: Shape) -> list[Array]:
+            pairs = list(zip(arguments, is_stacked, strict=True))
+            samples = [
+                self.run([value[index, ...] if has_axis else value for value, has_axis in pairs])
+                for index in range(stack[0])
+            ]
+            return [np.stack(outputs) for outputs in zip(*samples, strict=True)]
+
+        return one_by_one

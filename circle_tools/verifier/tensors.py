@@ -1,0 +1,70 @@
+"""Rules for one tensor by itself."""
+
+import math
+from collections.abc import Iterator
+
+from circle_tools.errors import InvalidModelError, LimitError
+from circle_tools.graph import Quantization, Tensor, TensorType, packing
+from circle_tools.text import counted
+from circle_tools.verifier.findings import Severity
+
+_MAX_SIZE = 2**31 - 1
+
+
+def tensor_findings(tensor: Tensor) -> Iterator[tuple[Severity, str]]:
+    shape, signature = list(tensor.shape), tensor.shape_signature
+    if not all(0 <= size <= _MAX_SIZE for size in shape):
+        yield "error", f"the sizes of shape {shape} must be from 0 to {_MAX_SIZE}"
+        return
+    if signature and (
+        len(signature) != len(shape)
+        or any(wanted not in (-1, size) for wanted, size in zip(signature, shape, strict=True))
+    ):
+        yield "warning", f"shape {shape} does not fit its signature {list(signature)}"
+    if tensor.buffer is not None:
+        yield from _buffer_findings(tensor, tensor.buffer.size)
+    if tensor.quantization and tensor.is_quantized and not tensor.quantization.details:
+        yield from _quantization_findings(tensor, tensor.quantization)
+
+
+def _buffer_findings(tensor: Tensor, size: int) -> Iterator[tuple[Severity, str]]:
+    if tensor.is_variable:
+        if tensor.buffer is not None and tensor.buffer.any():
+            yield "warning", "a variable starts at zero, so its stored values are ignored"
+    elif tensor.compression != "NONE":
+        return
+    elif tensor.sparsity or tensor.type is TensorType.STRING:
+        try:
+            tensor.data  # noqa: B018
+        except InvalidModelError as error:
+            yield "error", str(error).removeprefix(f"tensor {tensor.name!r}: ")
+        except LimitError:
+            return
+    elif (needed := packing.stored_size(tensor.type, tensor.size)) not in (None, size):
+        message = f"{tensor.type}{list(tensor.shape)} takes {needed} bytes, its buffer has {size}"
+        yield "error" if size < (needed or 0) else "warning", message
+
+
+def _quantization_findings(
+    tensor: Tensor, quantization: Quantization
+) -> Iterator[tuple[Severity, str]]:
+    """All warnings: a kernel that uses what is wrong here refuses it."""
+    scales, zero_points, axis = quantization.scales, quantization.zero_points, quantization.axis
+    if len(zero_points) != len(scales):
+        counts = counted(len(scales), "scale"), counted(len(zero_points), "zero point")
+        yield "warning", "it has {} but {}".format(*counts)
+    if len(scales) > 1 and not (
+        0 <= axis < len(tensor.shape) and tensor.shape[axis] == len(scales)
+    ):
+        yield (
+            "warning",
+            f"{len(scales)} scales do not fit quantized_dimension {axis} "
+            f"of shape {list(tensor.shape)}",
+        )
+    if not tensor.type.is_integer:
+        return
+    if bad := [scale for scale in scales if not 0 < scale < math.inf]:
+        yield "warning", f"a scale must be positive and finite, found {bad[0]}"
+    low, high = tensor.type.range
+    if outside := [point for point in zero_points if not low <= point <= high]:
+        yield "warning", f"zero point {outside[0]} is outside {low} to {high}"

@@ -1,0 +1,52 @@
+import os
+
+import pytest
+
+from circle_tools.analysis.runtimes import OutsideRuntime
+from circle_tools.cli import main
+from circle_tools.errors import UnsupportedError
+from tests.support import missing
+
+os.environ.setdefault("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "60")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, default=8, help="random cases for each operator type row")
+
+
+def _runtime(name):
+    try:
+        runtime = OutsideRuntime(name)
+    except UnsupportedError as error:
+        missing(str(error))
+    with runtime:
+        yield runtime
+
+
+@pytest.fixture(scope="session")
+def litert():
+    """LiteRT's reference kernels: `litert.run(model, [inputs])` gives `[outputs]`."""
+    yield from _runtime("litert")
+
+
+@pytest.fixture(scope="session")
+def tflm():
+    yield from _runtime("tflm")
+
+
+@pytest.fixture(params=["litert", "tflm"])
+def runtime(request):
+    """Each real runtime in turn. Its `name` is also its profile's."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process: `status, out, err = cli("inspect", path)`."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,66 @@
+"""The public corpus, and comparisons that many tests make."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.cases.agreement import disagreement
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+def missing(what):
+    """Skip the test, except in CI, where everything must be there."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
+
+
+def shared(relative):
+    """A path under ../shared; the test is skipped if it is not there."""
+    path = SHARED / relative
+    if not path.exists():
+        missing(f"../shared/{relative} is not there")
+    return path
+
+
+def corpus(name, keep=lambda entry: True):
+    """Parameters for the entries of a corpus index; `corpus_folder` gives each one's folder."""
+    index = SHARED / "corpus" / name / "index.json"
+    if not index.exists():
+        return [pytest.param({"corpus": name, "name": ""}, id=f"corpus/{name}")]
+    entries = json.loads(index.read_text(encoding="utf-8"))
+    return [pytest.param(it | {"corpus": name}, id=it["name"]) for it in entries if keep(it)]
+
+
+def corpus_folder(entry):
+    return shared(f"corpus/{entry['corpus']}") / entry["name"]
+
+
+def model_path(folder):
+    return next(folder.glob("model.*"))
+
+
+def arrays(folder, prefix):
+    count = len(list(folder.glob(f"{prefix}_*.npy")))
+    return [np.load(folder / f"{prefix}_{index}.npy") for index in range(count)]
+
+
+def differences(expected, actual):
+    """Lists of outputs: integers must be equal, floats within the stated tolerance."""
+    found = [disagreement(*pair) for pair in zip(expected, actual, strict=True)]
+    return [f"output {index}: {text}" for index, text in enumerate(found) if text]
+
+
+def assert_runs_as(runtime, model, *samples):
+    """Our executor, under the runtime's profile, gives what the real runtime gives."""
+    executor = ct.Executor(model, runtime.name)
+    for inputs, expected in zip(samples, runtime.run(model, samples), strict=True):
+        assert not differences(expected, executor.run(inputs))
+
+
+def errors(model, target=None):
+    return [str(finding) for finding in ct.verify(model, target) if finding.severity == "error"]
