@@ -5,6 +5,7 @@ from collections.abc import Callable
 from circle_tools.errors import InputError
 from circle_tools.ops import (  # noqa: F401
     arithmetic,
+    conversion,
     reshaping,
 )
 from circle_tools.ops.core import NOWHERE, Operand, Plan, operator

@@ -21,9 +21,29 @@ class Methods:
         """Add two tensors."""
         return self._call('ADD', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
+    def bitcast(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
+        return self._call('BITCAST', [x], {**output})  # type: ignore[no-any-return]
+
+    def cast(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Convert the stored values to the output's `dtype`, without regard to quantization."""
+        return self._call('CAST', [x], {**output})  # type: ignore[no-any-return]
+
+    def dequantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Turn quantized values, or narrower floats, into float32."""
+        return self._call('DEQUANTIZE', [x], {**output})  # type: ignore[no-any-return]
+
+    def fake_quant(self, x: Value, *, min: float, max: float, num_bits: int = 8, narrow_range: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Round floats to the 2**`num_bits` levels from `min` to `max`, moved so that 0 is one."""
+        return self._call('FAKE_QUANT', [x], {'min': min, 'max': max, 'num_bits': num_bits, 'narrow_range': narrow_range, **output})  # type: ignore[no-any-return]
+
     def mul(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Multiply two tensors."""
         return self._call('MUL', [a, b], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def quantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Turn floats, or values of another quantization, into the output's quantization."""
+        return self._call('QUANTIZE', [x], {**output})  # type: ignore[no-any-return]
 
     def reshape(self, x: Value, shape: Value | None = None, **output: Unpack[Output]) -> Tensor:
         """Give the values another shape, in which one size may be -1."""
