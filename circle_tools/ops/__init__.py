@@ -6,6 +6,8 @@ from circle_tools.errors import InputError
 from circle_tools.ops import (  # noqa: F401
     arithmetic,
     conversion,
+    convolution,
+    dense,
     reshaping,
 )
 from circle_tools.ops.core import NOWHERE, Operand, Plan, operator

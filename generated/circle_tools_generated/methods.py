@@ -29,6 +29,14 @@ class Methods:
         """Convert the stored values to the output's `dtype`, without regard to quantization."""
         return self._call('CAST', [x], {**output})  # type: ignore[no-any-return]
 
+    def conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
+        """Convolve NHWC `x` with OHWI `weights`, in groups if they have fewer input channels."""
+        return self._call('CONV_2D', [x, weights, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
+
+    def depthwise_conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
+        """Convolve each channel of NHWC `x` by itself, with 1HWO `weights`."""
+        return self._call('DEPTHWISE_CONV_2D', [x, weights, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
+
     def dequantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Turn quantized values, or narrower floats, into float32."""
         return self._call('DEQUANTIZE', [x], {**output})  # type: ignore[no-any-return]
@@ -36,6 +44,10 @@ class Methods:
     def fake_quant(self, x: Value, *, min: float, max: float, num_bits: int = 8, narrow_range: bool = False, **output: Unpack[Output]) -> Tensor:
         """Round floats to the 2**`num_bits` levels from `min` to `max`, moved so that 0 is one."""
         return self._call('FAKE_QUANT', [x], {'min': min, 'max': max, 'num_bits': num_bits, 'narrow_range': narrow_range, **output})  # type: ignore[no-any-return]
+
+    def fully_connected(self, x: Value, weights: Value, bias: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'NONE', weights_format: options.FullyConnectedOptionsWeightsFormat = 'DEFAULT', keep_num_dims: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Multiply the rows of `x` by [units, depth] `weights`."""
+        return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
 
     def mul(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Multiply two tensors."""

@@ -1,0 +1,50 @@
+"""Hybrid arithmetic: float activations are quantized on the fly to meet integer weights."""
+
+import numpy as np
+
+from circle_tools.numerics import Array
+from circle_tools.numerics.convolution import Dense, Span
+from circle_tools.numerics.fixed_point import round_half_away
+
+STEPS = Span(-255, 255)
+"""Holds all that `quantize_rows` returns."""
+
+
+def quantize_rows(values: Array, *, asymmetric: bool) -> tuple[Array, Array]:
+    """(steps, scales), with values close to steps * scales: the kernels' BatchQuantizeFloats.
+
+    Each row, along the last axis, has its own scale. Both are float32; the steps are the int8
+    values less their zero point.
+    """
+    low = values.min(axis=-1, keepdims=True, initial=0)
+    high = values.max(axis=-1, keepdims=True, initial=0)
+    if not asymmetric:
+        levels = np.float32(127)
+        extent = np.where(low == high, levels, np.maximum(high, -low))
+        return round_half_away(values * (levels / extent)).clip(-levels, levels), extent / levels
+
+    wide = np.where(low == high, 1, (high.astype(np.float64) - low) / 255)
+    from_low, from_high = low / wide, high / wide
+    # The end that is nearer to zero places the zero point with the smaller error.
+    exact = np.where(128 - from_low < 127 + from_high, -128 - from_low, 127 - from_high)
+    zero_points = round_half_away(exact.clip(-128, 127)).astype(np.float32)
+    scales = wide.astype(np.float32)
+    stored = round_half_away(zero_points + values * (np.float32(1) / scales)).clip(-128, 127)
+    return stored - zero_points, scales
+
+
+def signed(weights: Array) -> Array:
+    """Early converters stored symmetric int8 weights in uint8 tensors."""
+    return weights.view(np.int8)
+
+
+class HybridDense:
+    """Float (..., K) values times integer (N, K) weights with one scale, or one for each row."""
+
+    def __init__(self, weights: Array, scales: Array | float, *, asymmetric: bool) -> None:
+        self.dense, self.asymmetric = Dense(signed(weights), STEPS), asymmetric
+        self.scales = np.asarray(scales, np.float32)
+
+    def __call__(self, values: Array) -> Array:
+        steps, scales = quantize_rows(values, asymmetric=self.asymmetric)
+        return np.asarray(self.dense(steps).astype(np.float32) * (scales * self.scales))

@@ -1,0 +1,1 @@
+"""What the operators that sum products of `x` and `weights` have in common."""

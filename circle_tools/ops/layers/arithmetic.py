@@ -1,0 +1,157 @@
+"""A layer's way from sums of products to outputs, in float, integer and hybrid arithmetic."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from circle_tools.numerics import hybrid
+from circle_tools.numerics.convolution import Accumulator, Span
+from circle_tools.numerics.requantize import Requantizer
+from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.ops.core import (
+    ONERT_MICRO,
+    Array,
+    Operand,
+    Plan,
+    Runtime,
+    Shape,
+    TensorType,
+    activator,
+    from_constants,
+    require,
+    require_symmetric,
+    stored_bounds,
+)
+
+
+class Stages(NamedTuple):
+    accumulate: Callable[[Array], Array]
+    """From a batch of inputs to its sums of products, with channels last."""
+    finish: Callable[[Array], Array]
+    """Bias and activation. For integers it is a `Requantizer`, which has all that it uses."""
+
+
+@dataclass
+class Layer:
+    """The operands of one layer. Each of `real`, `integer` and `hybrid` makes a plan of them."""
+
+    y: Operand
+    x: Operand
+    weights: Operand
+    bias: Operand | None
+    activation: str
+    channel_axis: int
+    """Of the weights. Kernels take the scales to lie along it, whatever the tensor says."""
+    accumulator: Callable[[Array, Span | None], Accumulator]
+    batch: Shape
+    """The shape in which the accumulator takes `x`."""
+    shape: Shape
+    """Of the output."""
+
+    def __post_init__(self) -> None:
+        self.channels = self.weights.shape[self.channel_axis]
+        if self.bias:
+            require(
+                self.bias.size == self.channels,
+                f"bias {self.bias} must have one value for each of {self.channels} output channels",
+            )
+
+    @property
+    def is_hybrid(self) -> bool:
+        return self.weights.type.is_integer and not self.x.type.is_integer
+
+    def real(self, decode: Callable[[Array], Array] = np.asarray) -> Plan:
+        """Float arithmetic, on the weights that `decode` makes of the stored ones."""
+        # BLAS may sum a taller matrix in another order, so samples are not stacked.
+        return self._float(lambda weights: self.accumulator(decode(weights), None), stackable=0)
+
+    def hybrid(self, *, asymmetric: bool) -> Plan:
+        """Each entry of the batch is quantized to int8, and its sums are scaled back."""
+        weight_scales = self.weights.channel_scales(self.channel_axis).astype(np.float32)
+
+        def summer(weights: Array) -> Callable[[Array], Array]:
+            accumulate = self.accumulator(hybrid.signed(weights), hybrid.STEPS)
+
+            def sums(values: Array) -> Array:
+                rows = values.reshape(len(values), -1)
+                steps, scales = hybrid.quantize_rows(rows, asymmetric=asymmetric)
+                scales = scales.reshape(-1, *[1] * (values.ndim - 1)) * weight_scales
+                return np.asarray(accumulate(steps.reshape(values.shape)), np.float32) * scales
+
+            return sums
+
+        return self._float(summer, stackable=1)
+
+    def integer(self, profile: Runtime, rounding: Rounding, *, offsets: bool = False) -> Plan:
+        """Signed weights are taken as symmetric, unless the kernel `offsets` them."""
+        x, y = self.x, self.y
+        if x.type is TensorType.INT16:
+            require_symmetric(x, y)
+        span = Span(*x.type.range, x.zero_point)
+        has_offsets = offsets or self.weights.type is TensorType.UINT8
+        weight_offsets = self._weight_zero_points() if has_offsets else None
+        product = x.scale * self.weights.channel_scales(self.channel_axis)
+        if profile is ONERT_MICRO:
+            product = product.astype(np.float32).astype(np.float64)
+        rescaler = Rescaler(product / y.scale, rounding)
+        output = y.zero_point, stored_bounds(y, self.activation), y.dtype
+
+        def stages(weights: Array, bias: Array | None) -> Stages:
+            centred = weights if weight_offsets is None else weights - weight_offsets
+            accumulate = self.accumulator(centred, span)
+            addend = np.zeros(self.channels, np.int64) if bias is None else bias.astype(np.int64)
+            rows = math.prod(self.shape[:-1])
+            return Stages(
+                accumulate, Requantizer(rescaler, addend.ravel(), *output, accumulate.reach, rows)
+            )
+
+        return self._plan(stages, stackable=1)
+
+    def _weight_zero_points(self) -> Array:
+        """Shaped to broadcast against the weights."""
+        weights, (low, high) = self.weights, self.weights.type.range
+        points = weights.quantization.zero_points
+        require(
+            len(points) in (1, self.channels) and all(low <= it <= high for it in points),
+            f"{weights} needs 1 or {self.channels} zero points from {low} to {high}",
+        )
+        return np.array(points, np.int32).reshape(-1, *[1] * (weights.rank - 1 - self.channel_axis))
+
+    def _float(self, summer: Callable[[Array], Callable[[Array], Array]], stackable: int) -> Plan:
+        activate = activator(self.y, self.activation)
+
+        def stages(weights: Array, bias: Array | None) -> Stages:
+            if bias is None:
+                return Stages(summer(weights), activate)
+            addend = bias.ravel()
+            return Stages(summer(weights), lambda sums: activate(sums + addend))
+
+        return self._plan(stages, stackable)
+
+    def _plan(self, stages: Callable[[Array, Array | None], Stages], stackable: int) -> Plan:
+        kernel = Kernel(self, from_constants(stages, self.weights, self.bias))
+        return Plan([self.shape], kernel, stackable)
+
+
+class Kernel(NamedTuple):
+    """The `run` of a layer's plan. Its stages can also be called one by one."""
+
+    layer: Layer
+    stages: Callable[[Array, Array | None], Stages]
+    """For the values of the weights and the bias."""
+
+    def __call__(self, values: Array, weights: Array, bias: Array | None = None) -> Array:
+        layer = self.layer
+        accumulate, finish = self.stages(weights, bias)
+        samples = values.shape[: values.ndim - layer.x.rank]
+        batch = values.reshape(math.prod(samples) * layer.batch[0], *layer.batch[1:])
+        return finish(accumulate(batch)).reshape(samples + layer.shape)
+
+
+def fixed_point_rounding(x: Operand, bias: Operand | None, options: Any) -> Rounding:
+    """Sums of int16 values are 64 bits wide, unless the bias or, without one, an option says 32."""
+    named = bias.type.name if bias else getattr(options, "quantized_bias_type", "")
+    return Rounding.WIDE if x.type is TensorType.INT16 and named != "INT32" else Rounding.DOUBLE
