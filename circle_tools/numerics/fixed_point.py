@@ -89,18 +89,28 @@ def _exp_on_last_quarter(values: Array) -> Array:
     return centre + high_multiply(centre, x + higher)
 
 
+def one_over_one_plus(values: Array) -> Array:
+    """1 / (1 + x) for x in [0, 1), both in Q0.31."""
+    return np.minimum(two_over_one_plus(values) << 1, INT32_MAX)
+
+
 def two_over_one_plus(values: Array) -> Array:
     """2 / (1 + x) in Q2.29 for x in [0, 1) in Q0.31: gemmlowp's three Newton-Raphson steps."""
-    half_denominator = (values + INT32_MAX + 1) >> 1
-    estimate = constant(48 / 17, 2) + high_multiply(half_denominator, constant(-32 / 17, 2))
+
+    # Nothing here can saturate, and bare operators are quick on the scalar of a single row.
+    def times(a: Array, b: Integers) -> Array:
+        return (a * b + 2**30) >> 31
+
+    half_denominator = (values + 2**31) >> 1
+    estimate = constant(48 / 17, 2) + times(half_denominator, constant(-32 / 17, 2))
     for _ in range(3):
-        error = constant(1, 2) - high_multiply(half_denominator, estimate)
-        estimate = estimate + saturating_left_shift(high_multiply(estimate, error), 2)
+        error = 2**29 - times(half_denominator, estimate)
+        estimate = estimate + (times(estimate, error) << 2)
     return estimate
 
 
 def reciprocal(values: Array, integer_bits: int) -> tuple[Array, Array]:
     """(r, n) with 1 / x = r * 2**-n and r in Q0.31, for positive x: the kernels' GetReciprocal."""
-    headroom = leading_zeros(values)
-    normalised = (values << headroom) - 2**31
-    return saturating_left_shift(two_over_one_plus(normalised), 1), integer_bits - headroom
+    fraction, length = np.frexp(values)
+    normalised = (fraction * 2.0**32).astype(np.int64) - 2**31
+    return one_over_one_plus(normalised), length.astype(np.int64) + (integer_bits - 32)

@@ -8,7 +8,9 @@ from circle_tools.ops import (  # noqa: F401
     conversion,
     convolution,
     dense,
+    pooling,
     reshaping,
+    softmax,
 )
 from circle_tools.ops.core import NOWHERE, Operand, Plan, operator
 from circle_tools.ops.core.definition import BUILTIN, CUSTOM, Definition, Kernel

@@ -21,6 +21,10 @@ class Methods:
         """Add two tensors."""
         return self._call('ADD', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
+    def average_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Average each window, leaving out its padding."""
+        return self._call('AVERAGE_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
     def bitcast(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
         return self._call('BITCAST', [x], {**output})  # type: ignore[no-any-return]
@@ -49,6 +53,18 @@ class Methods:
         """Multiply the rows of `x` by [units, depth] `weights`."""
         return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
 
+    def l2_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Take the root mean square of each window."""
+        return self._call('L2_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def log_softmax(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the logarithm of each row's softmax."""
+        return self._call('LOG_SOFTMAX', [x], {**output})  # type: ignore[no-any-return]
+
+    def max_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Take the largest value of each window."""
+        return self._call('MAX_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
     def mul(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Multiply two tensors."""
         return self._call('MUL', [a, b], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
@@ -60,3 +76,7 @@ class Methods:
     def reshape(self, x: Value, shape: Value | None = None, **output: Unpack[Output]) -> Tensor:
         """Give the values another shape, in which one size may be -1."""
         return self._call('RESHAPE', [x, shape], {**output})  # type: ignore[no-any-return]
+
+    def softmax(self, x: Value, *, beta: float = 1.0, **output: Unpack[Output]) -> Tensor:
+        """Turn each row into probabilities, in proportion to exp(beta * x)."""
+        return self._call('SOFTMAX', [x], {'beta': beta, **output})  # type: ignore[no-any-return]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from circle_tools.errors import UnsupportedError, require
+from circle_tools.graph import Quantization
 from circle_tools.numerics import Array
 from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.ops.core.operand import Operand
@@ -62,3 +63,13 @@ def require_symmetric(*operands: Operand) -> None:
                 operand.zero_point == 0,
                 f"{operand} must have zero point 0, found {operand.zero_point}",
             )
+
+
+def has_quantization(y: Operand, wanted: Quantization) -> bool:
+    """Kernels that assume a scale accept one that is off by a thousandth."""
+    is_near = math.isclose(y.scale, wanted.scales[0], rel_tol=1e-3)
+    return is_near and y.zero_point == wanted.zero_points[0]
+
+
+def require_quantization(y: Operand, wanted: Quantization) -> None:
+    require(has_quantization(y, wanted), f"{y} must have {wanted}, found {y.quantization}")

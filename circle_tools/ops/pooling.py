@@ -1,0 +1,115 @@
+"""Pooling: one value for each window of an NHWC image, channel by channel."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from circle_tools.numerics.fixed_point import rounding_divide
+from circle_tools.numerics.windows import Window
+from circle_tools.ops.core import (
+    EVERYWHERE,
+    LITERT,
+    TFLM,
+    Array,
+    Call,
+    Draw,
+    Operand,
+    Plan,
+    Runtime,
+    activator,
+    operator,
+    refuses,
+    stored_bounds,
+)
+from circle_tools_generated.options import Pool2DOptions
+
+Pool = Callable[[Window, Array], Array]
+
+_TYPES = {
+    "T -> T for f32 q8": EVERYWHERE,
+    "q16 -> q16": LITERT | TFLM,
+    "qu8 -> qu8": LITERT,
+}
+
+
+def _sample(draw: Draw) -> None:
+    shape = draw.integer(1, 2), draw.integer(1, 9), draw.integer(1, 9), draw.integer(1, 5)
+    padding = draw.choice("SAME", "VALID")
+    height, width = (draw.integer(1, size + 2 * (padding == "SAME")) for size in shape[1:3])
+    draw.apply(
+        draw.tensor(0, shape),
+        filter_height=height,
+        filter_width=width,
+        stride_h=draw.integer(1, 3),
+        stride_w=draw.integer(1, 3),
+        padding=padding,
+        fused_activation_function=draw.activation(),
+    )
+
+
+def _changes_quantization(call: Call) -> bool:
+    x, y = call["x"], call.y
+    return x.is_quantized and (abs(x.scale - y.scale) > 1e-6 or x.zero_point != y.zero_point)
+
+
+def _plan(pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions) -> Plan:
+    x.require_rank(4)
+    window = Window(
+        x.shape[1:3],
+        (options.filter_height, options.filter_width),
+        (options.stride_h, options.stride_w),
+        padding=options.padding,
+    )
+    window.check_cost(x.shape[0], x.shape[3])
+    image, result = x.shape[1:], (*window.output, x.shape[3])
+    finish = _finisher(y, options.fused_activation_function)
+
+    def run(values: Array) -> Array:
+        return finish(pool(window, values.reshape(-1, *image))).reshape(values.shape[:-3] + result)
+
+    return Plan([(x.shape[0], *result)], run, stackable=1)
+
+
+def _finisher(y: Operand, activation: str) -> Callable[[Array], Array]:
+    if not y.is_quantized or (bounds := stored_bounds(y, activation)) == y.type.range:
+        return activator(y, "NONE" if y.is_quantized else activation)
+    return lambda values: values.clip(*bounds).astype(y.dtype)
+
+
+def _pooling(code: str, types: Mapping[str, Runtime] = _TYPES) -> Callable[[Pool], Pool]:
+    def define(pool: Pool) -> Pool:
+        operator(
+            code,
+            types,
+            summary=pool.__doc__ or "",
+            sample=_sample,
+            quantization="same",
+            defaults={"filter_height": ..., "filter_width": ..., "stride_h": 1, "stride_w": 1},
+            versions={2: "q8", 3: "q16"} if types is _TYPES else {},
+            caveats=[refuses(TFLM, "an output quantized unlike the input", _changes_quantization)],
+        )(partial(_plan, pool))
+        return pool
+
+    return define
+
+
+@_pooling("AVERAGE_POOL_2D")
+def average(window: Window, values: Array) -> Array:
+    """Average each window, leaving out its padding."""
+    if values.dtype.kind == "f":
+        return window.reduce(np.add, values, np.float32) / window.counts.astype(np.float32)
+    return rounding_divide(window.reduce(np.add, values, np.int64), window.counts)
+
+
+@_pooling("MAX_POOL_2D")
+def maximum(window: Window, values: Array) -> Array:
+    """Take the largest value of each window."""
+    lowest = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min
+    return window.reduce(np.fmax, values, values.dtype, lowest)
+
+
+@_pooling("L2_POOL_2D", {"f32 -> f32": EVERYWHERE})
+def root_mean_square(window: Window, values: Array) -> Array:
+    """Take the root mean square of each window."""
+    return np.asarray(np.sqrt(average(window, values * values)))

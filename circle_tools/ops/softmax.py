@@ -1,0 +1,231 @@
+"""Softmax and its logarithm, along the last axis."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from circle_tools.graph import Quantization
+from circle_tools.numerics.fixed_point import (
+    INT32_MAX,
+    INT32_MIN,
+    exp_on_negative,
+    reciprocal,
+    round_half_away,
+    rounding_shift,
+)
+from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.sums import row_sums
+from circle_tools.numerics.tables import Int16Table, libm
+from circle_tools.numerics.transcendental import logarithm
+from circle_tools.ops.core import (
+    EVERYWHERE,
+    LITERT,
+    ONERT_MICRO,
+    TFLM,
+    Array,
+    Call,
+    Draw,
+    Operand,
+    Plan,
+    Runtime,
+    TensorType,
+    has_quantization,
+    miscomputes,
+    operator,
+    require,
+    require_quantization,
+    require_symmetric,
+    saturator,
+)
+from circle_tools_generated.options import SoftmaxOptions
+
+Rows = Callable[[Array], Array]
+
+# The integer bits of a scaled difference from the row's maximum, and of the sum of exponentials.
+_DIFFERENCE_BITS, _SUM_BITS = 5, 12
+
+
+class _Exponentials:
+    """The 8-bit kernels' exponential, tabulated by a value's distance from its row's maximum."""
+
+    def __init__(self, scale: float) -> None:
+        self.rescale = Rescaler(min(scale * 2 ** (31 - _DIFFERENCE_BITS), INT32_MAX))
+        largest = math.ldexp(2**_DIFFERENCE_BITS - 1, 31 - _DIFFERENCE_BITS)
+        self.radius = int(math.ldexp(largest, -int(self.rescale.shift)))
+        distances = np.arange(256)
+        self.exponents = self.rescale(-distances)
+        powers = exp_on_negative(self.exponents, _DIFFERENCE_BITS)
+        self.powers = np.where(distances <= self.radius, powers, 0)
+        self.summands = rounding_shift(self.powers, _SUM_BITS)
+
+    @classmethod
+    def deferred(cls, x: Operand, beta: float = 1.0) -> Callable[[], "_Exponentials"]:
+        scale = x.scale * beta
+        require(
+            scale > 2.0 ** (_DIFFERENCE_BITS - 31),
+            f"beta times the scale of {x} must be above 2**-26, found {scale:g}",
+        )
+        return cache(lambda: cls(scale))
+
+    def distances_and_sums(self, values: Array) -> tuple[Array, Array]:
+        distances = (np.maximum.reduce(values, axis=-1, keepdims=True) - values).view(np.uint8)
+        return distances, np.add.reduce(self.summands.take(distances), axis=-1, keepdims=True)
+
+
+def _below_maximum(values: Array) -> Array:
+    return np.asarray(values - values.max(axis=-1, keepdims=True))
+
+
+def _float_softmax(values: Array, beta: float, precision: type[np.floating[Any]]) -> Array:
+    powers = libm(np.exp)(_below_maximum(values).astype(precision) * precision(beta))
+    powers = powers.astype(np.float32, copy=False)
+    return powers / row_sums(powers)
+
+
+def _softmax_through_floats(y: Operand, x: Operand, beta: float) -> Rows:
+    scale, zero_point, saturate = np.float32(x.scale), np.float32(x.zero_point), saturator(y)
+    step = np.float32(y.scale)
+
+    def run(values: Array) -> Array:
+        shares = _float_softmax((values.astype(np.float32) - zero_point) * scale, beta, np.float64)
+        return saturate(round_half_away(shares / step))
+
+    return run
+
+
+def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
+    exponentials, (low, high), dtype = _Exponentials.deferred(x, beta), y.type.range, y.dtype
+    bits = 8 * dtype.itemsize
+
+    def run(values: Array) -> Array:
+        table = exponentials()
+        distances, sums = table.distances_and_sums(values)
+        inverse, excess = reciprocal(sums.flat[0] if sums.size == 1 else sums, _SUM_BITS)
+        # The kernels abort on a shift above 31, where every share rounds to nothing.
+        shift = np.minimum(excess + (62 - bits), 63)
+        # Both of their roundings are upward here, so one addition makes them.
+        shares = (table.powers.take(distances) * inverse + ((1 << (shift - 1)) + 2**30)) >> shift
+        return np.asarray(np.minimum(shares + low, high), dtype)
+
+    return run
+
+
+@cache
+def _tables_16(precision: type[np.floating[Any]]) -> tuple[Int16Table, Int16Table]:
+    """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
+    target = 2 / 65535, 0
+    return (
+        Int16Table(libm(np.exp), (10 / 65535, 32767), target, precision),
+        Int16Table(lambda values: 1 / (1 + values), (1 / 65535, -32768), target, precision),
+    )
+
+
+def _softmax_16(x: Operand, beta: float, profile: Runtime) -> Rows:
+    require_symmetric(x)
+    require(0 <= beta < math.inf, f"beta must not be negative, found {beta:g}")
+    rescale = Rescaler(x.scale * beta / (10 / 65535))
+
+    def run(values: Array) -> Array:
+        exp, one_over_one_plus = _tables_16(np.float32 if profile is TFLM else np.float64)
+        exponents = rescale(_below_maximum(values.astype(np.int64))) + 32767
+        powers = exp(np.maximum(exponents, -32768)).astype(np.int64)
+        fraction, length = np.frexp(powers.sum(axis=-1, keepdims=True))
+        normalised = round_half_away(fraction * 2**17).astype(np.int64) - 3 * 2**15
+        shares = powers * one_over_one_plus(np.minimum(normalised, 32767))
+        return np.asarray(np.minimum(rounding_shift(shares, length - 1), 32767), np.int16)
+
+    return run
+
+
+def _along_rows(run: Rows, x: Operand) -> Plan:
+    require(x.rank >= 1, f"{x} must have at least one axis")
+    return Plan([x.shape], run, stackable=1)
+
+
+def _shares(y: Operand, x: Operand) -> Quantization:
+    if x.type is TensorType.INT16:
+        return Quantization(2**-15, 0)
+    return Quantization(1 / 256**y.dtype.itemsize, y.type.range[0])
+
+
+def _logarithms(y: Operand) -> Quantization:
+    return Quantization(1 / 16, y.type.range[1])
+
+
+def _sample_rows(draw: Draw, **options: float) -> None:
+    shape = *draw.shape(0, 3), draw.choice(draw.integer(1, 12), draw.integer(1, 300))
+    reach = draw.choice(1, 4, 16, 64) if draw.type(0).is_integer else 4
+    draw.apply(draw.tensor(0, shape, **draw.quantization(draw.type(0), reach)), **options)
+
+
+def _has_other_shares(call: Call) -> bool:
+    return call.meets("qu8") and not has_quantization(call.y, _shares(call.y, call["x"]))
+
+
+@operator(
+    "SOFTMAX",
+    types={
+        "T -> T for f32 q8": EVERYWHERE,
+        "T -> q16 for q16 q8": LITERT | TFLM,
+        "qu8 -> T for qu8 q16": LITERT,
+        "f16 -> f16": LITERT,
+    },
+    sample=lambda draw: _sample_rows(draw, beta=draw.choice(1.0, draw.real(0.1, 3))),
+    quantization=lambda call: _shares(call.y, call["x"]),
+    defaults={"beta": 1.0},
+    versions={2: "q8", 3: "q16", 4: "f16"},
+    caveats=[miscomputes(LITERT, "ignores the quantization of the output", _has_other_shares)],
+)
+def softmax(y: Operand, x: Operand, *, options: SoftmaxOptions, profile: Runtime) -> Plan:
+    """Turn each row into probabilities, in proportion to exp(beta * x)."""
+    beta = options.beta
+    if not x.is_quantized:
+        return _along_rows(
+            lambda values: _float_softmax(np.asarray(values, np.float32), beta, np.float32).astype(
+                y.dtype, copy=False
+            ),
+            x,
+        )
+    # circle's quantizer gives uint8 shares the scale 1/255, which fixed point cannot produce.
+    is_unusual = x.type is TensorType.UINT8 and not has_quantization(y, _shares(y, x))
+    if profile is ONERT_MICRO or is_unusual:
+        return _along_rows(_softmax_through_floats(y, x, beta), x)
+    require_quantization(y, _shares(y, x))
+    is_wide = x.type is TensorType.INT16
+    return _along_rows(_softmax_16(x, beta, profile) if is_wide else _softmax_8(y, x, beta), x)
+
+
+def _float_log_softmax(values: Array) -> Array:
+    differences = _below_maximum(values)
+    return np.asarray(differences - libm(np.log)(row_sums(libm(np.exp)(differences))))
+
+
+@operator(
+    "LOG_SOFTMAX",
+    types={"f32 -> f32": EVERYWHERE, "q8 -> q8": LITERT | TFLM, "qu8 -> qu8": LITERT},
+    sample=_sample_rows,
+    quantization=lambda call: _logarithms(call.y),
+    versions={2: "q8"},
+)
+def log_softmax(y: Operand, x: Operand) -> Plan:
+    """Take the logarithm of each row's softmax."""
+    if not x.is_quantized:
+        return _along_rows(_float_log_softmax, x)
+    require_quantization(y, _logarithms(y))
+    exponentials, saturate = _Exponentials.deferred(x), saturator(y)
+
+    def run(values: Array) -> Array:
+        table = exponentials()
+        distances, sums = table.distances_and_sums(values)
+        # A sum beyond 32 bits, on which the kernels overflow, is read with more integer bits.
+        excess = np.maximum(np.frexp(sums)[1] - 31, 0)
+        log_sums = logarithm(sums >> excess, _SUM_BITS + excess, _DIFFERENCE_BITS)
+        # From this distance on, the difference of the logarithms would not fit 32 bits.
+        limit = -Rescaler(1 / table.rescale.real)(log_sums + INT32_MIN)
+        steps = rounding_shift(table.exponents.take(distances) - log_sums, 27 - _DIFFERENCE_BITS)
+        return saturate(np.where(distances < np.minimum(limit, table.radius + 1), steps, -255))
+
+    return _along_rows(run, x)
