@@ -18,7 +18,7 @@ _MAP_FROM = 32 * 2**20
 
 def read(path: PathLike) -> memoryview:
     """The file's bytes. A large file is mapped, so that only the parts in use take memory."""
-    with _naming(path), open(path, "rb") as file:
+    with naming(path), open(path, "rb") as file:
         if os.fstat(file.fileno()).st_size >= _MAP_FROM:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         return memoryview(file.read())
@@ -27,7 +27,7 @@ def read(path: PathLike) -> memoryview:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is whole."""
-    with _naming(path):
+    with naming(path):
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as device:  # Renaming over /dev/stdout would destroy it.
                 yield device
@@ -49,8 +49,14 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode())
 
 
+def make_folder(path: PathLike) -> None:
+    with naming(path):
+        os.makedirs(path, exist_ok=True)
+
+
 @contextmanager
-def _naming(path: PathLike) -> Iterator[None]:
+def naming(path: PathLike) -> Iterator[None]:
+    """Turn the system's errors into ours."""
     try:
         yield
     except BrokenPipeError:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from circle_tools import __version__
-from circle_tools.cli import convert
+from circle_tools.cli import conform, convert, import_
 from circle_tools.cli.common import CANNOT, NO, tell
 from circle_tools.errors import CircleToolsError, InvalidModelError
 
@@ -24,6 +24,8 @@ app = typer.Typer(
 )
 for command in (
     convert.convert,
+    conform.conform,
+    import_.import_,
 ):  # fmt: skip
     app.command(command.__name__.rstrip("_"))(command)
 

@@ -2,8 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -15,14 +16,50 @@ if TYPE_CHECKING:
 NO, CANNOT = 1, 2
 """Exit statuses: the answer is no; the command could not do its job."""
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .circle or .tflite file.")]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A .circle or .tflite file, or a C header.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+CaseChoice = Annotated[
+    str | None,
+    typer.Option("--case", metavar="NAME", help="Which model of a file that holds several."),
+]
+VectorPaths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Files or folders of test vectors.")
+]
+NameFilter = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filter", "-k", metavar="TEXT", help="Only cases with this in their name; * is any text."
+    ),
+]
+
+T = TypeVar("T")
 
 
-def open_model(path: Path) -> "Model":
-    from circle_tools.format import load
+def open_model(path: Path, case: str | None = None) -> "Model":
+    """A model file, or a model in a header or in another format that the importers read."""
+    from circle_tools import format
+    from circle_tools.format.recognition import is_model
 
-    return load(path)
+    data, name = format.read(path)
+    if case is None and is_model(data):
+        return format.parse(data, name)
+    from circle_tools.importers import Document, read_model
+
+    return read_model(Document(path, data), case)
+
+
+def progress(items: Iterable[T], total: int) -> Iterable[T]:
+    """With a bar on stderr, if that is a terminal."""
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    # Refreshing by itself takes a thread, which forked workers must not inherit.
+    console = Console(stderr=True)
+    return track(items, "", total, auto_refresh=False, console=console, transient=True)
 
 
 def tell(message: str) -> None:

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from circle_tools.cli.common import open_model
+from circle_tools.cli.common import CaseChoice, open_model
 
 
 def convert(
     source: Annotated[Path, typer.Argument(metavar="IN", help="The model to read.")],
     target: Annotated[Path, typer.Argument(metavar="OUT", help="A .circle or .tflite file.")],
+    case: CaseChoice = None,
 ) -> None:
     """Write a model in the format of OUT's suffix, losing nothing.
 
@@ -18,4 +19,4 @@ def convert(
     """
     from circle_tools.format import save
 
-    save(open_model(source), target)
+    save(open_model(source, case), target)

@@ -13,6 +13,10 @@ _OTHER_FILES = {
 }
 
 
+def is_model(data: memoryview) -> bool:
+    return any(data[4:8] == dialect.identifier for dialect in DIALECTS.values())
+
+
 def dialect_of(data: memoryview) -> Dialect:
     """The format comes from the identifier, never from the file's name."""
     identifier = bytes(data[4:8])

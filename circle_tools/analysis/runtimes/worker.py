@@ -5,7 +5,6 @@ It answers pickled requests from its parent on standard input, one at a time.
 
 import os
 import pickle
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,0 +1,140 @@
+"""A test case, whichever format it came from, and the verdict on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from circle_tools.cases.agreement import rounding_noise
+from circle_tools.cases.tolerance import Mismatch, Tolerance
+from circle_tools.errors import (
+    CircleToolsError,
+    FileError,
+    InputError,
+    InvalidModelError,
+    LimitError,
+    UnsupportedError,
+)
+from circle_tools.executor import Executor
+from circle_tools.executor.inputs import bind
+from circle_tools.graph import Model
+from circle_tools.numerics import Array
+from circle_tools.text import counted
+from circle_tools.verifier import verify
+
+Status: TypeAlias = Literal["passed", "failed", "unsupported"]
+
+
+class Verdict(NamedTuple):
+    status: Status
+    reason: str = ""
+    """For a refusal that was expected, the refusal."""
+    worst: Mismatch | None = None
+
+
+class Vector(Protocol):
+    """What `conform` and `import` need of a test case in any format."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def operators(self) -> Sequence[str]:
+        """In the format's own words, for the summary."""
+
+    def judge(self) -> Verdict:
+        """May raise a `CircleToolsError`, which `verdict_on` turns into a verdict."""
+
+    def to_case(self) -> "Case":
+        """Raises a `CircleToolsError` where circle cannot express it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A model with inputs and the outputs that they must give, or one that must be refused."""
+
+    name: str
+    model: Model
+    inputs: Sequence[Array] = ()
+    expected: Sequence[Array] = ()
+    tolerances: Sequence[Tolerance] = ()
+    """One for each output. Without them, integers are exact and floats within rounding noise."""
+    profile: str = "tflm"
+    is_negative: bool = False
+    target: str | None = None
+    """For a negative case: the runtime whose own limits also count as a reason to refuse."""
+
+    @property
+    def operators(self) -> Sequence[str]:
+        return list(dict.fromkeys(operator.name for operator in self.model.operators()))
+
+    def to_case(self) -> "Case":
+        return self
+
+    def judge(self) -> Verdict:
+        if self.is_negative:
+            return self._judge_refusal()
+        outputs = Executor(self.model, self.profile).run(self.inputs)
+        return compare(self.expected, outputs, self.tolerances)
+
+    def _judge_refusal(self) -> Verdict:
+        for target in dict.fromkeys([None, self.target]):
+            for finding in verify(self.model, target):
+                if finding.severity == "error":
+                    return Verdict("passed", str(finding))
+        executor = Executor(self.model, self.profile)
+        if self.inputs:
+            inputs = bind(self.model.interface().inputs, self.inputs)
+            try:
+                executor.run(inputs)
+            except (InputError, InvalidModelError) as error:
+                return Verdict("passed", str(error))
+        return Verdict("failed", "expected a refusal, but the model is valid")
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A case that is lowered only when it is wanted, so that its faults stay its own.
+
+    `lower` raises a `FileError` where the case is malformed, which fails it. Any other refusal,
+    the builder's too, means that it has no circle form: it is unsupported.
+    """
+
+    name: str
+    operators: Sequence[str]
+    lower: Callable[[], Case]
+
+    def to_case(self) -> Case:
+        try:
+            return self.lower()
+        except (InputError, InvalidModelError) as error:
+            raise UnsupportedError(f"no circle form: {error}") from error
+
+    def judge(self) -> Verdict:
+        return self.to_case().judge()
+
+
+def verdict_on(vector: Vector) -> Verdict:
+    try:
+        return vector.judge()
+    except (UnsupportedError, LimitError) as error:
+        return Verdict("unsupported", str(error))
+    except CircleToolsError as error:
+        return Verdict("failed", str(error))
+
+
+def compare(
+    expected: Sequence[Array], outputs: Sequence[Array], tolerances: Sequence[Tolerance] = ()
+) -> Verdict:
+    """Types and shapes must be equal, and values within their output's tolerance."""
+    if len(expected) != len(outputs) or not outputs:
+        raise FileError(
+            f"the model has {counted(len(outputs), 'output')}, the case values for {len(expected)}"
+        )
+    for number, (wanted, found) in enumerate(zip(expected, outputs, strict=True)):
+        if (wanted.dtype, wanted.shape) != (found.dtype, found.shape):
+            got, stated = (f"{it.dtype}{list(it.shape)}" for it in (found, wanted))
+            return Verdict("failed", f"output {number}: got {got}, expected {stated}")
+        tolerance = tolerances[number] if tolerances else rounding_noise(wanted)
+        if worst := tolerance.mismatch(wanted, found, number):
+            return Verdict("failed", str(worst), worst)
+    return Verdict("passed")

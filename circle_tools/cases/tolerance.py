@@ -1,0 +1,84 @@
+"""How far a result may be from the expected one, and the element that is furthest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from circle_tools.numerics import Array
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The worst element of one output, and how many are out of tolerance."""
+
+    output: int
+    index: tuple[int, ...]
+    got: object
+    expected: object
+    tolerance: str
+    count: int
+    size: int
+
+    def __str__(self) -> str:
+        return (
+            f"output {self.output} at {list(self.index)}: got {self.got!s}, expected "
+            f"{self.expected!s}, tolerance {self.tolerance} ({self.count} of {self.size} differ)"
+        )
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A value passes within `absolute + relative * |expected|`, or within `ulps` steps of its type.
+
+    A format with a rule of its own gives `absolute` as an array: one bound for each element.
+    NaN matches only NaN.
+    """
+
+    absolute: float | Array = 0
+    relative: float = 0
+    ulps: int = 0
+
+    def mismatch(self, expected: Array, actual: Array, output: int = 0) -> Mismatch | None:
+        """For two arrays of one shape; in ULP terms also of one type."""
+        wanted, found = expected.ravel(), actual.ravel()
+        (unequal,) = np.nonzero((wanted != found) & ((wanted == wanted) | (found == found)))
+        wanted, found = wanted[unequal], found[unequal]
+        allowed = np.broadcast_to(self.absolute, expected.shape).flat[unequal].astype(np.float64)
+        with np.errstate(all="ignore"):
+            error = _distance(wanted, found)
+            if self.relative:
+                allowed += self.relative * _distance(wanted, np.zeros_like(wanted))
+            is_near = np.isfinite(error) & (error <= allowed)
+            if self.ulps:
+                error = _distance(_ordinal(wanted), _ordinal(found))
+                is_near |= (error <= self.ulps) & (wanted == wanted) & (found == found)
+        if is_near.all():
+            return None
+        worst = np.where(is_near, -1, np.nan_to_num(error, nan=np.inf)).argmax()
+        index = tuple(map(int, np.unravel_index(unequal[worst], expected.shape)))
+        bound = f"{self.ulps} ULP" if self.ulps else f"{allowed[worst]:.3g}"
+        count = int((~is_near).sum())
+        return Mismatch(output, index, found[worst], wanted[worst], bound, count, expected.size)
+
+
+EXACT = Tolerance()
+
+
+def _distance(a: Array, b: Array) -> Array:
+    if a.dtype.kind in "OSU":
+        return np.ones(a.shape)
+    if a.dtype.kind in "iu" and a.dtype == b.dtype:
+        # 64-bit integers lose their low bits in a float, so they are subtracted first.
+        high, low = (pick(a, b).astype(np.uint64) for pick in (np.maximum, np.minimum))
+        return np.asarray(high - low, np.float64)
+    wide = np.complex128 if a.dtype.kind == "c" else np.float64
+    return np.asarray(np.abs(a.astype(wide) - b.astype(wide)))
+
+
+def _ordinal(values: Array) -> Array:
+    """Floats as integers in the same order, one apart for neighbours, with both zeros at 0."""
+    if values.dtype.kind not in "fV":
+        return values
+    bits = values.view(f"i{values.itemsize}")
+    magnitude = bits & np.iinfo(bits.dtype).max
+    return np.where(bits < 0, -magnitude, magnitude)

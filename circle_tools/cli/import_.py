@@ -1,0 +1,58 @@
+"""`circle-tools import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from circle_tools.cli.common import CANNOT, NameFilter, VectorPaths, progress, tell
+from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
+from circle_tools.text import counted, printable
+
+
+def import_(
+    paths: VectorPaths,
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Where the cases go.")
+    ],
+    as_header: Annotated[
+        bool, typer.Option("--header", help="Write onert-micro test headers instead of folders.")
+    ] = False,
+    patterns: NameFilter = None,
+) -> None:
+    """Write test vectors out as circle models with their tensors, or as headers for a device.
+
+    The expected outputs are the vectors' own. Cases that circle cannot express are named and left
+    out. Exit status 2 if a file is unreadable, a path holds no case or nothing was written.
+
+    Example: circle-tools import specs/V1_2 -o cases/ --filter quant8
+    """
+    from circle_tools import importers
+    from circle_tools.emit.suite import Suite
+
+    suite, unsupported, errors = Suite(folder, as_headers=as_header), 0, []
+    sources = importers.Sources(paths)
+    recognized = set()
+    for source in progress(sources.all, len(sources.all)):
+        try:
+            vectors = importers.read_vectors(source)
+        except CircleToolsError as error:
+            errors.append(str(error))
+            recognized.add(source)
+            continue
+        recognized |= {source} if vectors else set()
+        for vector in importers.matching(vectors, patterns or ()):
+            try:
+                suite.add(vector.to_case(), source.name.partition(".")[0])
+            except (UnsupportedError, LimitError) as error:
+                tell(f"unsupported: {source}: {vector.name}: {error}")
+                unsupported += 1
+            except CircleToolsError as error:
+                errors.append(f"{source}: {vector.name}: {error}")
+
+    errors += sources.complaints(recognized)
+    for message in errors:
+        tell(f"error: {message}")
+    print(printable(f"wrote {counted(suite.count, 'case')} to {folder}, {unsupported} unsupported"))
+    if errors or not suite.count:
+        raise typer.Exit(CANNOT)

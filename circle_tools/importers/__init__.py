@@ -1,0 +1,130 @@
+"""Test vectors and models from the field's formats. A format is told by content, not by name."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from circle_tools import files, format
+from circle_tools.cases import folders
+from circle_tools.cases.case import Vector
+from circle_tools.errors import FileError, InputError, located
+from circle_tools.graph import Model
+from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
+from circle_tools.text import counted, listed
+
+__all__ = ["Document", "Sources", "matching", "read_model", "read_vectors"]
+
+# The first that recognizes a source reads it.
+FILE_FORMATS: list[FileFormat] = [
+]  # fmt: skip
+FOLDER_FORMATS = [
+    FolderFormat("a case folder", folders.is_case, lambda folder: [folders.read_case(folder)]),
+]  # fmt: skip
+
+
+class Sources:
+    """Every file and test folder at or under some paths, in order, but for hidden ones."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._by_path = {path: list(_walk(path)) for path in paths}
+        self.all = list(dict.fromkeys(it for group in self._by_path.values() for it in group))
+
+    def complaints(self, recognized: Set[Path]) -> list[str]:
+        """About each path with none of the `recognized` sources."""
+        formats: list[FileFormat | FolderFormat] = [*FILE_FORMATS, *FOLDER_FORMATS]
+        return [
+            f"{path}: no test case found; expected {listed(it.description for it in formats)}"
+            for path, group in self._by_path.items()
+            if recognized.isdisjoint(group)
+        ]
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for name, subfolders, names in os.walk(path, onerror=_refuse):
+        folder = Path(name)
+        if any(it.recognizes(folder) for it in FOLDER_FORMATS):
+            yield folder
+        else:
+            found = (folder / it for it in sorted(names) if not it.startswith("."))
+            yield from (it for it in found if os.path.isfile(it))
+        subfolders[:] = sorted(it for it in subfolders if not it.startswith("."))
+        for link in filter(os.path.islink, (folder / it for it in subfolders)):
+            # Links are followed only to a test, since others may form a circle.
+            if any(it.recognizes(link) for it in FOLDER_FORMATS):
+                yield link
+
+
+def read_vectors(source: Path) -> Sequence[Vector]:
+    """The cases of one of the `Sources`; none if it is in no known format."""
+    if source.is_dir():
+        return next((it.vectors(source) for it in FOLDER_FORMATS if it.recognizes(source)), ())
+    document = Document(source, files.read(source))
+    with _reading(source):
+        reader = _format_of(document)
+        return reader.vectors(document) if reader else ()
+
+
+def matching(vectors: Sequence[Vector], patterns: Sequence[str]) -> list[Vector]:
+    """Those with any pattern in their name, in any letter case; all if there is no pattern."""
+    globs = [f"*{it.lower().replace('[', '[[]')}*" for it in patterns] or ["*"]
+    return [it for it in vectors if any(fnmatchcase(it.name.lower(), glob) for glob in globs)]
+
+
+def read_model(document: Document, choice: str | None = None) -> Model:
+    """The model that `choice` names or numbers, which may be None if there is only one."""
+    path = document.path
+    with _reading(path):
+        if reader := _format_of(document):
+            if reader.models:
+                return _choose(reader.models(document), choice).load()
+            models = [NamedModel(it.name, partial(_model, it)) for it in reader.vectors(document)]
+            return _choose(models, choice).load()
+    model = format.parse(document.data, os.fspath(path))
+    if choice is not None:
+        raise InputError(f"{path}: it is one model, so there is no case to choose")
+    return model
+
+
+def _format_of(document: Document) -> FileFormat | None:
+    return next((it for it in FILE_FORMATS if it.recognizes(document)), None)
+
+
+def _model(vector: Vector) -> Model:
+    return vector.to_case().model
+
+
+def _choose(models: Sequence[NamedModel], choice: str | None) -> NamedModel:
+    if not models:
+        raise FileError("it holds no model")
+    chosen = [it for index, it in enumerate(models) if choice in (None, it.name, str(index))]
+    if len(chosen) == 1:
+        return chosen[0]
+    names = listed((f"{index} {it.name!r}" for index, it in enumerate(models)), "and")
+    fault = "" if choice is None else f"{choice!r} does not name one model; "
+    raise InputError(
+        f"{fault}it holds {counted(len(models), 'model')}: {names}; "
+        "choose with --case NAME or --case NUMBER"
+    )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Put the path in front of errors and warnings."""
+    try:
+        with located(path), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield
+    finally:
+        for warning in caught:
+            warnings.warn(f"{path}: {warning.message}", warning.category, stacklevel=4)
+
+
+def _refuse(error: OSError) -> None:
+    raise FileError(f"{error.filename}: {(error.strerror or '').lower()}")

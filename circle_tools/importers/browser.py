@@ -1,0 +1,84 @@
+"""Undo what copying from a browser does to a file, and say so.
+
+What is taken away leaves empty lines, so that later messages name lines of the file as given.
+"""
+
+import re
+import warnings
+
+from circle_tools.errors import CircleToolsWarning, FileError
+
+# Fewer numbers in a row may be chance.
+_FEWEST_NUMBERS = 5
+_JSON_START = re.compile(r'^[ \t]*(?:\{|\[\s*\{)(?=\s*(?://|/\*|["\'}]|\w+\s*:))', re.M)
+_JSON_TOKEN = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[][{}]""")
+_COMMENTS = re.compile(r"//.*|/\*(?s:.*?)\*/")
+
+
+def say(what: str) -> None:
+    warnings.warn(what, CircleToolsWarning, stacklevel=2)
+
+
+def json_body(text: str) -> str:
+    """The JSON value of a page, without the text around it. Comments and bare keys may be in it."""
+    text = without_line_numbers(text)
+    start = _JSON_START.search(text)
+    if not start:
+        return text
+    depth, end = 0, len(text)
+    for token in _JSON_TOKEN.finditer(text, start.start()):
+        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(token[0], 0)
+        if not depth:
+            end = token.end()
+            break
+    above, below = text[: start.start()], text[end:]
+    rest = _COMMENTS.sub("", below)
+    if re.search(r"[][{}]", rest):  # More data, or a bracket too many, is not page text.
+        line = text.count("\n", 0, end) + 1
+        raise FileError(f"line {line}: the JSON ends here, but more brackets follow")
+    sides = [
+        side for side, it in (("above", _COMMENTS.sub("", above)), ("below", rest)) if it.strip()
+    ]
+    if sides:
+        say(f"ignored the text {' and '.join(sides)} the JSON")
+    return "\n" * above.count("\n") + text[start.start() : end]
+
+
+def without_line_numbers(text: str) -> str:
+    """Drop a column of line numbers above the code, or numbers at the start of its lines."""
+    lines = text.split("\n")
+    for start in (index for index, line in enumerate(lines) if line.lstrip().startswith("1")):
+        stop = start
+        while stop < len(lines) and lines[stop].strip() == str(stop - start + 1):
+            stop += 1
+        if stop - start >= _FEWEST_NUMBERS:
+            say(f"ignored the column of line numbers that ends in line {stop}")
+            code = ["" if line.strip() == "|" else line for line in lines[stop:]]
+            return "\n" * stop + "\n".join(code)
+        first = lines[start : start + _FEWEST_NUMBERS]
+        if sum(it.lstrip().startswith(str(n)) for n, it in enumerate(first, 1)) == _FEWEST_NUMBERS:
+            return "\n" * start + "\n".join(_unnumbered(lines[start:], start))
+    return text
+
+
+def _unnumbered(lines: list[str], offset: int) -> list[str]:
+    """Numbers may skip where a page folds code away. The listing ends with its last number."""
+    code: list[str] = []
+    number = end = 0
+    for line in map(str.lstrip, lines):
+        digits = re.match(r"\d{0,9}", line)[0]  # type: ignore[index]  # It matches anything.
+        # Code may start with a digit itself, so the number is the shortest that goes on counting.
+        prefixes = (digits[:size] for size in range(1, len(digits) + 1))
+        prefix = next((it for it in prefixes if int(it) > number), "")
+        if prefix and any(it.strip() for it in lines[end : len(code)]):
+            raise FileError(f"line {offset + end + 1}: expected the line number {number + 1}")
+        if prefix and int(prefix) > number + 1 and prefix != digits:
+            raise FileError(
+                f"line {offset + len(code) + 1}: lines are missing before this one, "
+                f"so its number cannot be told from the code in {digits!r}"
+            )
+        code.append(line[len(prefix) :] if prefix else "")
+        if prefix:
+            number, end = int(prefix), len(code)
+    say(f"took the line numbers off lines {offset + 1} to {offset + end}, and ignored the rest")
+    return code[:end]

@@ -1,0 +1,59 @@
+"""A file that may hold test vectors, and what a reader of one format provides."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from circle_tools import limits
+from circle_tools.cases.case import Vector
+from circle_tools.graph import Model
+
+
+class Document:
+    def __init__(self, path: Path, data: memoryview) -> None:
+        self.path, self.data = path, data
+
+    @property
+    def stem(self) -> str:
+        """The file's name without any of its suffixes."""
+        return self.path.name.partition(".")[0] or self.path.name
+
+    @cached_property
+    def text(self) -> str:
+        """With plain line ends and spaces; empty for a binary file."""
+        start = bytes(self.data[:1024])
+        encoding = json.detect_encoding(start)
+        if "\0" in start.decode(encoding, "replace"):
+            return ""
+        limits.TEXT_BYTES.check(len(self.data), "reading it as text")
+        text = str(self.data, encoding, "replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NBSP}", " ")
+
+
+class NamedModel(NamedTuple):
+    name: str
+    load: Callable[[], Model]
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """Errors and warnings name the line; the caller adds the path."""
+
+    description: str
+    recognizes: Callable[[Document], object]
+    """Cheap, by content alone, and true also for a copy from a browser. It does not warn."""
+    vectors: Callable[[Document], Sequence[Vector]]
+    models: Callable[[Document], Sequence[NamedModel]] | None = None
+    """For a format whose models can be had without being cases."""
+
+
+@dataclass(frozen=True)
+class FolderFormat:
+    """A folder that is one test. The files in it are not looked at one by one."""
+
+    description: str
+    recognizes: Callable[[Path], object]
+    vectors: Callable[[Path], Sequence[Vector]]
