@@ -28,6 +28,8 @@ class Limit(NamedTuple):
 
 TENSOR_BYTES = Limit("CIRCLE_TOOLS_MAX_TENSOR_BYTES", 2**31, "bytes")
 CALL_DEPTH = Limit("CIRCLE_TOOLS_MAX_CALL_DEPTH", 32, "levels of subgraphs")
+ITERATIONS = Limit("CIRCLE_TOOLS_MAX_ITERATIONS", 100_000, "loop iterations and branches")
+NGRAM_WORDS = Limit("CIRCLE_TOOLS_MAX_NGRAM_WORDS", 2**21, "words in its n-grams")
 PARSE_GROWTH = Limit("CIRCLE_TOOLS_MAX_PARSE_GROWTH", 8, "times the file's size")
 TEXT_BYTES = Limit("CIRCLE_TOOLS_MAX_TEXT_BYTES", 2**29, "bytes")
 RUNTIME_SECONDS = Limit("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", 600, "seconds")

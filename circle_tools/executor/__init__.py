@@ -6,7 +6,7 @@ from itertools import groupby, islice
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import InputError, located
+from circle_tools.errors import InputError, LimitError, located
 from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.executor.program import Observer, Program
 from circle_tools.graph import Interface, Model, Tensor
@@ -32,7 +32,6 @@ class Executor:
         self.model, self.profile = model, str(runtime)
         self._environment = Environment(model, runtime, self._run_subgraph)
         self._programs: dict[int, tuple[list[Shape], Program]] = {}
-        self._depth = 0
         with located(model.origin.path):
             raise_if_unrunnable(verify(model))
             self._program(0, [tuple(tensor.shape) for tensor in model.main.inputs])
@@ -105,6 +104,7 @@ class Executor:
     def _run(
         self, interface: Interface, values: list[Array], observer: Observer | None = None
     ) -> list[Array]:
+        self._environment.iterations = 0
         with np.errstate(all="ignore"), located(self.model.origin.path):
             program = self._program(interface.subgraph_index, [it.shape for it in values])
             outputs = program.run(values, observer)
@@ -117,9 +117,11 @@ class Executor:
         return known[1]
 
     def _run_subgraph(self, number: int, inputs: Sequence[Array]) -> list[Array]:
-        self._depth += 1
+        self._environment.depth += 1
         try:
-            limits.CALL_DEPTH.check(self._depth, f"calling subgraph {number}")
+            limits.CALL_DEPTH.check(self._environment.depth, f"calling subgraph {number}")
             return self._program(number, [it.shape for it in inputs]).run(inputs)
+        except RecursionError:
+            raise LimitError("subgraphs are nested more deeply than Python allows") from None
         finally:
-            self._depth -= 1
+            self._environment.depth -= 1

@@ -5,11 +5,16 @@ from collections.abc import Callable
 from circle_tools.errors import InputError
 from circle_tools.ops import (  # noqa: F401
     arithmetic,
+    control_flow,
     conversion,
     convolution,
     dense,
+    hashing,
     pooling,
     reshaping,
+    resources,
+    searching,
+    segments,
     softmax,
 )
 from circle_tools.ops.core import NOWHERE, Operand, Plan, operator

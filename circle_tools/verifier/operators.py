@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
-from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
-from circle_tools.numerics.profiles import LITERT, Runtime
+from circle_tools.graph import MissingTensor, Operator, Tensor
+from circle_tools.numerics.profiles import Runtime
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference, Prepared
 from circle_tools.verifier import targets
@@ -17,11 +17,16 @@ _BIAS_SCALE_TOLERANCE = 1e-3
 
 
 def operator_findings(
-    model: Model, subgraph: Subgraph, where: str, target: Runtime | None
+    environment: Environment, number: int, target: Runtime | None, *, is_called: bool
 ) -> Iterator[Finding]:
-    inference = Inference(Environment(model, target or LITERT))
-    for tensor in subgraph.inputs:
-        inference.add_input(tensor)
+    subgraph, where = environment.model.subgraphs[number], f"subgraph {number}"
+    inference = Inference(environment)
+    # A called subgraph takes on its caller's shapes, and often declares none of its own.
+    shapes = next(iter(environment.call_shapes.get(number, ())), None)
+    for position, tensor in enumerate(subgraph.inputs):
+        inference.add_input(tensor, shapes[position] if shapes else None)
+        if is_called and shapes is None and _may_be_stale(tensor):
+            inference.shapeless.add(tensor)
     for index, operator in enumerate(subgraph.operators):
         if any(isinstance(it, MissingTensor) for it in (*operator.inputs, *operator.outputs)):
             continue

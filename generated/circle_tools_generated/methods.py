@@ -21,6 +21,10 @@ class Methods:
         """Add two tensors."""
         return self._call('ADD', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
+    def assign_variable(self, handle: Value, x: Value, **output: Unpack[Output]) -> None:
+        """Store a value in a variable."""
+        return self._call('ASSIGN_VARIABLE', [handle, x], {**output})  # type: ignore[no-any-return]
+
     def average_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Average each window, leaving out its padding."""
         return self._call('AVERAGE_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
@@ -28,6 +32,14 @@ class Methods:
     def bitcast(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
         return self._call('BITCAST', [x], {**output})  # type: ignore[no-any-return]
+
+    def bucketize(self, x: Value, *, boundaries: Sequence[float], **output: Unpack[Output]) -> Tensor:
+        """For each value, how many of the ascending `boundaries` it reaches."""
+        return self._call('BUCKETIZE', [x], {'boundaries': boundaries, **output})  # type: ignore[no-any-return]
+
+    def call_once(self, *, init_subgraph_index: int, **output: Unpack[Output]) -> None:
+        """Run a subgraph in the first run only, to fill variables and hash tables."""
+        return self._call('CALL_ONCE', [], {'init_subgraph_index': init_subgraph_index, **output})  # type: ignore[no-any-return]
 
     def cast(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Convert the stored values to the output's `dtype`, without regard to quantization."""
@@ -53,6 +65,30 @@ class Methods:
         """Multiply the rows of `x` by [units, depth] `weights`."""
         return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
 
+    def hashtable(self, *, table_id: int = 0, key_dtype: options.TensorType, value_dtype: options.TensorType, **output: Unpack[Output]) -> Tensor:
+        """The handle of a table from int64 to strings, or from strings to int64."""
+        return self._call('HASHTABLE', [], {'table_id': table_id, 'key_dtype': key_dtype, 'value_dtype': value_dtype, **output})  # type: ignore[no-any-return]
+
+    def hashtable_find(self, handle: Value, keys: Value, default_value: Value, **output: Unpack[Output]) -> Tensor:
+        """The table's value for each key, or `default_value`."""
+        return self._call('HASHTABLE_FIND', [handle, keys, default_value], {**output})  # type: ignore[no-any-return]
+
+    def hashtable_import(self, handle: Value, keys: Value, values: Value, **output: Unpack[Output]) -> None:
+        """Fill a table. Only the first import counts, and only the first value of each key."""
+        return self._call('HASHTABLE_IMPORT', [handle, keys, values], {**output})  # type: ignore[no-any-return]
+
+    def hashtable_lookup(self, lookups: Value, keys: Value, values: Value, **output: Unpack[Output]) -> list[Tensor]:
+        """For each lookup, the row of `values` under that key or zeros, and whether there was one."""
+        return self._call('HASHTABLE_LOOKUP', [lookups, keys, values], {**output})  # type: ignore[no-any-return]
+
+    def hashtable_size(self, handle: Value, **output: Unpack[Output]) -> Tensor:
+        """The number of keys in a table."""
+        return self._call('HASHTABLE_SIZE', [handle], {**output})  # type: ignore[no-any-return]
+
+    def if_(self, condition: Value, xs: Sequence[Value] = (), *, then_subgraph_index: int, else_subgraph_index: int, **output: Unpack[Output]) -> list[Tensor]:
+        """Run one of two subgraphs on `xs`."""
+        return self._call('IF', [condition, *xs], {'then_subgraph_index': then_subgraph_index, 'else_subgraph_index': else_subgraph_index, **output})  # type: ignore[no-any-return]
+
     def l2_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the root mean square of each window."""
         return self._call('L2_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
@@ -60,6 +96,10 @@ class Methods:
     def log_softmax(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Take the logarithm of each row's softmax."""
         return self._call('LOG_SOFTMAX', [x], {**output})  # type: ignore[no-any-return]
+
+    def lsh_projection(self, seeds: Value, x: Value, weights: Value | None = None, *, type: options.LSHProjectionType = 'DENSE', **output: Unpack[Output]) -> Tensor:
+        """A bit for each seed: whether the weighted sum of the hashes of the rows of `x` is positive."""
+        return self._call('LSH_PROJECTION', [seeds, x, weights], {'type': type, **output})  # type: ignore[no-any-return]
 
     def max_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the largest value of each window."""
@@ -73,10 +113,66 @@ class Methods:
         """Turn floats, or values of another quantization, into the output's quantization."""
         return self._call('QUANTIZE', [x], {**output})  # type: ignore[no-any-return]
 
+    def read_variable(self, handle: Value, **output: Unpack[Output]) -> Tensor:
+        """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
+        return self._call('READ_VARIABLE', [handle], {**output})  # type: ignore[no-any-return]
+
     def reshape(self, x: Value, shape: Value | None = None, **output: Unpack[Output]) -> Tensor:
         """Give the values another shape, in which one size may be -1."""
         return self._call('RESHAPE', [x, shape], {**output})  # type: ignore[no-any-return]
 
+    def segment_sum(self, x: Value, segment_ids: Value, **output: Unpack[Output]) -> Tensor:
+        """Add up the rows of each segment. The ids start at 0 and rise in steps of 0 or 1."""
+        return self._call('SEGMENT_SUM', [x, segment_ids], {**output})  # type: ignore[no-any-return]
+
+    def skip_gram(self, x: Value, *, ngram_size: int, max_skip_size: int = 0, include_all_ngrams: bool = False, **output: Unpack[Output]) -> Tensor:
+        """The runs of `ngram_size` words of a sentence, with up to `max_skip_size` between two."""
+        return self._call('SKIP_GRAM', [x], {'ngram_size': ngram_size, 'max_skip_size': max_skip_size, 'include_all_ngrams': include_all_ngrams, **output})  # type: ignore[no-any-return]
+
     def softmax(self, x: Value, *, beta: float = 1.0, **output: Unpack[Output]) -> Tensor:
         """Turn each row into probabilities, in proportion to exp(beta * x)."""
         return self._call('SOFTMAX', [x], {'beta': beta, **output})  # type: ignore[no-any-return]
+
+    def stablehlo_case(self, index: Value, xs: Sequence[Value] = (), *, branch_subgraph_indices: Sequence[int], **output: Unpack[Output]) -> list[Tensor]:
+        """Run the subgraph that `index` picks or, if that is out of range, the last."""
+        return self._call('STABLEHLO_CASE', [index, *xs], {'branch_subgraph_indices': branch_subgraph_indices, **output})  # type: ignore[no-any-return]
+
+    def stablehlo_composite(self, xs: Sequence[Value] = (), *, name_: str = '', decomposition_subgraph_index: int, composite_attributes: bytes = b'', composite_attributes_format: options.CustomOptionsFormat = 'FLEXBUFFERS', version: int = 0, **output: Unpack[Output]) -> list[Tensor]:
+        """Run the subgraph that spells out a named operation."""
+        return self._call('STABLEHLO_COMPOSITE', [*xs], {'name_': name_, 'decomposition_subgraph_index': decomposition_subgraph_index, 'composite_attributes': composite_attributes, 'composite_attributes_format': composite_attributes_format, 'version': version, **output})  # type: ignore[no-any-return]
+
+    def topk_v2(self, x: Value, k: Value, **output: Unpack[Output]) -> list[Tensor]:
+        """The `k` largest values along the last axis, largest first, and their indices."""
+        return self._call('TOPK_V2', [x, k], {**output})  # type: ignore[no-any-return]
+
+    def unique(self, x: Value, *, idx_out_type: options.TensorType = 'INT32', **output: Unpack[Output]) -> list[Tensor]:
+        """The distinct values in the order in which they appear, and each value's index among them."""
+        return self._call('UNIQUE', [x], {'idx_out_type': idx_out_type, **output})  # type: ignore[no-any-return]
+
+    def unsorted_segment_max(self, x: Value, segment_ids: Value, num_segments: Value, **output: Unpack[Output]) -> Tensor:
+        """The maximum of the rows of each segment. Rows with a negative id are left out."""
+        return self._call('UNSORTED_SEGMENT_MAX', [x, segment_ids, num_segments], {**output})  # type: ignore[no-any-return]
+
+    def unsorted_segment_min(self, x: Value, segment_ids: Value, num_segments: Value, **output: Unpack[Output]) -> Tensor:
+        """The minimum of the rows of each segment. Rows with a negative id are left out."""
+        return self._call('UNSORTED_SEGMENT_MIN', [x, segment_ids, num_segments], {**output})  # type: ignore[no-any-return]
+
+    def unsorted_segment_prod(self, x: Value, segment_ids: Value, num_segments: Value, **output: Unpack[Output]) -> Tensor:
+        """The product of the rows of each segment. Rows with a negative id are left out."""
+        return self._call('UNSORTED_SEGMENT_PROD', [x, segment_ids, num_segments], {**output})  # type: ignore[no-any-return]
+
+    def unsorted_segment_sum(self, x: Value, segment_ids: Value, num_segments: Value, **output: Unpack[Output]) -> Tensor:
+        """The sum of the rows of each segment. Rows with a negative id are left out."""
+        return self._call('UNSORTED_SEGMENT_SUM', [x, segment_ids, num_segments], {**output})  # type: ignore[no-any-return]
+
+    def var_handle(self, *, container: str = '', shared_name: str = '', **output: Unpack[Output]) -> Tensor:
+        """The handle of the variable with this container and name."""
+        return self._call('VAR_HANDLE', [], {'container': container, 'shared_name': shared_name, **output})  # type: ignore[no-any-return]
+
+    def where(self, condition: Value, **output: Unpack[Output]) -> Tensor:
+        """The indices of the values that are not zero, one row for each."""
+        return self._call('WHERE', [condition], {**output})  # type: ignore[no-any-return]
+
+    def while_(self, xs: Sequence[Value] = (), *, cond_subgraph_index: int, body_subgraph_index: int, **output: Unpack[Output]) -> list[Tensor]:
+        """Replace `xs` by the outputs of a body subgraph for as long as a condition subgraph holds."""
+        return self._call('WHILE', [*xs], {'cond_subgraph_index': cond_subgraph_index, 'body_subgraph_index': body_subgraph_index, **output})  # type: ignore[no-any-return]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from circle_tools.errors import UnsupportedError, require
-from circle_tools.graph import Model, Operator, Subgraph
-from circle_tools.numerics import Array
+from circle_tools.errors import UnsupportedError
+from circle_tools.graph import Model, Operator
+from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.profiles import LITERT, Runtime
 
 
@@ -22,6 +22,14 @@ class Environment:
     profile: Runtime = LITERT
     run_subgraph: Callable[[int, Sequence[Array]], list[Array]] = _cannot_run
     state: dict[Any, Any] = field(default_factory=dict)
+    depth: int = 0
+    """How many calls of subgraphs are under way."""
+    iterations: int = 0
+    """Of the current run, over all loops, so that nesting does not multiply the limit."""
+    call_shapes: dict[int, dict[tuple[Shape, ...], list[Shape] | None]] = field(
+        default_factory=dict
+    )
+    """For each subgraph, the input shapes that callers gave, and the output shapes that follow."""
 
 
 class Context(NamedTuple):
@@ -34,14 +42,6 @@ class Context(NamedTuple):
     def state(self) -> dict[Any, Any]:
         """Lasts between runs, for all subgraphs; `Executor.reset` empties it."""
         return self.environment.state
-
-    def subgraph(self, index: int) -> Subgraph:
-        subgraphs = self.environment.model.subgraphs
-        require(
-            0 <= index < len(subgraphs),
-            f"there is no subgraph {index}; the model has {len(subgraphs)}",
-        )
-        return subgraphs[index]
 
     def call(self, index: int, inputs: Sequence[Array]) -> list[Array]:
         """Run a subgraph, which takes on the shapes of these inputs."""

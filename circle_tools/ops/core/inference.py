@@ -68,6 +68,8 @@ class Inference:
         definition = definition_of(operator)
         row = match_row(definition, operator)
         call = make_call(self.environment.model, operator, definition, inputs)
+        if definition.rules:
+            definition.rules(call)
         prepared = Prepared(definition, row, call)
         if not self.shapeless.isdisjoint(operator.inputs):
             return prepared

@@ -1,0 +1,327 @@
+"""Operators that run other subgraphs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from circle_tools import limits
+from circle_tools.graph import Tensor
+from circle_tools.ops.core import (
+    EVERYWHERE,
+    LITERT,
+    MICROS,
+    ONERT_MICRO,
+    TFLM,
+    Array,
+    Call,
+    Context,
+    Draw,
+    Operand,
+    Plan,
+    Shape,
+    TensorType,
+    miscomputes,
+    operator,
+    refuses,
+    require,
+)
+from circle_tools.ops.core.call import Caveat
+from circle_tools.ops.core.subgraphs import output_shapes, require_same_types, subgraph_at
+from circle_tools_generated.options import (
+    CallOnceOptions,
+    IfOptions,
+    StablehloCaseOptions,
+    StableHLOCompositeOptions,
+    WhileOptions,
+)
+
+
+def _branches(options: Any) -> Sequence[int]:
+    """The subgraphs that give the operator's outputs."""
+    if isinstance(options, IfOptions):
+        return options.then_subgraph_index, options.else_subgraph_index
+    if isinstance(options, StablehloCaseOptions):
+        require(options.branch_subgraph_indices, "branch_subgraph_indices is empty")
+        return options.branch_subgraph_indices
+    if isinstance(options, StableHLOCompositeOptions):
+        return [options.decomposition_subgraph_index]
+    if isinstance(options, CallOnceOptions):
+        return [options.init_subgraph_index]
+    return [options.body_subgraph_index]
+
+
+def _passed(call: Call) -> Sequence[Tensor | None]:
+    """The inputs that go on to the subgraphs: all but a selector."""
+    return call.operator.inputs[len(call.names[:-1]) :]
+
+
+def _first_branch_outputs(call: Call) -> list[Tensor]:
+    return subgraph_at(call.model, _branches(call.options)[0]).outputs
+
+
+def _check_branches(call: Call) -> None:
+    for index in _branches(call.options):
+        branch, name = subgraph_at(call.model, index), f"subgraph {index}"
+        require_same_types(branch.inputs, _passed(call), "input", name)
+        require_same_types(branch.outputs, call.operator.outputs, "output", name)
+
+
+def _check_loop(call: Call) -> None:
+    index, inputs = call.options.cond_subgraph_index, call.operator.inputs
+    condition, name = subgraph_at(call.model, index), f"the condition, subgraph {index},"
+    require_same_types(call.operator.outputs, inputs, "output", "the loop")
+    require_same_types(condition.inputs, inputs, "input", f"subgraph {index}")
+    found = ", ".join(map(str, condition.outputs)) or "none"
+    require(
+        [tensor.type for tensor in condition.outputs] == [TensorType.BOOL],
+        f"{name} must have one output of type bool, found {found}",
+    )
+    _check_branches(call)
+
+
+def _needs_fixed_shapes(what: str) -> Caveat:
+    def shapes_differ(call: Call) -> bool:
+        graphs = [call.model.subgraphs[index] for index in _branches(call.options)]
+        ends = [(_passed(call), graph.inputs) for graph in graphs]
+        ends += [(call.operator.outputs, graph.outputs) for graph in graphs]
+        if isinstance(call.options, WhileOptions):
+            ends.append((call.operator.inputs, call.operator.outputs))
+        return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
+
+    return refuses(MICROS, what, shapes_differ)
+
+
+def _settled(*candidates: list[Shape] | None) -> list[Shape] | None:
+    """The outputs' shapes, if every way through the operator gives the same."""
+    first, *others = candidates
+    # An operator that is known to give only empty tensors is not run, and would lose its effects.
+    has_values = first is not None and (not first or any(map(math.prod, first)))
+    return first if has_values and all(it == first for it in others) else None
+
+
+def _require_one_value(selector: Operand) -> None:
+    require(selector.size == 1, f"{selector} must hold one value")
+
+
+def _counted_call(context: Context, index: int, values: Sequence[Array]) -> list[Array]:
+    context.environment.iterations += 1
+    limits.ITERATIONS.check(context.environment.iterations, "one run")
+    return context.call(index, values)
+
+
+def _branch_shapes(context: Context, options: Any, xs: Sequence[Operand]) -> list[Shape] | None:
+    shapes = [x.shape for x in xs]
+    return _settled(*(output_shapes(context.environment, it, shapes) for it in _branches(options)))
+
+
+def _carried(draw: Draw, count: int) -> list[Tensor]:
+    """Inputs of one random type and shape."""
+    kind = TensorType(draw.choice("float32", "int32", "int8", "int16", "int64", "bool"))
+    shape = draw.shape(0, 3, empty=False)
+    draw.inputs += [draw.values(kind, shape) for _ in range(count)]
+    return [draw.graph.input(f"carried_{index}", shape, kind) for index in range(count)]
+
+
+def _sampled_subgraph(
+    draw: Draw, like: Sequence[Tensor], body: Callable[..., Sequence[Tensor]]
+) -> int:
+    graph = draw.graph.subgraph()
+    inputs = [graph.input(it.name, it.shape, it.type) for it in like]
+    graph.output(*body(graph, *inputs))
+    return int(graph.index)
+
+
+def _copies(graph: Any, *tensors: Tensor) -> list[Tensor]:
+    return [graph.reshape(tensor, tensor.shape) for tensor in tensors]
+
+
+def _sampled_branch(draw: Draw, like: Sequence[Tensor], first: int) -> int:
+    """Gives back its inputs in another order or, for a row without outputs, stores one."""
+
+    def body(graph: Any, *xs: Tensor) -> list[Tensor]:
+        if draw.row.outputs:
+            return _copies(graph, *xs[first:], *xs[:first])
+        graph.assign_variable(graph.var_handle(shared_name="chosen"), xs[first])
+        return []
+
+    return _sampled_subgraph(draw, like, body)
+
+
+def _sample_if(draw: Draw) -> None:
+    condition, xs = draw.tensor(0, draw.choice((), (1,))), _carried(draw, 2)
+    then, otherwise = (_sampled_branch(draw, xs, first) for first in range(2))
+    draw.apply(condition, *xs, then_subgraph_index=then, else_subgraph_index=otherwise)
+    if not draw.row.outputs:
+        handle = draw.graph.var_handle(shared_name="chosen")
+        chosen = draw.graph.read_variable(handle, dtype=xs[0].type, output_shape=xs[0].shape)
+        draw.graph.output(chosen)
+
+
+@operator(
+    "IF",
+    types={"bool, any ->": LITERT | TFLM, "bool, any -> any": LITERT | TFLM},
+    sample=_sample_if,
+    defaults={"then_subgraph_index": ..., "else_subgraph_index": ...},
+    outputs=_first_branch_outputs,
+    rules=_check_branches,
+    caveats=[_needs_fixed_shapes("branches that declare other sizes than the operator")],
+    trusts_declared_shape=MICROS,
+)
+def if_(
+    ys: Sequence[Operand], condition: Operand, *xs: Operand, options: IfOptions, context: Context
+) -> Plan:
+    """Run one of two subgraphs on `xs`."""
+    _require_one_value(condition)
+    then, otherwise = _branches(options)
+    return Plan(
+        _branch_shapes(context, options, xs),
+        lambda is_true, *values: _counted_call(context, then if is_true else otherwise, values),
+    )
+
+
+def _sample_case(draw: Draw) -> None:
+    index, xs = draw.tensor(0, draw.choice((), (1,)), (-1, 3)), _carried(draw, 3)
+    branches = [_sampled_branch(draw, xs, first) for first in range(draw.integer(1, 3))]
+    draw.apply(index, *xs, branch_subgraph_indices=branches)
+
+
+@operator(
+    "STABLEHLO_CASE",
+    types={"i32, any -> any": LITERT},
+    sample=_sample_case,
+    defaults={"branch_subgraph_indices": ...},
+    outputs=_first_branch_outputs,
+    rules=_check_branches,
+    caveats=[
+        refuses(
+            LITERT,
+            "outputs of several types, or other subgraphs than its branches",
+            lambda call: (
+                len({y.type for y in call.outputs}) > 1
+                or len(call.model.subgraphs) > len(_branches(call.options)) + 1
+            ),
+        )
+    ],
+)
+def case(
+    ys: Sequence[Operand],
+    index: Operand,
+    *xs: Operand,
+    options: StablehloCaseOptions,
+    context: Context,
+) -> Plan:
+    """Run the subgraph that `index` picks or, if that is out of range, the last."""
+    _require_one_value(index)
+    branches = _branches(options)
+
+    def run(choice: Array, *values: Array) -> list[Array]:
+        position = choice.item()
+        branch = branches[position if 0 <= position < len(branches) else -1]
+        return _counted_call(context, branch, values)
+
+    return Plan(_branch_shapes(context, options, xs), run)
+
+
+def _sample_composite(draw: Draw) -> None:
+    xs = _carried(draw, 2)
+    draw.apply(*xs, name_="sample.swap", decomposition_subgraph_index=_sampled_branch(draw, xs, 1))
+
+
+@operator(
+    "STABLEHLO_COMPOSITE",
+    types={"any -> any": LITERT},
+    sample=_sample_composite,
+    defaults={"decomposition_subgraph_index": ...},
+    outputs=_first_branch_outputs,
+    rules=_check_branches,
+)
+def composite(
+    ys: Sequence[Operand], *xs: Operand, options: StableHLOCompositeOptions, context: Context
+) -> Plan:
+    """Run the subgraph that spells out a named operation."""
+    return Plan(
+        _branch_shapes(context, options, xs),
+        lambda *values: _counted_call(context, options.decomposition_subgraph_index, values),
+    )
+
+
+def _sample_while(draw: Draw) -> None:
+    xs = [draw.graph.input("count", (1,), "int32")]
+    draw.inputs.append(draw.values(TensorType.INT32, (1,), (-1, 5)))
+    xs += _carried(draw, 2)
+    condition = _sampled_subgraph(draw, xs, lambda graph, count, *_: [graph.less(count, [4])])
+    body = _sampled_subgraph(
+        draw, xs, lambda graph, count, a, b: [graph.add(count, [1]), *_copies(graph, b, a)]
+    )
+    draw.apply(*xs, cond_subgraph_index=condition, body_subgraph_index=body)
+
+
+@operator(
+    "WHILE",
+    types={"any -> any": EVERYWHERE},
+    sample=_sample_while,
+    defaults={"cond_subgraph_index": ..., "body_subgraph_index": ...},
+    outputs=_first_branch_outputs,
+    rules=_check_loop,
+    caveats=[
+        _needs_fixed_shapes("loop values that change their size"),
+        miscomputes(
+            ONERT_MICRO,
+            "copies four bytes for each element, whatever its type",
+            lambda call: any(y.type.bits != 32 for y in call.outputs),
+        ),
+    ],
+    trusts_declared_shape=MICROS,
+)
+def while_(ys: Sequence[Operand], *xs: Operand, options: WhileOptions, context: Context) -> Plan:
+    """Replace `xs` by the outputs of a body subgraph for as long as a condition subgraph holds."""
+    condition, body = options.cond_subgraph_index, options.body_subgraph_index
+    shapes = [x.shape for x in xs]
+
+    def require_one_answer(shape: Shape) -> None:
+        require(math.prod(shape) == 1, f"the condition must give one value, found {list(shape)}")
+
+    def run(*initial: Array) -> Sequence[Array]:
+        values: Sequence[Array] = initial
+        while True:
+            [answer] = context.call(condition, values)
+            require_one_answer(answer.shape)
+            if not answer:
+                return values
+            values = _counted_call(context, body, values)
+
+    for shape in output_shapes(context.environment, condition, shapes) or ():
+        require_one_answer(shape)
+    return Plan(_settled(shapes, output_shapes(context.environment, body, shapes)), run)
+
+
+def _sample_call_once(draw: Draw) -> None:
+    step, graph, start = draw.graph.input("step", (3,)), draw.graph, draw.graph.subgraph()
+    draw.inputs.append(draw.values(step.type, step.shape))
+    start.assign_variable(start.var_handle(shared_name="sum"), draw.values(step.type, step.shape))
+    draw.apply(init_subgraph_index=start.index)
+    handle = graph.var_handle(shared_name="sum")
+    total = graph.add(graph.read_variable(handle, output_shape=step.shape), step)
+    graph.assign_variable(handle, total)
+    graph.output(total)
+    draw.runs = 3
+
+
+@operator(
+    "CALL_ONCE",
+    types={"->": LITERT | TFLM},
+    sample=_sample_call_once,
+    defaults={"init_subgraph_index": ...},
+    rules=_check_branches,
+)
+def call_once(ys: Sequence[Operand], *, options: CallOnceOptions, context: Context) -> Plan:
+    """Run a subgraph in the first run only, to fill variables and hash tables."""
+    index = options.init_subgraph_index
+
+    def run() -> list[Array]:
+        if ("initialized", index) not in context.state:
+            context.call(index, [])
+            context.state["initialized", index] = True
+        return []
+
+    return Plan([], run)

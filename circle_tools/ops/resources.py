@@ -1,0 +1,207 @@
+"""Resource variables and hash tables: state that lasts between runs, shared by all subgraphs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from circle_tools.graph import Tensor
+from circle_tools.ops.core import (
+    LITERT,
+    TFLM,
+    Array,
+    Context,
+    Draw,
+    InputError,
+    Operand,
+    Plan,
+    Runtime,
+    TensorType,
+    operator,
+    refuses,
+    require,
+)
+from circle_tools_generated.options import HashtableOptions, VarHandleOptions
+
+
+def _require_one_handle(handle: Operand) -> None:
+    require(handle.size == 1, f"{handle} must hold one handle")
+
+
+def _sample_variable(draw: Draw) -> None:
+    """Two variables, which swap their values on the way through."""
+    graph, shape = draw.graph, draw.shape(0, 3, empty=False)
+    names = "float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool"
+    kind = TensorType(draw.choice(*names))
+    is_numbered = draw.row.inputs and draw.type(0) is TensorType.INT32
+    handles = [
+        graph.constant(number) if is_numbered else graph.var_handle(shared_name=f"v{number}")
+        for number in range(2)
+    ]
+    for number, handle in enumerate(handles):
+        draw.inputs.append(draw.values(kind, shape))
+        graph.assign_variable(handle, graph.input(f"value_{number}", shape, kind))
+    graph.output(*(graph.read_variable(it, dtype=kind, output_shape=shape) for it in handles[::-1]))
+
+
+@operator("VAR_HANDLE", types={"-> resource": LITERT | TFLM}, sample=_sample_variable)
+def var_handle(y: Operand, *, options: VarHandleOptions, context: Context) -> Plan:
+    """The handle of the variable with this container and name."""
+    _require_one_handle(y)
+
+    def run() -> Array:
+        numbers = context.state.setdefault("variable numbers", {})
+        number = numbers.setdefault((options.container, options.shared_name), len(numbers))
+        return np.full(y.shape, number, np.int32)
+
+    return Plan([y.shape], run)
+
+
+@operator(
+    "ASSIGN_VARIABLE",
+    types={"resource, any ->": LITERT | TFLM, "i32, any ->": LITERT},
+    sample=_sample_variable,
+)
+def assign_variable(
+    ys: Sequence[Operand], handle: Operand, x: Operand, *, context: Context
+) -> Plan:
+    """Store a value in a variable."""
+    _require_one_handle(handle)
+
+    def run(number: Array, values: Array) -> list[Array]:
+        context.state["variable", number.item()] = values.copy()
+        return []
+
+    return Plan([], run)
+
+
+@operator(
+    "READ_VARIABLE",
+    types={"resource -> any": LITERT | TFLM, "i32 -> any": LITERT},
+    sample=_sample_variable,
+    outputs=lambda _: [Tensor("", (), TensorType.FLOAT32)],
+    caveats=[
+        refuses(TFLM, "a variable whose shape may change", lambda call: call.y.tensor.is_dynamic)
+    ],
+    trusts_declared_shape=TFLM,
+)
+def read_variable(y: Operand, handle: Operand, *, profile: Runtime, context: Context) -> Plan:
+    """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
+    _require_one_handle(handle)
+    has_fixed_shape = bool(y.shape) and not y.tensor.is_dynamic
+
+    def run(number: Array) -> Array:
+        values: Array | None = context.state.get(("variable", number.item()))
+        if values is None:
+            if profile is not TFLM or y.type is TensorType.STRING:
+                raise InputError(f"the variable {handle} is read before it is assigned")
+            return np.full(y.shape, y.zero_point if y.is_quantized else 0, y.dtype)
+        if values.dtype != y.dtype or (has_fixed_shape and values.size != y.size):
+            raise InputError(f"the variable holds {values.dtype}{list(values.shape)}, not {y}")
+        return values.reshape(y.shape) if has_fixed_shape else values
+
+    return Plan([y.shape] if has_fixed_shape else None, run)
+
+
+@dataclass
+class _Table:
+    key_type: TensorType
+    entries: dict[Any, Any] | None = None
+
+
+def _table(context: Context, number: Array, keys: Operand | None = None) -> _Table:
+    table: _Table | None = context.state.get(("table", number.item()))
+    if table is None:
+        raise InputError(f"no HASHTABLE has made table {number.item()}")
+    if keys and keys.type is not table.key_type:
+        raise InputError(f"the table has {table.key_type} keys, found {keys}")
+    return table
+
+
+def _sample_table(draw: Draw) -> None:
+    """A table is filled twice, of which the first counts, and then asked."""
+    graph, kinds = draw.graph, [TensorType.INT64, TensorType.STRING]
+    is_by_string = draw.type(1) is kinds[1] if len(draw.row.inputs) > 1 else draw.chance()
+    key, value = kinds[::-1] if is_by_string else kinds
+    table = graph.hashtable(table_id=draw.integer(0, 9), key_dtype=key.name, value_dtype=value.name)
+    for count in draw.integer(1, 5), 2:
+        graph.hashtable_import(table, *(draw.values(it, (count,), (-3, 3)) for it in (key, value)))
+    draw.inputs.append(draw.values(key, draw.shape(1, 3, empty=False), (-3, 3)))
+    keys = graph.input("keys", draw.inputs[0].shape, key)
+    graph.output(graph.hashtable_find(table, keys, draw.values(value, (1,))))
+    graph.output(graph.hashtable_size(table))
+    draw.runs = 2
+
+
+@operator(
+    "HASHTABLE",
+    types={"-> resource": LITERT},
+    sample=_sample_table,
+    defaults={"key_dtype": ..., "value_dtype": ...},
+)
+def hashtable(y: Operand, *, options: HashtableOptions, context: Context) -> Plan:
+    """The handle of a table from int64 to strings, or from strings to int64."""
+    require(
+        {options.key_dtype, options.value_dtype} == {"INT64", "STRING"},
+        "a table maps INT64 to STRING or STRING to INT64, "
+        f"found {options.key_dtype} to {options.value_dtype}",
+    )
+
+    def run() -> Array:
+        context.state.setdefault(("table", options.table_id), _Table(TensorType[options.key_dtype]))
+        return np.array([options.table_id], np.int32)
+
+    return Plan([(1,)], run)
+
+
+@operator(
+    "HASHTABLE_IMPORT",
+    types={"resource, i64, str ->": LITERT, "resource, str, i64 ->": LITERT},
+    sample=_sample_table,
+)
+def hashtable_import(
+    ys: Sequence[Operand], handle: Operand, keys: Operand, values: Operand, *, context: Context
+) -> Plan:
+    """Fill a table. Only the first import counts, and only the first value of each key."""
+    _require_one_handle(handle)
+    values.require_shape(*keys.shape)
+
+    def run(number: Array, *columns: Array) -> list[Array]:
+        table = _table(context, number, keys)
+        if table.entries is None:
+            table.entries = dict(zip(*(it.ravel()[::-1].tolist() for it in columns), strict=True))
+        return []
+
+    return Plan([], run)
+
+
+@operator(
+    "HASHTABLE_FIND",
+    types={"resource, i64, str -> str": LITERT, "resource, str, i64 -> i64": LITERT},
+    sample=_sample_table,
+)
+def hashtable_find(
+    y: Operand, handle: Operand, keys: Operand, default_value: Operand, *, context: Context
+) -> Plan:
+    """The table's value for each key, or `default_value`."""
+    _require_one_handle(handle)
+    require(default_value.size, f"{default_value} must hold a value")
+
+    def run(number: Array, wanted: Array, default: Array) -> Array:
+        entries = _table(context, number, keys).entries
+        if entries is None:
+            raise InputError(f"table {number.item()} is read before HASHTABLE_IMPORT fills it")
+        found = [entries.get(key, default.flat[0]) for key in wanted.ravel().tolist()]
+        return np.array(found, y.dtype).reshape(keys.shape)
+
+    return Plan([keys.shape], run)
+
+
+@operator("HASHTABLE_SIZE", types={"resource -> i64": LITERT}, sample=_sample_table)
+def hashtable_size(y: Operand, handle: Operand, *, context: Context) -> Plan:
+    """The number of keys in a table."""
+    _require_one_handle(handle)
+    return Plan(
+        [(1,)], lambda number: np.array([len(_table(context, number).entries or ())], np.int64)
+    )

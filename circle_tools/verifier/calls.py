@@ -1,0 +1,36 @@
+"""Which subgraphs call which."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from circle_tools.graph import Model, Operator
+from circle_tools.verifier.findings import Finding
+
+
+def callers(model: Model) -> dict[int, set[int]]:
+    """For each subgraph, those that call it."""
+    found: dict[int, set[int]] = {number: set() for number in range(len(model.subgraphs))}
+    for number, subgraph in enumerate(model.subgraphs):
+        for operator in subgraph.operators:
+            for callee in found.keys() & _callees(operator):
+                found[callee].add(number)
+    return found
+
+
+def callers_first(callers: dict[int, set[int]]) -> tuple[list[int], list[Finding]]:
+    """The subgraphs, each after its callers, and a finding if there is no such order."""
+    try:
+        return list(TopologicalSorter(callers).static_order()), []
+    except CycleError as error:
+        cycle = error.args[1]
+        message = f"it calls itself ({' -> '.join(map(str, cycle))}), which no runtime allows"
+        return list(callers), [Finding("error", f"subgraph {cycle[0]}", message)]
+
+
+def _callees(operator: Operator) -> list[int]:
+    callees = []
+    for name in operator.options.FIELDS if operator.options else ():
+        if name.endswith("subgraph_index"):
+            callees.append(getattr(operator.options, name))
+        elif name.endswith("subgraph_indices"):
+            callees += getattr(operator.options, name)
+    return callees
