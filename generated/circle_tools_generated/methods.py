@@ -29,9 +29,21 @@ class Methods:
         """Average each window, leaving out its padding."""
         return self._call('AVERAGE_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
 
+    def batch_to_space_nd(self, x: Value, block_shape: Value, crops: Value, **output: Unpack[Output]) -> Tensor:
+        """Interleave batches as the positions within an image's blocks, then crop it."""
+        return self._call('BATCH_TO_SPACE_ND', [x, block_shape, crops], {**output})  # type: ignore[no-any-return]
+
     def bitcast(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
         return self._call('BITCAST', [x], {**output})  # type: ignore[no-any-return]
+
+    def broadcast_args(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """The shape to which the shapes `a` and `b` broadcast."""
+        return self._call('BROADCAST_ARGS', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def broadcast_to(self, x: Value, shape: Value, **output: Unpack[Output]) -> Tensor:
+        """Repeat a tensor along new leading axes and those of size 1."""
+        return self._call('BROADCAST_TO', [x, shape], {**output})  # type: ignore[no-any-return]
 
     def bucketize(self, x: Value, *, boundaries: Sequence[float], **output: Unpack[Output]) -> Tensor:
         """For each value, how many of the ascending `boundaries` it reaches."""
@@ -45,6 +57,10 @@ class Methods:
         """Convert the stored values to the output's `dtype`, without regard to quantization."""
         return self._call('CAST', [x], {**output})  # type: ignore[no-any-return]
 
+    def concatenation(self, x: Value, others: Sequence[Value] = (), *, axis: int = 0, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Join tensors along an axis; uint8 values are rescaled to the output's quantization."""
+        return self._call('CONCATENATION', [x, *others], {'axis': axis, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
     def conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
         """Convolve NHWC `x` with OHWI `weights`, in groups if they have fewer input channels."""
         return self._call('CONV_2D', [x, weights, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
@@ -53,17 +69,45 @@ class Methods:
         """Convolve each channel of NHWC `x` by itself, with 1HWO `weights`."""
         return self._call('DEPTHWISE_CONV_2D', [x, weights, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
 
+    def depth_to_space(self, x: Value, *, block_size: int, **output: Unpack[Output]) -> Tensor:
+        """Spread the channels of each pixel over a square block."""
+        return self._call('DEPTH_TO_SPACE', [x], {'block_size': block_size, **output})  # type: ignore[no-any-return]
+
     def dequantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Turn quantized values, or narrower floats, into float32."""
         return self._call('DEQUANTIZE', [x], {**output})  # type: ignore[no-any-return]
+
+    def dilate(self, x: Value, dilations: Value, padding_value: Value, **output: Unpack[Output]) -> Tensor:
+        """Spread the values `dilations` apart, with `padding_value` between them."""
+        return self._call('DILATE', [x, dilations, padding_value], {**output})  # type: ignore[no-any-return]
+
+    def dynamic_update_slice(self, x: Value, update: Value, start_indices: Value, **output: Unpack[Output]) -> Tensor:
+        """Replace a box by `update`; a box that would stick out is moved inside."""
+        return self._call('DYNAMIC_UPDATE_SLICE', [x, update, start_indices], {**output})  # type: ignore[no-any-return]
+
+    def expand_dims(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
+        """Insert an axis of size 1."""
+        return self._call('EXPAND_DIMS', [x, axis], {**output})  # type: ignore[no-any-return]
 
     def fake_quant(self, x: Value, *, min: float, max: float, num_bits: int = 8, narrow_range: bool = False, **output: Unpack[Output]) -> Tensor:
         """Round floats to the 2**`num_bits` levels from `min` to `max`, moved so that 0 is one."""
         return self._call('FAKE_QUANT', [x], {'min': min, 'max': max, 'num_bits': num_bits, 'narrow_range': narrow_range, **output})  # type: ignore[no-any-return]
 
+    def fill(self, dims: Value, value: Value, **output: Unpack[Output]) -> Tensor:
+        """A tensor of the shape `dims` with one value throughout."""
+        return self._call('FILL', [dims, value], {**output})  # type: ignore[no-any-return]
+
     def fully_connected(self, x: Value, weights: Value, bias: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'NONE', weights_format: options.FullyConnectedOptionsWeightsFormat = 'DEFAULT', keep_num_dims: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
         """Multiply the rows of `x` by [units, depth] `weights`."""
         return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
+
+    def gather(self, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0, **output: Unpack[Output]) -> Tensor:
+        """Pick along an axis; the first `batch_dims` axes each have indices of their own."""
+        return self._call('GATHER', [x, indices], {'axis': axis, 'batch_dims': batch_dims, **output})  # type: ignore[no-any-return]
+
+    def gather_nd(self, x: Value, indices: Value, **output: Unpack[Output]) -> Tensor:
+        """Pick the parts that are named along the last axis of `indices`."""
+        return self._call('GATHER_ND', [x, indices], {**output})  # type: ignore[no-any-return]
 
     def hashtable(self, *, table_id: int = 0, key_dtype: options.TensorType, value_dtype: options.TensorType, **output: Unpack[Output]) -> Tensor:
         """The handle of a table from int64 to strings, or from strings to int64."""
@@ -101,17 +145,53 @@ class Methods:
         """A bit for each seed: whether the weighted sum of the hashes of the rows of `x` is positive."""
         return self._call('LSH_PROJECTION', [seeds, x, weights], {'type': type, **output})  # type: ignore[no-any-return]
 
+    def matrix_diag(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Square matrices with the last axis as their diagonal, and stored zeros elsewhere."""
+        return self._call('MATRIX_DIAG', [x], {**output})  # type: ignore[no-any-return]
+
+    def matrix_set_diag(self, x: Value, diagonal: Value, **output: Unpack[Output]) -> Tensor:
+        """Replace the diagonal of each matrix."""
+        return self._call('MATRIX_SET_DIAG', [x, diagonal], {**output})  # type: ignore[no-any-return]
+
     def max_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the largest value of each window."""
         return self._call('MAX_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def mirror_pad(self, x: Value, paddings: Value, *, mode: options.MirrorPadMode = 'REFLECT', **output: Unpack[Output]) -> Tensor:
+        """Surround a tensor with its mirror image; SYMMETRIC repeats the edge and REFLECT does not."""
+        return self._call('MIRROR_PAD', [x, paddings], {'mode': mode, **output})  # type: ignore[no-any-return]
 
     def mul(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Multiply two tensors."""
         return self._call('MUL', [a, b], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
 
+    def one_hot(self, indices: Value, depth: Value, on_value: Value, off_value: Value, *, axis: int = -1, **output: Unpack[Output]) -> Tensor:
+        """Along a new axis of size `depth`, `on_value` at each index and `off_value` elsewhere."""
+        return self._call('ONE_HOT', [indices, depth, on_value, off_value], {'axis': axis, **output})  # type: ignore[no-any-return]
+
+    def pack(self, x: Value, others: Sequence[Value] = (), *, axis: int = 0, **output: Unpack[Output]) -> Tensor:
+        """Stack tensors of one shape along a new axis."""
+        return self._call('PACK', [x, *others], {'axis': axis, **output})  # type: ignore[no-any-return]
+
+    def pad(self, x: Value, paddings: Value, constant_values: Value | None = None, **output: Unpack[Output]) -> Tensor:
+        """Surround a tensor with zeros; `paddings` has a row of [before, after] for each axis."""
+        return self._call('PAD', [x, paddings, constant_values], {**output})  # type: ignore[no-any-return]
+
+    def padv2(self, x: Value, paddings: Value, constant_values: Value | None = None, **output: Unpack[Output]) -> Tensor:
+        """Surround a tensor with a value; `paddings` has a row of [before, after] for each axis."""
+        return self._call('PADV2', [x, paddings, constant_values], {**output})  # type: ignore[no-any-return]
+
     def quantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Turn floats, or values of another quantization, into the output's quantization."""
         return self._call('QUANTIZE', [x], {**output})  # type: ignore[no-any-return]
+
+    def range(self, start: Value, limit: Value, delta: Value, **output: Unpack[Output]) -> Tensor:
+        """The numbers from `start` up to `limit`, which is left out, in steps of `delta`."""
+        return self._call('RANGE', [start, limit, delta], {**output})  # type: ignore[no-any-return]
+
+    def rank(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """The number of a tensor's axes."""
+        return self._call('RANK', [x], {**output})  # type: ignore[no-any-return]
 
     def read_variable(self, handle: Value, **output: Unpack[Output]) -> Tensor:
         """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
@@ -121,17 +201,61 @@ class Methods:
         """Give the values another shape, in which one size may be -1."""
         return self._call('RESHAPE', [x, shape], {**output})  # type: ignore[no-any-return]
 
+    def reverse_sequence(self, x: Value, seq_lengths: Value, *, seq_dim: int = 1, batch_dim: int = 0, **output: Unpack[Output]) -> Tensor:
+        """For each index `i` of `batch_dim`, reverse the first `seq_lengths[i]` along `seq_dim`."""
+        return self._call('REVERSE_SEQUENCE', [x, seq_lengths], {'seq_dim': seq_dim, 'batch_dim': batch_dim, **output})  # type: ignore[no-any-return]
+
+    def reverse_v2(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
+        """Reverse the order of the values along the given axes."""
+        return self._call('REVERSE_V2', [x, axis], {**output})  # type: ignore[no-any-return]
+
+    def scatter_nd(self, indices: Value, updates: Value, shape: Value, **output: Unpack[Output]) -> Tensor:
+        """Add stored `updates` to zeros, at the places named along the last axis of `indices`."""
+        return self._call('SCATTER_ND', [indices, updates, shape], {**output})  # type: ignore[no-any-return]
+
     def segment_sum(self, x: Value, segment_ids: Value, **output: Unpack[Output]) -> Tensor:
         """Add up the rows of each segment. The ids start at 0 and rise in steps of 0 or 1."""
         return self._call('SEGMENT_SUM', [x, segment_ids], {**output})  # type: ignore[no-any-return]
+
+    def shape(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """The sizes of a tensor's axes."""
+        return self._call('SHAPE', [x], {**output})  # type: ignore[no-any-return]
 
     def skip_gram(self, x: Value, *, ngram_size: int, max_skip_size: int = 0, include_all_ngrams: bool = False, **output: Unpack[Output]) -> Tensor:
         """The runs of `ngram_size` words of a sentence, with up to `max_skip_size` between two."""
         return self._call('SKIP_GRAM', [x], {'ngram_size': ngram_size, 'max_skip_size': max_skip_size, 'include_all_ngrams': include_all_ngrams, **output})  # type: ignore[no-any-return]
 
+    def slice(self, x: Value, begin: Value, size: Value, **output: Unpack[Output]) -> Tensor:
+        """The box of the given size that starts at `begin`; a size of -1 reaches to the end."""
+        return self._call('SLICE', [x, begin, size], {**output})  # type: ignore[no-any-return]
+
     def softmax(self, x: Value, *, beta: float = 1.0, **output: Unpack[Output]) -> Tensor:
         """Turn each row into probabilities, in proportion to exp(beta * x)."""
         return self._call('SOFTMAX', [x], {'beta': beta, **output})  # type: ignore[no-any-return]
+
+    def space_to_batch_nd(self, x: Value, block_shape: Value, paddings: Value, **output: Unpack[Output]) -> Tensor:
+        """Pad an image, then make a batch of each position within its blocks."""
+        return self._call('SPACE_TO_BATCH_ND', [x, block_shape, paddings], {**output})  # type: ignore[no-any-return]
+
+    def space_to_depth(self, x: Value, *, block_size: int, **output: Unpack[Output]) -> Tensor:
+        """Move each square block of an image into the channels."""
+        return self._call('SPACE_TO_DEPTH', [x], {'block_size': block_size, **output})  # type: ignore[no-any-return]
+
+    def sparse_to_dense(self, indices: Value, dense_shape: Value, values: Value, default_value: Value, *, validate_indices: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Put `values` at `indices` and `default_value` elsewhere; a repeated index keeps the last."""
+        return self._call('SPARSE_TO_DENSE', [indices, dense_shape, values, default_value], {'validate_indices': validate_indices, **output})  # type: ignore[no-any-return]
+
+    def split(self, axis: Value, x: Value, *, num_splits: int, **output: Unpack[Output]) -> list[Tensor]:
+        """Cut a tensor into `num_splits` equal parts along an axis."""
+        return self._call('SPLIT', [axis, x], {'num_splits': num_splits, **output})  # type: ignore[no-any-return]
+
+    def split_v(self, x: Value, size_splits: Value, axis: Value, **output: Unpack[Output]) -> list[Tensor]:
+        """Cut a tensor into parts of given sizes along an axis; one size may be -1 for the rest."""
+        return self._call('SPLIT_V', [x, size_splits, axis], {**output})  # type: ignore[no-any-return]
+
+    def squeeze(self, x: Value, *, squeeze_dims: Sequence[int] = (), **output: Unpack[Output]) -> Tensor:
+        """Drop the axes `squeeze_dims`, or else all axes of size 1."""
+        return self._call('SQUEEZE', [x], {'squeeze_dims': squeeze_dims, **output})  # type: ignore[no-any-return]
 
     def stablehlo_case(self, index: Value, xs: Sequence[Value] = (), *, branch_subgraph_indices: Sequence[int], **output: Unpack[Output]) -> list[Tensor]:
         """Run the subgraph that `index` picks or, if that is out of range, the last."""
@@ -141,13 +265,29 @@ class Methods:
         """Run the subgraph that spells out a named operation."""
         return self._call('STABLEHLO_COMPOSITE', [*xs], {'name_': name_, 'decomposition_subgraph_index': decomposition_subgraph_index, 'composite_attributes': composite_attributes, 'composite_attributes_format': composite_attributes_format, 'version': version, **output})  # type: ignore[no-any-return]
 
+    def strided_slice(self, x: Value, begin: Value, end: Value, strides: Value, *, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, offset: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Slice as numpy does; bit `i` of each mask changes the meaning of entry `i`."""
+        return self._call('STRIDED_SLICE', [x, begin, end, strides], {'begin_mask': begin_mask, 'end_mask': end_mask, 'ellipsis_mask': ellipsis_mask, 'new_axis_mask': new_axis_mask, 'shrink_axis_mask': shrink_axis_mask, 'offset': offset, **output})  # type: ignore[no-any-return]
+
+    def tile(self, x: Value, multiples: Value, **output: Unpack[Output]) -> Tensor:
+        """Repeat a whole tensor along each axis."""
+        return self._call('TILE', [x, multiples], {**output})  # type: ignore[no-any-return]
+
     def topk_v2(self, x: Value, k: Value, **output: Unpack[Output]) -> list[Tensor]:
         """The `k` largest values along the last axis, largest first, and their indices."""
         return self._call('TOPK_V2', [x, k], {**output})  # type: ignore[no-any-return]
 
+    def transpose(self, x: Value, perm: Value, **output: Unpack[Output]) -> Tensor:
+        """Reorder the axes: axis `i` of the output is axis `perm[i]` of the input."""
+        return self._call('TRANSPOSE', [x, perm], {**output})  # type: ignore[no-any-return]
+
     def unique(self, x: Value, *, idx_out_type: options.TensorType = 'INT32', **output: Unpack[Output]) -> list[Tensor]:
         """The distinct values in the order in which they appear, and each value's index among them."""
         return self._call('UNIQUE', [x], {'idx_out_type': idx_out_type, **output})  # type: ignore[no-any-return]
+
+    def unpack(self, x: Value, *, axis: int = 0, **output: Unpack[Output]) -> list[Tensor]:
+        """One output for each index along an axis, which is dropped."""
+        return self._call('UNPACK', [x], {'axis': axis, **output})  # type: ignore[no-any-return]
 
     def unsorted_segment_max(self, x: Value, segment_ids: Value, num_segments: Value, **output: Unpack[Output]) -> Tensor:
         """The maximum of the rows of each segment. Rows with a negative id are left out."""
@@ -176,3 +316,7 @@ class Methods:
     def while_(self, xs: Sequence[Value] = (), *, cond_subgraph_index: int, body_subgraph_index: int, **output: Unpack[Output]) -> list[Tensor]:
         """Replace `xs` by the outputs of a body subgraph for as long as a condition subgraph holds."""
         return self._call('WHILE', [*xs], {'cond_subgraph_index': cond_subgraph_index, 'body_subgraph_index': body_subgraph_index, **output})  # type: ignore[no-any-return]
+
+    def zeros_like(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Stored zeros in the shape of a tensor, whatever its zero point."""
+        return self._call('ZEROS_LIKE', [x], {**output})  # type: ignore[no-any-return]

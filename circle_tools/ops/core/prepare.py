@@ -20,7 +20,7 @@ from circle_tools.ops.core.rows import Row
 from circle_tools.text import counted, listed
 
 # numpy 1 holds no more, and a stack of samples takes one.
-_MAX_RANK = 31
+MAX_RANK = 31
 
 
 def definition_of(operator: Operator) -> Definition:
@@ -129,7 +129,7 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
 
 def check_size(tensor: Tensor, shape: Shape) -> None:
     """Before a tensor is allocated. numpy also refuses an empty array with huge other axes."""
-    require(len(shape) <= _MAX_RANK, f"{tensor} has more than {_MAX_RANK} dimensions")
+    require(len(shape) <= MAX_RANK, f"{tensor} has more than {MAX_RANK} dimensions")
     size = math.prod(filter(None, shape)) * tensor.type.dtype.itemsize
     if size > 2**16:
         limits.TENSOR_BYTES.check(size, f"tensor {tensor.name!r} of shape {list(shape)}")
