@@ -5,6 +5,8 @@ from collections.abc import Callable
 from circle_tools.errors import InputError
 from circle_tools.ops import (  # noqa: F401
     arithmetic,
+    binary,
+    comparison,
     control_flow,
     conversion,
     convolution,
@@ -22,6 +24,7 @@ from circle_tools.ops import (  # noqa: F401
     segments,
     slicing,
     softmax,
+    unary,
 )
 from circle_tools.ops.core import NOWHERE, Operand, Plan, operator
 from circle_tools.ops.core.definition import BUILTIN, CUSTOM, Definition, Kernel

@@ -1,40 +1,59 @@
-"""Arithmetic on two tensors, with broadcasting and a fused activation."""
+"""Arithmetic on two or more tensors, which follows their quantization."""
 
-from collections.abc import Callable
+import math
+from functools import reduce
 
 import numpy as np
 
-from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.fixed_point import (
+    high_multiply,
+    leading_zeros,
+    reciprocal,
+    rounding_shift,
+)
+from circle_tools.numerics.rescale import Rescaler, multiply
 from circle_tools.numerics.tables import tabulated_pairs
+from circle_tools.ops.binary import Binary, draw_pair, is_broadcast, max_broadcast_rank, nonzero
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    NOWHERE,
     ONERT_MICRO,
     TFLM,
     Array,
+    Call,
     Draw,
     Operand,
     Plan,
+    Runtime,
     activator,
     centrer,
     elementwise,
     miscomputes,
     operator,
+    refuses,
+    require,
     require_symmetric,
     saturator,
 )
-from circle_tools_generated.options import AddOptions, MulOptions
-
-Binary = Callable[[Array, Array], Array]
+from circle_tools.ops.core.quantized import dequantizer, truncator
+from circle_tools_generated.options import AddOptions, DivOptions, MulOptions, SubOptions
 
 # Below this many elements, computing all 65,536 pairs costs more than it saves.
 _TABLE_FROM = 1024
 
 
-def _sample(draw: Draw, reach: float = 4.0) -> None:
-    a, b = draw.broadcastable()
-    operands = draw.tensor(0, a), draw.tensor(1, b, constant=draw.chance(0.3))
-    draw.apply(*operands, reach=reach, fused_activation_function=draw.activation())
+def _is_scaled(*operands: Operand) -> bool:
+    """Kernels ignore any quantization of integers wider than 16 bits."""
+    return any(it.is_quantized and it.dtype.itemsize <= 2 for it in operands)
+
+
+def _is_plain_int16(call: Call) -> bool:
+    return call.meets("i16") and not call.meets("q16")
+
+
+def _has_activation(call: Call) -> bool:
+    return bool(call.options.fused_activation_function != "NONE")
 
 
 def _plain(function: Binary, y: Operand, a: Operand, b: Operand, activation: str) -> Plan:
@@ -42,79 +61,328 @@ def _plain(function: Binary, y: Operand, a: Operand, b: Operand, activation: str
     return elementwise(lambda left, right: activate(function(left, right)), a, b)
 
 
-def _quantized(function: Binary, a: Operand, b: Operand) -> Plan:
+def _quantized(function: Binary, y: Operand, a: Operand, b: Operand) -> Plan:
+    require_symmetric(a, b, y)
     if a.type.bits == 8 and max(a.size, b.size) >= _TABLE_FROM:
         function = tabulated_pairs(function, a.dtype)
     return elementwise(function, a, b)
 
 
-@operator(
-    "ADD",
-    types={
-        "T, T -> T for f32 i32 q8": EVERYWHERE,
-        "q16, q16 -> q16": LITERT | TFLM,
-        "i64, i64 -> i64": LITERT | ONERT_MICRO,
-        "qu8, qu8 -> qu8": LITERT,
-    },
-    sample=_sample,
-    defaults={"pot_scale_int16": False},
-    versions={2: "q8", 3: "q16", 4: "i64"},
-    newest_version=6,
-    caveats=[
-        miscomputes(
-            TFLM,
-            "ignores the fused activation on int32",
-            lambda call: call.meets("i32") and call.options.fused_activation_function != "NONE",
-        )
-    ],
-)
-def add(y: Operand, a: Operand, b: Operand, *, options: AddOptions) -> Plan:
-    """Add two tensors."""
-    if not a.is_quantized or a.type.bits not in (8, 16):
-        return _plain(np.add, y, a, b, options.fused_activation_function)
-
-    require_symmetric(a, b, y)
-    # Both sides move to a common scale, with this many extra bits to keep their precision.
-    headroom = 20 if a.type.bits == 8 else 15
+def _aligned(function: Binary, a: Operand, b: Operand, headroom: int) -> tuple[Binary, float]:
+    """`function` of both inputs at a common scale, with `headroom` more bits; and that scale."""
     common = 2 * max(a.scale, b.scale)
     centre_a, centre_b = centrer(a), centrer(b)
     rescale_a, rescale_b = Rescaler(a.scale / common), Rescaler(b.scale / common)
-    rescale_sum = Rescaler(common / (2**headroom * y.scale))
-    saturate = saturator(y, options.fused_activation_function)
 
     def run(left: Array, right: Array) -> Array:
-        total = rescale_a(centre_a(left) << headroom) + rescale_b(centre_b(right) << headroom)
-        return saturate(rescale_sum(total))
+        return function(
+            rescale_a(centre_a(left) << headroom), rescale_b(centre_b(right) << headroom)
+        )
 
-    return _quantized(run, a, b)
+    return run, common / 2**headroom
+
+
+def _sample_sum(draw: Draw) -> None:
+    options = {"fused_activation_function": draw.activation(), "pot_scale_int16": draw.chance()}
+    if draw.kind(0).name == "q16" and draw.chance(0.3):
+        scales = draw.rng.permutation([2.0**-12, 2.0 ** -draw.integer(12, 16)])
+        shapes = draw.broadcastable()
+        a, b = (draw.tensor(at, shapes[at], scale=scales[at]) for at in range(2))
+        draw.apply(a, b, scale=2.0**-12, **options)
+    else:
+        draw.apply(*draw_pair(draw), **options)
+
+
+def _shifts(y: Operand, a: Operand, b: Operand, options: AddOptions | SubOptions) -> list[int]:
+    """Under `pot_scale_int16`, LiteRT only shifts inputs whose scales are near powers of two."""
+    if not (options.pot_scale_int16 and a.is_quantized and a.type.bits == 16):
+        return []
+    powers = [math.log2(it.scale) for it in (y, a, b)]
+    if any(abs(power - round(power)) >= 1e-3 for power in powers):
+        return []
+    return [round(powers[0]) - round(power) for power in powers[1:]]
+
+
+def _call_shifts(call: Call) -> list[int]:
+    return _shifts(call.y, call["a"], call["b"], call.options)
+
+
+def _sum(
+    function: Binary,
+    y: Operand,
+    a: Operand,
+    b: Operand,
+    options: AddOptions | SubOptions,
+    profile: Runtime,
+) -> Plan:
+    if not _is_scaled(a, b, y):
+        return _plain(function, y, a, b, options.fused_activation_function)
+    saturate, shifts = saturator(y, options.fused_activation_function), _shifts(y, a, b, options)
+    if profile is LITERT and shifts and min(shifts) == 0:
+        first, second = np.minimum(shifts, 31)
+
+        def shifted(left: Array, right: Array) -> Array:
+            return saturate(function(rounding_shift(left, first), rounding_shift(right, second)))
+
+        return _quantized(shifted, y, a, b)
+
+    combine, scale = _aligned(function, a, b, 20 if a.type.bits == 8 else 15)
+    rescale = Rescaler(scale / y.scale)
+    return _quantized(lambda left, right: saturate(rescale(combine(left, right))), y, a, b)
+
+
+_COMMON_TYPES = {
+    "T, T -> T for f32 i32 q8": EVERYWHERE,
+    "q16, q16 -> q16": LITERT | TFLM,
+    "i64, i64 -> i64": LITERT | ONERT_MICRO,
+    "qu8, qu8 -> qu8": LITERT,
+}
+_ONLY_SHIFTS = refuses(
+    LITERT,
+    "`pot_scale_int16` unless the output has the larger of the inputs' scales",
+    lambda call: min(_call_shifts(call), default=0) != 0,
+)
+_SCALED_INT32 = refuses(
+    TFLM, "int32 with quantization", lambda call: call.meets("q32") or call.meets("any, q32")
+)
+
+
+@operator(
+    "ADD",
+    types=_COMMON_TYPES | {"T, T -> T for i16 f16": LITERT},
+    sample=_sample_sum,
+    defaults={"pot_scale_int16": False},
+    versions={
+        2: "q8",
+        3: lambda call: call.meets("q16") and not call.options.pot_scale_int16,
+        4: "i64",
+        5: _is_plain_int16,
+        6: "f16",
+    },
+    caveats=[
+        _ONLY_SHIFTS,
+        _SCALED_INT32,
+        refuses(
+            LITERT,
+            "broadcasting under `pot_scale_int16`",
+            lambda call: _call_shifts(call) and is_broadcast(call),
+        ),
+        miscomputes(
+            TFLM,
+            "ignores the fused activation on int32",
+            lambda call: call.meets("i32") and _has_activation(call),
+        ),
+    ],
+)
+def add(y: Operand, a: Operand, b: Operand, *, options: AddOptions, profile: Runtime) -> Plan:
+    """Add two tensors."""
+    return _sum(np.add, y, a, b, options, profile)
+
+
+@operator(
+    "SUB",
+    types=_COMMON_TYPES | {"i16, i16 -> i16": NOWHERE},
+    sample=_sample_sum,
+    defaults={"pot_scale_int16": False},
+    versions={
+        2: "q8",
+        3: max_broadcast_rank(LITERT, 4).condition,
+        4: "i64",
+        5: lambda call: call.meets("i16") and not call.options.pot_scale_int16,
+    },
+    caveats=[_ONLY_SHIFTS, _SCALED_INT32],
+    checked_against="Python's integers",
+)
+def sub(y: Operand, a: Operand, b: Operand, *, options: SubOptions, profile: Runtime) -> Plan:
+    """Subtract `b` from `a`."""
+    return _sum(np.subtract, y, a, b, options, profile)
+
+
+def _sample_mul(draw: Draw) -> None:
+    activation = "NONE" if draw.kind(0).name == "c64" else draw.activation()
+    if draw.type(0) is draw.type(0, output=True):
+        draw.apply(*draw_pair(draw), reach=12, fused_activation_function=activation)
+    else:
+        shape = draw.shape()
+        a, b = (draw.tensor(at, shape, scale=2.0**-15) for at in range(2))
+        draw.apply(a, b, scale=2.0**-7, fused_activation_function=activation)
+
+
+def _product_ratio(y: Operand, a: Operand, b: Operand) -> float:
+    return a.scale * b.scale / y.scale
+
+
+def _narrows(call: Call) -> bool:
+    return call.meets("q16, q16 -> q8|qu8")
+
+
+# From the product of two Q0.15 values to a Q0.7 one.
+_NARROWING_RATIO = 2.0**-23
 
 
 @operator(
     "MUL",
-    types={
-        "T, T -> T for f32 i32 q8": EVERYWHERE,
-        "q16, q16 -> q16": LITERT | TFLM,
-        "i64, i64 -> i64": LITERT | ONERT_MICRO,
-        "qu8, qu8 -> qu8": LITERT,
+    types=_COMMON_TYPES
+    | {"q16, q16 -> T for q8 qu8": LITERT, "T, T -> T for i16 u32 f16 c64": LITERT},
+    sample=_sample_mul,
+    versions={
+        2: "q8",
+        3: lambda call: call.meets("q8|qu8") and _product_ratio(call.y, call["a"], call["b"]) >= 1,
+        4: "q16",
+        5: "i64",
+        6: "c64",
+        7: lambda call: _is_plain_int16(call) or call.meets("u32"),
+        8: "f16",
     },
-    sample=lambda draw: _sample(draw, reach=12),
-    versions={2: "q8", 4: "q16", 5: "i64"},
-    newest_version=8,
     caveats=[
         miscomputes(
             ONERT_MICRO,
             "adds the inputs' zero points instead of subtracting them",
             lambda call: call.meets("q8") and (call["a"].zero_point or call["b"].zero_point),
-        )
+        ),
+        miscomputes(
+            LITERT,
+            "ignores the scales from int16 to 8 bits, taking them to be 2**-15 and 2**-7",
+            lambda call: (
+                _narrows(call) and _product_ratio(call.y, call["a"], call["b"]) != _NARROWING_RATIO
+            ),
+        ),
+        refuses(
+            LITERT,
+            "broadcasting from int16 to 8 bits",
+            lambda call: _narrows(call) and is_broadcast(call),
+        ),
     ],
 )
 def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions) -> Plan:
     """Multiply two tensors."""
-    if not a.is_quantized or a.type.bits not in (8, 16):
-        return _plain(np.multiply, y, a, b, options.fused_activation_function)
+    activation = options.fused_activation_function
+    if not _is_scaled(a, b, y):
+        require(y.dtype.kind != "c" or activation == "NONE", f"complex values have no {activation}")
+        return _plain(np.multiply, y, a, b, activation)
+
+    centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
+    ratio = _product_ratio(y, a, b)
+    rescale = Rescaler(ratio)
+    is_narrowing = a.type is not y.type and ratio == _NARROWING_RATIO
+
+    def run(left: Array, right: Array) -> Array:
+        product = centre_a(left) * centre_b(right)
+        if is_narrowing:  # This kernel first rounds to 16 bits, where the others round to 32.
+            return saturate(rounding_shift((product + 2**14) >> 15, 8))
+        return saturate(rescale(product))
+
+    return _quantized(run, y, a, b)
+
+
+def _sample_div(draw: Draw) -> None:
+    divisors = (-9, 9) if draw.kind(1).name in ("i32", "i64") else None
+    operands = draw_pair(draw, None, divisors, divides=True)
+    draw.apply(*operands, fused_activation_function=draw.activation())
+
+
+def _truncating_divide(a: Array, b: Array) -> Array:
+    return np.asarray((a - np.fmod(a, nonzero(b))) // b)
+
+
+@operator(
+    "DIV",
+    types={
+        "T, T -> T for f32 i32": EVERYWHERE,
+        "q8, q8 -> q8": LITERT | TFLM,
+        "T, T -> T for qu8 q16": LITERT,
+        "i64, i64 -> i64": ONERT_MICRO,
+    },
+    sample=_sample_div,
+    versions={2: max_broadcast_rank(LITERT, 4).condition},
+    caveats=[_SCALED_INT32],
+    checked_against="Python's integers",
+)
+def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions) -> Plan:
+    """Divide `a` by `b`. Plain integers round toward zero."""
+    activation = options.fused_activation_function
+    if not _is_scaled(a, b, y):
+        return _plain(_truncating_divide if y.type.is_integer else np.divide, y, a, b, activation)
 
     require_symmetric(a, b, y)
-    centre_a, centre_b = centrer(a), centrer(b)
-    rescale = Rescaler(a.scale * b.scale / y.scale)
-    saturate = saturator(y, options.fused_activation_function)
-    return _quantized(lambda left, right: saturate(rescale(centre_a(left) * centre_b(right))), a, b)
+    centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
+    ratio = Rescaler(a.scale / (b.scale * y.scale))
+
+    def run(left: Array, right: Array) -> Array:
+        divisors = nonzero(centre_b(right))
+        dividends = centre_a(left) * np.sign(divisors)
+        inverses, shifts = reciprocal(np.abs(divisors), 31)
+        headroom = leading_zeros(dividends ^ (dividends >> 63)) - 1
+        quotients = high_multiply(dividends << headroom, inverses)
+        return saturate(multiply(quotients, ratio.multiplier, ratio.shift - shifts - headroom))
+
+    return elementwise(run, a, b)
+
+
+def _squared_difference(a: Array, b: Array) -> Array:
+    return np.asarray(np.square(a - b))
+
+
+@operator(
+    "SQUARED_DIFFERENCE",
+    types={
+        "T, T -> T for f32 q8": EVERYWHERE,
+        "i32, i32 -> i32": LITERT | TFLM,
+        "q16, q16 -> q16": TFLM,
+    },
+    sample=lambda draw: draw.apply(*draw_pair(draw), reach=40),
+    versions={2: "q8"},
+)
+def squared_difference(y: Operand, a: Operand, b: Operand, *, profile: Runtime) -> Plan:
+    """Square the difference of two tensors."""
+    if not _is_scaled(a, b, y):
+        return elementwise(_squared_difference, a, b)
+    if profile is ONERT_MICRO:
+        real_a, real_b, truncate = dequantizer(a), dequantizer(b), truncator(y)
+
+        def run(left: Array, right: Array) -> Array:
+            return truncate(_squared_difference(real_a(left), real_b(right)))
+
+        return _quantized(run, y, a, b)
+
+    square, scale = _aligned(_squared_difference, a, b, 7 if a.type.bits == 8 else 0)
+    rescale, saturate = Rescaler(scale * scale / y.scale), saturator(y)
+    return _quantized(lambda left, right: saturate(rescale(square(left, right))), y, a, b)
+
+
+def _sample_add_n(draw: Draw) -> None:
+    first = draw.tensor(0, draw.shape(0, 6), zero_point=draw.choice(0, draw.integer(-128, 127)))
+    others = [draw.tensor(0, first.shape, like=first) for _ in range(draw.integer(1, 5))]
+    draw.apply(first, *others, reach=8)
+
+
+@operator(
+    "ADD_N",
+    types={"f32 -> f32": EVERYWHERE, "i32 -> i32": LITERT, "q8 -> q8": TFLM},
+    sample=_sample_add_n,
+    caveats=[
+        miscomputes(
+            TFLM,
+            "subtracts the inputs' zero point once too often",
+            lambda call: call.meets("q8") and call.operands[0].zero_point,
+        )
+    ],
+)
+def add_n(y: Operand, *inputs: Operand) -> Plan:
+    """Add two or more tensors of one shape and one quantization."""
+    require(len(inputs) >= 2, f"takes 2 or more inputs, found {len(inputs)}")
+    first = inputs[0]
+    for other in inputs:
+        other.require_shape(*first.shape)
+    if not _is_scaled(y):
+        return elementwise(lambda *values: reduce(np.add, values), *inputs)
+
+    for other in inputs:
+        is_same = (other.scale, other.zero_point) == (first.scale, first.zero_point)
+        require(is_same, f"{other} must have {first.quantization}, found {other.quantization}")
+    headroom = 19
+    centre, saturate = centrer(first), saturator(y)
+    rescale = Rescaler(first.scale / (2**headroom * y.scale))
+    return elementwise(
+        lambda *values: saturate(rescale(reduce(np.add, map(centre, values)) << headroom)), *inputs
+    )

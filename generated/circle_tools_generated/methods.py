@@ -17,13 +17,25 @@ class Methods:
     def _call(self, code: str, operands: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
         raise NotImplementedError
 
+    def abs(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the absolute value."""
+        return self._call('ABS', [x], {**output})  # type: ignore[no-any-return]
+
     def add(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', pot_scale_int16: bool = False, **output: Unpack[Output]) -> Tensor:
         """Add two tensors."""
         return self._call('ADD', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
+    def add_n(self, inputs: Sequence[Value] = (), **output: Unpack[Output]) -> Tensor:
+        """Add two or more tensors of one shape and one quantization."""
+        return self._call('ADD_N', [*inputs], {**output})  # type: ignore[no-any-return]
+
     def assign_variable(self, handle: Value, x: Value, **output: Unpack[Output]) -> None:
         """Store a value in a variable."""
         return self._call('ASSIGN_VARIABLE', [handle, x], {**output})  # type: ignore[no-any-return]
+
+    def atan2(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Give the angle of the point with ordinate `a` and abscissa `b`."""
+        return self._call('ATAN2', [a, b], {**output})  # type: ignore[no-any-return]
 
     def average_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Average each window, leaving out its padding."""
@@ -36,6 +48,10 @@ class Methods:
     def bitcast(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
         return self._call('BITCAST', [x], {**output})  # type: ignore[no-any-return]
+
+    def bitwise_xor(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Set the bits in which two integers differ."""
+        return self._call('BITWISE_XOR', [a, b], {**output})  # type: ignore[no-any-return]
 
     def broadcast_args(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """The shape to which the shapes `a` and `b` broadcast."""
@@ -57,6 +73,14 @@ class Methods:
         """Convert the stored values to the output's `dtype`, without regard to quantization."""
         return self._call('CAST', [x], {**output})  # type: ignore[no-any-return]
 
+    def ceil(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Round up."""
+        return self._call('CEIL', [x], {**output})  # type: ignore[no-any-return]
+
+    def complex_abs(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the magnitude of complex values."""
+        return self._call('COMPLEX_ABS', [x], {**output})  # type: ignore[no-any-return]
+
     def concatenation(self, x: Value, others: Sequence[Value] = (), *, axis: int = 0, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Join tensors along an axis; uint8 values are rescaled to the output's quantization."""
         return self._call('CONCATENATION', [x, *others], {'axis': axis, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
@@ -64,6 +88,10 @@ class Methods:
     def conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
         """Convolve NHWC `x` with OHWI `weights`, in groups if they have fewer input channels."""
         return self._call('CONV_2D', [x, weights, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
+
+    def cos(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the cosine."""
+        return self._call('COS', [x], {**output})  # type: ignore[no-any-return]
 
     def depthwise_conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
         """Convolve each channel of NHWC `x` by itself, with 1HWO `weights`."""
@@ -81,9 +109,21 @@ class Methods:
         """Spread the values `dilations` apart, with `padding_value` between them."""
         return self._call('DILATE', [x, dilations, padding_value], {**output})  # type: ignore[no-any-return]
 
+    def div(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Divide `a` by `b`. Plain integers round toward zero."""
+        return self._call('DIV', [a, b], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
     def dynamic_update_slice(self, x: Value, update: Value, start_indices: Value, **output: Unpack[Output]) -> Tensor:
         """Replace a box by `update`; a box that would stick out is moved inside."""
         return self._call('DYNAMIC_UPDATE_SLICE', [x, update, start_indices], {**output})  # type: ignore[no-any-return]
+
+    def equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where `a` equals `b`."""
+        return self._call('EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def exp(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Raise e to each value."""
+        return self._call('EXP', [x], {**output})  # type: ignore[no-any-return]
 
     def expand_dims(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
         """Insert an axis of size 1."""
@@ -97,6 +137,18 @@ class Methods:
         """A tensor of the shape `dims` with one value throughout."""
         return self._call('FILL', [dims, value], {**output})  # type: ignore[no-any-return]
 
+    def floor(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Round down."""
+        return self._call('FLOOR', [x], {**output})  # type: ignore[no-any-return]
+
+    def floor_div(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Divide, and round the quotient down."""
+        return self._call('FLOOR_DIV', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def floor_mod(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the remainder of a division that rounds down, which has the sign of `b`."""
+        return self._call('FLOOR_MOD', [a, b], {**output})  # type: ignore[no-any-return]
+
     def fully_connected(self, x: Value, weights: Value, bias: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'NONE', weights_format: options.FullyConnectedOptionsWeightsFormat = 'DEFAULT', keep_num_dims: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
         """Multiply the rows of `x` by [units, depth] `weights`."""
         return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
@@ -108,6 +160,14 @@ class Methods:
     def gather_nd(self, x: Value, indices: Value, **output: Unpack[Output]) -> Tensor:
         """Pick the parts that are named along the last axis of `indices`."""
         return self._call('GATHER_ND', [x, indices], {**output})  # type: ignore[no-any-return]
+
+    def greater(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where `a` is greater than `b`."""
+        return self._call('GREATER', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def greater_equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where `a` is at least `b`."""
+        return self._call('GREATER_EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
 
     def hashtable(self, *, table_id: int = 0, key_dtype: options.TensorType, value_dtype: options.TensorType, **output: Unpack[Output]) -> Tensor:
         """The handle of a table from int64 to strings, or from strings to int64."""
@@ -133,9 +193,37 @@ class Methods:
         """Run one of two subgraphs on `xs`."""
         return self._call('IF', [condition, *xs], {'then_subgraph_index': then_subgraph_index, 'else_subgraph_index': else_subgraph_index, **output})  # type: ignore[no-any-return]
 
+    def imag(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the imaginary part."""
+        return self._call('IMAG', [x], {**output})  # type: ignore[no-any-return]
+
     def l2_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the root mean square of each window."""
         return self._call('L2_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def less(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where `a` is less than `b`."""
+        return self._call('LESS', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def less_equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where `a` is at most `b`."""
+        return self._call('LESS_EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def log(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the natural logarithm."""
+        return self._call('LOG', [x], {**output})  # type: ignore[no-any-return]
+
+    def logical_and(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where both inputs are true."""
+        return self._call('LOGICAL_AND', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def logical_not(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where the input is false."""
+        return self._call('LOGICAL_NOT', [x], {**output})  # type: ignore[no-any-return]
+
+    def logical_or(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where either input is true."""
+        return self._call('LOGICAL_OR', [a, b], {**output})  # type: ignore[no-any-return]
 
     def log_softmax(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Take the logarithm of each row's softmax."""
@@ -153,9 +241,17 @@ class Methods:
         """Replace the diagonal of each matrix."""
         return self._call('MATRIX_SET_DIAG', [x, diagonal], {**output})  # type: ignore[no-any-return]
 
+    def maximum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the larger of two values."""
+        return self._call('MAXIMUM', [a, b], {**output})  # type: ignore[no-any-return]
+
     def max_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the largest value of each window."""
         return self._call('MAX_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def minimum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the smaller of two values."""
+        return self._call('MINIMUM', [a, b], {**output})  # type: ignore[no-any-return]
 
     def mirror_pad(self, x: Value, paddings: Value, *, mode: options.MirrorPadMode = 'REFLECT', **output: Unpack[Output]) -> Tensor:
         """Surround a tensor with its mirror image; SYMMETRIC repeats the edge and REFLECT does not."""
@@ -164,6 +260,14 @@ class Methods:
     def mul(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Multiply two tensors."""
         return self._call('MUL', [a, b], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def neg(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Change the sign of the stored values."""
+        return self._call('NEG', [x], {**output})  # type: ignore[no-any-return]
+
+    def not_equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Tell where `a` differs from `b`."""
+        return self._call('NOT_EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
 
     def one_hot(self, indices: Value, depth: Value, on_value: Value, off_value: Value, *, axis: int = -1, **output: Unpack[Output]) -> Tensor:
         """Along a new axis of size `depth`, `on_value` at each index and `off_value` elsewhere."""
@@ -181,6 +285,10 @@ class Methods:
         """Surround a tensor with a value; `paddings` has a row of [before, after] for each axis."""
         return self._call('PADV2', [x, paddings, constant_values], {**output})  # type: ignore[no-any-return]
 
+    def pow(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Raise `a` to the power `b`."""
+        return self._call('POW', [a, b], {**output})  # type: ignore[no-any-return]
+
     def quantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Turn floats, or values of another quantization, into the output's quantization."""
         return self._call('QUANTIZE', [x], {**output})  # type: ignore[no-any-return]
@@ -197,6 +305,10 @@ class Methods:
         """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
         return self._call('READ_VARIABLE', [handle], {**output})  # type: ignore[no-any-return]
 
+    def real(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the real part."""
+        return self._call('REAL', [x], {**output})  # type: ignore[no-any-return]
+
     def reshape(self, x: Value, shape: Value | None = None, **output: Unpack[Output]) -> Tensor:
         """Give the values another shape, in which one size may be -1."""
         return self._call('RESHAPE', [x, shape], {**output})  # type: ignore[no-any-return]
@@ -209,6 +321,18 @@ class Methods:
         """Reverse the order of the values along the given axes."""
         return self._call('REVERSE_V2', [x, axis], {**output})  # type: ignore[no-any-return]
 
+    def right_shift(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Shift `a` right by `b` bits, at least 0 and fewer than its width, keeping its sign."""
+        return self._call('RIGHT_SHIFT', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def round(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Round to the nearest whole number, ties to even."""
+        return self._call('ROUND', [x], {**output})  # type: ignore[no-any-return]
+
+    def rsqrt(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the reciprocal of the square root."""
+        return self._call('RSQRT', [x], {**output})  # type: ignore[no-any-return]
+
     def scatter_nd(self, indices: Value, updates: Value, shape: Value, **output: Unpack[Output]) -> Tensor:
         """Add stored `updates` to zeros, at the places named along the last axis of `indices`."""
         return self._call('SCATTER_ND', [indices, updates, shape], {**output})  # type: ignore[no-any-return]
@@ -217,9 +341,25 @@ class Methods:
         """Add up the rows of each segment. The ids start at 0 and rise in steps of 0 or 1."""
         return self._call('SEGMENT_SUM', [x, segment_ids], {**output})  # type: ignore[no-any-return]
 
+    def select(self, condition: Value, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take `a` where `condition` is true, else `b`. A vector of conditions goes by first axis."""
+        return self._call('SELECT', [condition, a, b], {**output})  # type: ignore[no-any-return]
+
+    def select_v2(self, condition: Value, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take `a` where `condition` is true, else `b`. All three broadcast."""
+        return self._call('SELECT_V2', [condition, a, b], {**output})  # type: ignore[no-any-return]
+
     def shape(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """The sizes of a tensor's axes."""
         return self._call('SHAPE', [x], {**output})  # type: ignore[no-any-return]
+
+    def sign(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Give -1, 0 or 1, by the sign."""
+        return self._call('SIGN', [x], {**output})  # type: ignore[no-any-return]
+
+    def sin(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the sine."""
+        return self._call('SIN', [x], {**output})  # type: ignore[no-any-return]
 
     def skip_gram(self, x: Value, *, ngram_size: int, max_skip_size: int = 0, include_all_ngrams: bool = False, **output: Unpack[Output]) -> Tensor:
         """The runs of `ngram_size` words of a sentence, with up to `max_skip_size` between two."""
@@ -253,9 +393,29 @@ class Methods:
         """Cut a tensor into parts of given sizes along an axis; one size may be -1 for the rest."""
         return self._call('SPLIT_V', [x, size_splits, axis], {**output})  # type: ignore[no-any-return]
 
+    def sqrt(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the square root. Quantized results round toward zero."""
+        return self._call('SQRT', [x], {**output})  # type: ignore[no-any-return]
+
+    def square(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Multiply each value by itself."""
+        return self._call('SQUARE', [x], {**output})  # type: ignore[no-any-return]
+
+    def squared_difference(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Square the difference of two tensors."""
+        return self._call('SQUARED_DIFFERENCE', [a, b], {**output})  # type: ignore[no-any-return]
+
     def squeeze(self, x: Value, *, squeeze_dims: Sequence[int] = (), **output: Unpack[Output]) -> Tensor:
         """Drop the axes `squeeze_dims`, or else all axes of size 1."""
         return self._call('SQUEEZE', [x], {'squeeze_dims': squeeze_dims, **output})  # type: ignore[no-any-return]
+
+    def stablehlo_add(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Add two tensors of one shape."""
+        return self._call('STABLEHLO_ADD', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def stablehlo_and(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Keep the bits that are set in both of two tensors of one shape."""
+        return self._call('STABLEHLO_AND', [a, b], {**output})  # type: ignore[no-any-return]
 
     def stablehlo_case(self, index: Value, xs: Sequence[Value] = (), *, branch_subgraph_indices: Sequence[int], **output: Unpack[Output]) -> list[Tensor]:
         """Run the subgraph that `index` picks or, if that is out of range, the last."""
@@ -265,9 +425,29 @@ class Methods:
         """Run the subgraph that spells out a named operation."""
         return self._call('STABLEHLO_COMPOSITE', [*xs], {'name_': name_, 'decomposition_subgraph_index': decomposition_subgraph_index, 'composite_attributes': composite_attributes, 'composite_attributes_format': composite_attributes_format, 'version': version, **output})  # type: ignore[no-any-return]
 
+    def stablehlo_maximum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the larger of two values, from tensors of one shape."""
+        return self._call('STABLEHLO_MAXIMUM', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def stablehlo_minimum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the smaller of two values, from tensors of one shape."""
+        return self._call('STABLEHLO_MINIMUM', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def stablehlo_multiply(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Multiply two tensors of one shape."""
+        return self._call('STABLEHLO_MULTIPLY', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def stablehlo_shift_left(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Shift `a` left by `b` bits, for tensors of one shape."""
+        return self._call('STABLEHLO_SHIFT_LEFT', [a, b], {**output})  # type: ignore[no-any-return]
+
     def strided_slice(self, x: Value, begin: Value, end: Value, strides: Value, *, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, offset: bool = False, **output: Unpack[Output]) -> Tensor:
         """Slice as numpy does; bit `i` of each mask changes the meaning of entry `i`."""
         return self._call('STRIDED_SLICE', [x, begin, end, strides], {'begin_mask': begin_mask, 'end_mask': end_mask, 'ellipsis_mask': ellipsis_mask, 'new_axis_mask': new_axis_mask, 'shrink_axis_mask': shrink_axis_mask, 'offset': offset, **output})  # type: ignore[no-any-return]
+
+    def sub(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', pot_scale_int16: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Subtract `b` from `a`."""
+        return self._call('SUB', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
     def tile(self, x: Value, multiples: Value, **output: Unpack[Output]) -> Tensor:
         """Repeat a whole tensor along each axis."""

@@ -44,6 +44,20 @@ def saturator(y: Operand, activation: str = "NONE") -> Callable[[Array], Array]:
     return lambda steps: np.asarray(np.clip(steps + zero_point, *bounds), dtype)
 
 
+def dequantizer(x: Operand) -> Callable[[Array], Array]:
+    """From stored values to the float32 values that they stand for."""
+    centre, scale = centrer(x), np.float32(x.scale)
+    return lambda values: centre(values).astype(np.float32) * scale
+
+
+def truncator(y: Operand) -> Callable[[Array], Array]:
+    """From float32 to stored values as onert-micro goes: toward zero, after the zero point."""
+    scale, zero_point = np.float32(y.scale), np.float32(y.zero_point)
+    return lambda reals: np.asarray(np.clip(reals / scale + zero_point, *y.type.range)).astype(
+        y.dtype
+    )
+
+
 def activator(y: Operand, activation: str) -> Callable[[Array], Array]:
     """A fused activation on floats or plain integers, whose result has the output's type."""
     (low, high), dtype = real_bounds(activation), y.dtype

@@ -1,0 +1,211 @@
+"""Functions of two tensors that work on the stored values, whatever their quantization."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from circle_tools.graph import Tensor
+from circle_tools.ops.core import (
+    EVERYWHERE,
+    LITERT,
+    TFLM,
+    Array,
+    Call,
+    Draw,
+    InputError,
+    Operand,
+    Plan,
+    Runtime,
+    elementwise,
+    operator,
+    refuses,
+)
+from circle_tools.ops.core.call import Caveat
+from circle_tools.ops.core.definition import Details
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Binary = Callable[[Array, Array], Array]
+Range = tuple[float, float] | None
+
+
+def draw_pair(
+    draw: Draw,
+    first: Range = None,
+    second: Range = None,
+    *,
+    divides: bool = False,
+    broadcasts: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """Inputs with values in these ranges. If the second `divides`, none of its values is 0."""
+    shapes = draw.broadcastable(high=6) if broadcasts else [draw.shape(0, 6)] * 2
+    a, kind = draw.tensor(0, shapes[0], first), draw.type(1)
+    values, quantization = draw.values(kind, shapes[1], second), {}
+    if divides:
+        quantization = draw.quantization(kind) if draw.kind(1).is_quantized else {}
+        zero = quantization.get("zero_point", 0)
+        values = np.where(values == zero, zero ^ 1, values)
+    like = a if draw.definition.quantization == "same" else None
+    return a, draw.tensor(
+        1, shapes[1], values=values, constant=draw.chance(0.3), like=like, **quantization
+    )
+
+
+def is_broadcast(call: Call) -> bool:
+    return len({operand.shape for operand in call.inputs if operand}) > 1
+
+
+def max_broadcast_rank(runtimes: Runtime, rank: int) -> Caveat:
+    def is_higher(call: Call) -> bool:
+        return is_broadcast(call) and any(operand.rank > rank for operand in call.operands)
+
+    return refuses(runtimes, f"broadcasting over more than {rank} dimensions", is_higher)
+
+
+def nonzero(divisors: Array) -> Array:
+    if not divisors.all():
+        raise InputError("the divisor `b` holds a zero")
+    return divisors
+
+
+def _define(
+    code: str,
+    function: Binary,
+    types: Mapping[str, Runtime],
+    *,
+    broadcasts: bool = True,
+    **details: "Unpack[Details]",
+) -> None:
+    def kernel(y: Operand, a: Operand, b: Operand) -> Plan:
+        if not broadcasts:
+            b.require_shape(*a.shape)
+        return elementwise(function, a, b)
+
+    details.setdefault("sample", _sampler(broadcasts=broadcasts))
+    operator(code, types, **details)(kernel)
+
+
+def _sampler(*ranges: Range, **keywords: Any) -> Callable[[Draw], None]:
+    return lambda draw: draw.apply(*draw_pair(draw, *ranges, **keywords))
+
+
+def _extreme(function: np.ufunc, is_first: np.ufunc) -> Binary:
+    """The kernels take `b` unless `a` wins a comparison, so they keep a NaN only from `b`."""
+    return lambda a, b: function(a, b) if a.dtype.kind in "iub" else np.where(is_first(a, b), a, b)
+
+
+_maximum, _minimum = _extreme(np.maximum, np.greater), _extreme(np.minimum, np.less)
+
+for _code, _function, _word in ("MAXIMUM", _maximum, "larger"), ("MINIMUM", _minimum, "smaller"):
+    _define(
+        _code,
+        _function,
+        types={
+            "f32, f32 -> f32": EVERYWHERE,
+            "T, T -> T for i8 i16 i32 i64": LITERT | TFLM,
+            "T, T -> T for u8 f16 bf16": LITERT,
+        },
+        summary=f"Take the {_word} of two values.",
+        quantization="same",
+        versions={2: "i8", 3: max_broadcast_rank(LITERT, 4).condition, 4: "i16"},
+    )
+    _define(
+        f"STABLEHLO_{_code}",
+        lambda a, b, function=_function: function(b, a),
+        types={"T, T -> T for f32 f16 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool": LITERT},
+        summary=f"Take the {_word} of two values, from tensors of one shape.",
+        broadcasts=False,
+    )
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind == "i" and (exponent < 0).any():
+        raise InputError(f"an integer power needs exponents of 0 or more, found {exponent.min()}")
+    return np.asarray(np.power(base, exponent))
+
+
+_define(
+    "POW",
+    _power,
+    types={"T, T -> T for f32 i32": LITERT},
+    summary="Raise `a` to the power `b`.",
+    sample=lambda draw: _sampler((-9, 9), (0, 9) if draw.type(0).is_integer else None)(draw),
+)
+
+
+def _floor_div(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "i":
+        return np.asarray(a // nonzero(b))
+    return np.asarray(np.floor(a.astype(np.float64) / nonzero(b)), a.dtype)
+
+
+_define(
+    "FLOOR_DIV",
+    _floor_div,
+    types={"f32, f32 -> f32": EVERYWHERE, "T, T -> T for i8 i16 i32": LITERT},
+    summary="Divide, and round the quotient down.",
+    sample=_sampler(None, (-9, 9), divides=True),
+    versions={2: "f32", 3: "i8|i16"},
+)
+_define(
+    "FLOOR_MOD",
+    lambda a, b: np.mod(a, nonzero(b) if b.dtype.kind == "i" else b),
+    types={"f32, f32 -> f32": EVERYWHERE, "T, T -> T for i8 i16 i32 i64": LITERT},
+    summary="Take the remainder of a division that rounds down, which has the sign of `b`.",
+    sample=_sampler(None, (-9, 9), divides=True),
+    versions={2: "i8|i16"},
+)
+_define(
+    "ATAN2",
+    np.arctan2,
+    types={"T, T -> T for f32 f64 f16 bf16": LITERT},
+    summary="Give the angle of the point with ordinate `a` and abscissa `b`.",
+    broadcasts=False,
+)
+_define(
+    "BITWISE_XOR",
+    np.bitwise_xor,
+    types={"T, T -> T for i8 u8 i16 u16 i32 u32": LITERT},
+    summary="Set the bits in which two integers differ.",
+)
+_define(
+    "RIGHT_SHIFT",
+    lambda a, b: a >> b.clip(0, b.dtype.type(8 * b.itemsize - 1)).astype(b.dtype),
+    types={"T, T -> T for i8 u8 i16 u16 i32 u32": LITERT},
+    summary="Shift `a` right by `b` bits, at least 0 and fewer than its width, keeping its sign.",
+    sample=_sampler(None, (-3, 34)),
+)
+
+for _code, _function, _word in ("ADD", np.add, "Add"), ("MULTIPLY", np.multiply, "Multiply"):
+    _define(
+        f"STABLEHLO_{_code}",
+        _function,
+        types={"T, T -> T for f32 f16 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool": LITERT},
+        summary=f"{_word} two tensors of one shape.",
+        broadcasts=False,
+    )
+_define(
+    "STABLEHLO_AND",
+    np.bitwise_and,
+    types={"T, T -> T for i8 i16 i32 i64 u8 u16 u32 u64 bool": LITERT},
+    summary="Keep the bits that are set in both of two tensors of one shape.",
+    broadcasts=False,
+)
+
+
+def _shift_left(a: Array, b: Array) -> Array:
+    if ((b < 0) | (b > 31)).any():  # Beyond this, C leaves the result to the processor.
+        raise InputError(f"shifts must be 0 to 31, found {b.min()} to {b.max()}")
+    return np.asarray(a << b)
+
+
+_define(
+    "STABLEHLO_SHIFT_LEFT",
+    _shift_left,
+    types={"T, T -> T for i8 i16 i32": LITERT},
+    summary="Shift `a` left by `b` bits, for tensors of one shape.",
+    sample=_sampler(None, (0, 31), broadcasts=False),
+    broadcasts=False,
+)
