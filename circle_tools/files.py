@@ -49,6 +49,11 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode())
 
 
+def listing(folder: Path) -> list[Path]:
+    with naming(folder):
+        return sorted(folder.iterdir())
+
+
 def make_folder(path: PathLike) -> None:
     with naming(path):
         os.makedirs(path, exist_ok=True)

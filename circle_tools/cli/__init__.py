@@ -3,6 +3,7 @@
 Each imports what it needs only when it runs, so that `--help` does not wait for numpy.
 """
 
+import io
 import os
 import sys
 import warnings
@@ -11,8 +12,9 @@ from typing import Annotated
 import typer
 
 from circle_tools import __version__
-from circle_tools.cli import conform, convert, import_
+from circle_tools.cli import conform, convert, header, import_, inspect, ops, run, verify
 from circle_tools.cli.common import CANNOT, NO, tell
+from circle_tools.cli.inputs import spread_inputs
 from circle_tools.errors import CircleToolsError, InvalidModelError
 
 app = typer.Typer(
@@ -23,9 +25,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    inspect.inspect,
+    run.run,
+    header.header,
     convert.convert,
+    verify.verify,
     conform.conform,
     import_.import_,
+    ops.ops,
 ):  # fmt: skip
     app.command(command.__name__.rstrip("_"))(command)
 
@@ -51,11 +58,14 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For names that the console lacks.
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
         try:
             try:
-                app(arguments, prog_name="circle-tools")
+                app(spread_inputs(arguments), prog_name="circle-tools")
             finally:
                 sys.stdout.flush()
         except CircleToolsError as error:

@@ -1,6 +1,8 @@
 """Arguments and ways of printing that the commands share."""
 
 import json
+import math
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -67,5 +69,26 @@ def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """On a terminal, a line that starts in the first column is bold."""
+    is_styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for line in lines:
+        print(typer.style(line, bold=True) if is_styled and line[:1].strip() else line)
+
+
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(_plain(value), indent=2))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no arrays, bytes, complex numbers, NaN or infinity."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    is_odd = isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value))
+    return str(value) if is_odd else value

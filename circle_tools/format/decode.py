@@ -63,6 +63,7 @@ def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
             decoder.sets_int32_codes,
             decoder.has_data_by_offset,
             tuple(decoder.buffers) if is_numbered else (),
+            decoder.bytes,
         ),
     )
 

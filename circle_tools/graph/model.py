@@ -92,6 +92,8 @@ class Origin:
     has_data_by_offset: bool = False
     numbered_buffers: tuple[Array | None, ...] = field(default=(), repr=False)
     """All buffers in order, kept only where metadata refers to them by number."""
+    data: Array | None = field(default=None, repr=False)
+    """The file's bytes, of which the tensors' buffers are views."""
 
 
 @dataclass(eq=False)

@@ -57,8 +57,7 @@ class Quantization:
         if self.details:
             return self.details.table
         if len(self.scales) > 1:
-            low, high = min(self.scales), max(self.scales)
-            return f"{len(self.scales)} scales on axis {self.axis}, {low:.4g} to {high:.4g}"
+            return f"{len(self.scales)} scales on axis {self.axis}"
         if not self.scales:
             return "no scale"
         return f"scale {np.float32(self.scales[0])!s}, zero point {(*self.zero_points, 0)[0]}"

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 from circle_tools import limits
 from circle_tools.errors import InputError, UnsupportedError
+from circle_tools.extras import require_extra
 from circle_tools.format import to_bytes
 from circle_tools.graph import Model, packing
 from circle_tools.numerics import Array
@@ -40,11 +40,7 @@ class OutsideRuntime:
         self.name = name.lower()
         if self.name not in PACKAGES:
             raise InputError(f"the runtime must be {listed(PACKAGES)}, found {name!r}")
-        package, extra = PACKAGES[self.name]
-        if find_spec(package) is None:
-            raise UnsupportedError(
-                f"{self.name} is not installed; run: pip install 'circle-tools[{extra}]'"
-            )
+        require_extra(*PACKAGES[self.name], f"running in {self.name}")
         self._child: subprocess.Popen[bytes] | None = None
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 

@@ -108,7 +108,7 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
         if name == "options":
             keywords[name] = call.options
         elif name == "attributes":
-            keywords[name] = _attributes(call.operator.custom_options)
+            keywords[name] = custom_attributes(call.operator.custom_options)
         elif name == "profile":
             keywords[name] = environment.profile if environment.profile in row.runtimes else LITERT
         else:
@@ -135,7 +135,7 @@ def check_size(tensor: Tensor, shape: Shape) -> None:
         limits.TENSOR_BYTES.check(size, f"tensor {tensor.name!r} of shape {list(shape)}")
 
 
-def _attributes(custom_options: bytes) -> dict[str, Any]:
+def custom_attributes(custom_options: bytes) -> dict[str, Any]:
     """A custom operator's options, from their FlexBuffer map."""
     from flatbuffers import flexbuffers
 

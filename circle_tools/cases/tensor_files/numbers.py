@@ -1,0 +1,98 @@
+"""Numbers in a text file, in rows or a column, as people and spreadsheets save them."""
+
+import re
+
+import numpy as np
+
+from circle_tools.errors import FileError
+from circle_tools.numerics import Array
+
+_SEPARATORS = re.compile(r"[,;\s\"'\[\]{}|]+")
+_SEPARATORS_BUT_COMMA = re.compile(r"[;\s\"'\[\]{}|]+")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_WORDS = {"true": 1, "false": 0}
+
+Row = tuple[int, list[str]]
+"""A line's number and its cells."""
+
+
+def parse(text: str, size: int, *, is_real: bool) -> Array:
+    """The numbers as (samples, size), or flat if they do not make whole samples of `size`.
+
+    Only where the values are real numbers can a comma be a decimal one.
+    """
+    lines = text.replace("\N{MINUS SIGN}", "-").splitlines()
+    rows = _data_rows(lines, _SEPARATORS)
+    if is_real:
+        rows = _with_decimal_commas(lines, rows, size) or rows
+    if not rows:
+        raise FileError("the file holds no numbers")
+    numbers = [[_number(cell, line) for cell in cells] for line, cells in rows]
+    count, first = sum(map(len, numbers)), numbers[0]
+
+    # pandas names unnamed columns 0, 1, 2, ...
+    if count != size and len(rows) > 1 and rows[0][1] == [*map(str, range(len(first)))]:
+        if len(first) == size > 2:
+            raise FileError(
+                f"line {rows[0][0]} counts up from 0, so it may be a header or a sample; "
+                "remove it, or write its first number as 0.0"
+            )
+        if count - len(first) == size and len(first) == len(numbers[1]) > 1:
+            numbers = numbers[1:]
+    flat = np.array([number for row in numbers for number in row])
+    has_sample_rows = all(len(row) == size for row in numbers)
+    return flat.reshape(-1, size) if flat.size == size or has_sample_rows else flat
+
+
+def _data_rows(lines: list[str], separators: re.Pattern[str]) -> list[Row]:
+    """Without empty lines, comments, and any titles and headers above the first numbers."""
+    rows: list[Row] = []
+    for line, content in enumerate(lines, 1):
+        cells = [cell for cell in separators.split(content.partition("#")[0]) if cell]
+        if cells and (rows or not _is_heading(cells)):
+            rows.append((line, cells))
+    return rows
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """A line that starts with a word and is not a long row of numbers with one slip."""
+    are_numbers = [_value(cell.replace(",", ".")) is not None for cell in cells]
+    return not are_numbers[0] and sum(are_numbers) <= max(len(cells) // 2, 3)
+
+
+def _with_decimal_commas(lines: list[str], split: list[Row], size: int) -> list[Row] | None:
+    rows = _data_rows(lines, _SEPARATORS_BUT_COMMA)
+    doubtful = [(line, cell) for line, cells in rows for cell in cells if "," in cell]
+    if not doubtful or not all(_DECIMAL_COMMA.fullmatch(cell) for _, cell in doubtful):
+        return None
+    has_own_separator = any(re.search(r"[;\t\"]", lines[line - 1]) for line, _ in rows)
+    if has_own_separator and not all(_THOUSANDS.fullmatch(cell) for _, cell in doubtful):
+        return [(line, [cell.replace(",", ".") for cell in cells]) for line, cells in rows]
+    fits_as_decimals = size and sum(len(cells) for _, cells in rows) % size == 0
+    if has_own_separator or fits_as_decimals or sum(len(cells) for _, cells in split) != size:
+        line, cell = doubtful[0]
+        raise FileError(
+            f"line {line}: the comma in {cell!r} may be a decimal comma; "
+            "write decimals with a point, or put a space after each separating comma"
+        )
+    return None
+
+
+def _value(cell: str) -> float | None:
+    word = cell.lower()
+    try:
+        if word.lstrip("+-").startswith("0x"):
+            return float.fromhex(word) if "p" in word else int(word, 16)
+        if word.lstrip("+-").isdecimal() and word != "-0":
+            return int(word)
+        return float(word if word.endswith("inf") else word.removesuffix("f"))
+    except ValueError:
+        return _WORDS.get(word)
+
+
+def _number(cell: str, line: int) -> float:
+    value = _value(cell)
+    if value is None:
+        raise FileError(f"line {line}: {cell[:40]!r} is not a number")
+    return value

@@ -1,0 +1,74 @@
+"""The flags that give a model its inputs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from circle_tools.errors import InputError
+
+if TYPE_CHECKING:
+    from circle_tools.graph import Tensor
+    from circle_tools.numerics import Array
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        "-i",
+        metavar="[NAME=]FILE...",
+        help="Inputs, in order or by name: .npy, .npz, .h5, .csv, an image, raw bytes, or a folder.",
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of random inputs.")]
+Quantize = Annotated[
+    bool, typer.Option("--quantize", help="Quantize real values for a quantized input.")
+]
+Cast = Annotated[bool, typer.Option("--cast", help="Convert values of another type, if they fit.")]
+Pixels = Annotated[
+    str | None,
+    typer.Option(
+        metavar="raw|shift|LOW,HIGH",
+        help="Take pixels as they are, less 128, or as real values from LOW to HIGH.",
+    ),
+]
+Profile = Annotated[
+    str, typer.Option(metavar="P", help="Whose rounding to copy: tflm, litert or onert-micro.")
+]
+
+
+def read_samples(
+    ends: Sequence[tuple[str, "Tensor"]],
+    sources: list[str] | None,
+    conversion: tuple[bool, bool, str | None],
+    seed: int,
+    count: int = 1,
+) -> list[list["Array"]]:
+    """From the files or, if there are none, `count` random ones."""
+    if sources:
+        from circle_tools.cases.tensor_files import Conversion, read_inputs
+
+        return read_inputs(ends, sources, Conversion(*conversion))
+    from circle_tools.cases.random_inputs import random_samples
+
+    return random_samples([tensor for _, tensor in ends], count, seed)
+
+
+def only_sample(samples: list[list["Array"]], job: str) -> list["Array"]:
+    if len(samples) > 1:
+        raise InputError(f"{job} takes one sample, but the inputs hold {len(samples)}")
+    return samples[0]
+
+
+def spread_inputs(arguments: list[str]) -> list[str]:
+    """Turn `-i a b` into `-i a -i b`, since an option takes a fixed number of values."""
+    spread: list[str] = []
+    has_model = False
+    for argument in arguments:
+        is_value = not argument.startswith("-")
+        if is_value and has_model and spread[-2:-1] in (["-i"], ["--input"]):
+            spread.append("-i")
+        elif is_value and len(spread) > 0 and not spread[-1].startswith("-"):
+            has_model = True
+        spread.append(argument)
+    return spread

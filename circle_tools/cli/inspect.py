@@ -1,0 +1,71 @@
+"""`circle-tools inspect`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from circle_tools.cli.common import (
+    AsJson,
+    CaseChoice,
+    ModelPath,
+    open_model,
+    print_json,
+    print_lines,
+)
+from circle_tools.errors import InputError, located
+
+if TYPE_CHECKING:
+    from circle_tools.graph import Model
+
+
+def inspect(
+    path: ModelPath,
+    tensor: Annotated[
+        str | None,
+        typer.Option("--tensor", "-t", metavar="NAME|N", help="Show this tensor and its values."),
+    ] = None,
+    subgraph: Annotated[int, typer.Option(min=0, help="The subgraph of --tensor.")] = 0,
+    as_json: AsJson = False,
+    case: CaseChoice = None,
+) -> None:
+    """Show what is in a model.
+
+    Example: circle-tools inspect model.tflite --tensor 3
+    """
+    model = open_model(path, case)
+    if tensor is not None:
+        with located(path):
+            _show_tensor(model, subgraph, tensor, as_json)
+    elif as_json:
+        from circle_tools.analysis.summary import summarize
+
+        print_json(summarize(model))
+    else:
+        from circle_tools.emit.terminal import model_lines
+
+        print_lines(model_lines(model))
+
+
+def _show_tensor(model: "Model", number: int, wanted: str, as_json: bool) -> None:
+    from circle_tools.analysis.summary import tensor_summary
+    from circle_tools.emit.terminal import wrapped
+    from circle_tools.emit.values import value_lines
+
+    if number >= len(model.subgraphs):
+        raise InputError(f"there is no subgraph {number}; the model has {len(model.subgraphs)}")
+    tensors = model.subgraphs[number].tensors
+    digits = wanted.removeprefix("#")
+    is_index = digits.isdecimal() and int(digits) < len(tensors)
+    tensor = tensors[int(digits)] if is_index else model.subgraphs[number].tensor(wanted)
+    values = tensor.data if tensor.is_constant else None
+    if as_json:
+        print_json(tensor_summary(tensors.index(tensor), tensor) | {"values": values})
+        return
+    if values is None:
+        print_lines(wrapped(f"{tensor} {tensor.quantization or ''} is not a constant"))
+    else:
+        print_lines(value_lines(tensor.name, tensor, values, is_whole=True))
+    if tensor.quantization and len(tensor.quantization.scales) > 1:
+        scales = " ".join(f"{scale:.9g}" for scale in tensor.quantization.scales)
+        points = " ".join(map(str, tensor.quantization.zero_points))
+        print_lines([*wrapped(f"scales {scales}", 2), *wrapped(f"zero points {points}", 2)])

@@ -1,0 +1,101 @@
+"""`circle-tools run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from circle_tools.cli import inputs
+from circle_tools.cli.common import (
+    AsJson,
+    CaseChoice,
+    ModelPath,
+    open_model,
+    print_json,
+    print_lines,
+    progress,
+    tell,
+)
+from circle_tools.errors import InputError
+
+if TYPE_CHECKING:
+    from circle_tools.graph import Tensor
+    from circle_tools.numerics import Array
+
+_MOST_PRINTED = 3
+
+
+def run(
+    path: ModelPath,
+    sources: inputs.Sources = None,
+    random: Annotated[bool, typer.Option("--random", help="Use random inputs.")] = False,
+    seed: inputs.Seed = 0,
+    samples: Annotated[int, typer.Option(min=1, metavar="N", help="How many random ones.")] = 1,
+    profile: inputs.Profile = "tflm",
+    signature: Annotated[str | None, typer.Option(metavar="KEY", help="The entry point.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="Save the outputs: .npz, .npy, .h5, .csv or raw bytes."
+        ),
+    ] = None,
+    dump: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save every tensor as <index>.npy.")
+    ] = None,
+    quantize: inputs.Quantize = False,
+    cast: inputs.Cast = False,
+    pixels: inputs.Pixels = None,
+    as_json: AsJson = False,
+    case: CaseChoice = None,
+) -> None:
+    """Run a model on one sample or many, and print its outputs.
+
+    Example: circle-tools run model.tflite -i input.npy -o outputs.npz
+    """
+    from circle_tools.executor import Executor
+
+    model = open_model(path, case)
+    executor, ends = Executor(model, profile), model.interface(signature)
+    if (sources and random) or (ends.inputs and not (sources or random)):
+        raise InputError("give either inputs with -i, or --random")
+    given = inputs.read_samples(ends.inputs, sources, (quantize, cast, pixels), seed, samples)
+
+    if dump:
+        from circle_tools.cases.dumps import write_dump
+
+        values = executor.trace(inputs.only_sample(given, "--dump"), signature=signature)
+        write_dump(dump, model.subgraphs[ends.subgraph_index], values)
+        results = [[values[it] if it in values else it.data for _, it in ends.outputs]]
+    else:
+        results = executor.run_many(progress(given, len(given)), signature=signature)
+    if output:
+        from circle_tools.cases.tensor_files import write_outputs
+
+        write_outputs(output, ends.outputs, results)
+    (_print_json if as_json else _print_text)(ends.outputs, results)
+
+
+def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:
+    from circle_tools.emit.values import value_lines
+
+    for number, outputs in enumerate(results[:_MOST_PRINTED]):
+        if len(results) > 1:
+            print_lines([f"Sample {number}"])
+        for (name, tensor), values in zip(ends, outputs, strict=True):
+            print_lines(value_lines(name, tensor, values))
+    if len(results) > _MOST_PRINTED:
+        tell(f"ran {len(results):,} samples; -o saves them all, and --json prints them all")
+
+
+def _print_json(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:
+    from circle_tools.emit.values import dequantized
+
+    samples = [
+        [
+            {"name": name, "type": str(tensor.type), "shape": values.shape, "values": values}
+            | {"dequantized": dequantized(tensor, values)}
+            for (name, tensor), values in zip(ends, outputs, strict=True)
+        ]
+        for outputs in results
+    ]
+    print_json({"samples": samples})

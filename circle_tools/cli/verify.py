@@ -1,0 +1,46 @@
+"""`circle-tools verify`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from circle_tools.cli.common import NO, AsJson, CaseChoice, ModelPath, open_model, print_json
+from circle_tools.text import counted, printable
+
+if TYPE_CHECKING:
+    from circle_tools.verifier import Finding
+
+
+def verify(
+    path: ModelPath,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="RUNTIME", help="Add the limits of tflm, litert or onert-micro."),
+    ] = None,
+    as_json: AsJson = False,
+    case: CaseChoice = None,
+) -> None:
+    """List what is wrong with a model. The exit status is 1 if there is an error.
+
+    Example: circle-tools verify model.tflite --target tflm
+    """
+    from circle_tools.verifier import verify
+
+    _report(str(path), verify(open_model(path, case), target), target, as_json)
+
+
+def _report(name: str, findings: list["Finding"], target: str | None, as_json: bool) -> None:
+    errors = sum(finding.severity == "error" for finding in findings)
+    if as_json:
+        rows = [
+            {"severity": it.severity, "where": it.where, "message": it.message} for it in findings
+        ]
+        print_json({"valid": not errors, "findings": rows})
+    else:
+        for finding in findings:
+            print(printable(f"{finding.severity}: {finding}"))
+        verdict = ("not valid" if errors else "valid") + (f" for {target}" if target else "")
+        counts = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
+        print(printable(f"{name}: {verdict}" + (f" ({counts})" if findings else "")))
+    if errors:
+        raise typer.Exit(NO)
