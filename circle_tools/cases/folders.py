@@ -14,25 +14,12 @@ import numpy as np
 from circle_tools import files, format
 from circle_tools.cases.agreement import rounding_noise
 from circle_tools.cases.case import Case
-from circle_tools.cases.tolerance import Tolerance
+from circle_tools.cases.facts import facts_of, parse_json, with_facts
 from circle_tools.errors import FileError, located
 from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
-from circle_tools.text import listed
 
-_VERSION = 1
-_OWN_FILE = re.compile(
-    r"model\.(circle|tflite)|(input|expected|tolerance)_\d+\.npy|case\.json", re.I
-)
-_FIELDS: dict[str, Any] = {
-    "version": int,
-    "name": str,
-    "profile": str,
-    "negative": bool,
-    "target": str,
-    "tolerances": list,
-}
-_BOUNDS: dict[str, Any] = {"absolute": int | float, "relative": int | float, "ulps": int}
+_OWN_FILE = re.compile(r"model\.(circle|tflite)|(input|expected)_\d+\.npy|case\.json", re.I)
 
 
 def write_case(case: Case, folder: Path) -> None:
@@ -41,15 +28,7 @@ def write_case(case: Case, folder: Path) -> None:
     contents = {model_name: format.to_bytes(case.model)}
     arrays = {f"input_{index}.npy": it for index, it in enumerate(case.inputs)}
     arrays |= {f"expected_{index}.npy": it for index, it in enumerate(case.expected)}
-    tolerances = []
-    for index, tolerance in enumerate(case.tolerances):
-        bounds = {key: getattr(tolerance, key) for key in _BOUNDS}
-        if np.ndim(tolerance.absolute):
-            arrays[f"tolerance_{index}.npy"] = np.asarray(bounds.pop("absolute"))
-        tolerances.append({key: np.asarray(it).item() for key, it in bounds.items() if it})
-    values = _VERSION, case.name, case.profile, case.is_negative, case.target, tolerances
-    facts = {key: value for key, value in zip(_FIELDS, values, strict=True) if value}
-    contents["case.json"] = f"{json.dumps(facts, indent=2)}\n".encode()
+    contents["case.json"] = f"{json.dumps(facts_of(case), indent=2)}\n".encode()
     for name, array in arrays.items():
         np.save(stream := BytesIO(), array.astype(bytes) if array.dtype == object else array)
         contents[name] = stream.getvalue()
@@ -73,35 +52,27 @@ def is_case(folder: Path) -> bool:
 def read_case(folder: Path) -> Case:
     own = _own_files(folder)
     model = format.load(own.get("model.circle") or own["model.tflite"])
-    entry = {} if "case.json" in own else _index_entry(folder)
-    facts = _read_facts(own["case.json"]) if "case.json" in own else {}
     with located(folder):
         ends = model.main.inputs, model.main.outputs
     inputs, expected = _arrays(own, "input", ends[0]), _arrays(own, "expected", ends[1])
+    case = Case(folder.resolve().name, model, inputs, expected)
+    if "case.json" not in own:
+        return _as_indexed(case, _index_entry(folder))
+    text = bytes(files.read(own["case.json"]))
+    with located(own["case.json"]):
+        return with_facts(case, text)
 
-    tolerances = [Tolerance(**bounds) for bounds in facts.get("tolerances", ())]
-    if tolerances and len(tolerances) != len(expected):
-        raise FileError(f"{folder}: {len(tolerances)} tolerances for {len(expected)} outputs")
-    for index, tolerance in enumerate(tolerances):
-        if path := own.get(f"tolerance_{index}.npy"):
-            bounds = _load(path)
-            if bounds.shape != expected[index].shape or bounds.dtype.kind not in "fiu":
-                raise FileError(f"{path}: expected numbers of shape {list(expected[index].shape)}")
-            tolerances[index] = replace(tolerance, absolute=bounds)
-    if entry.get("expect") == "ok" and isinstance(allowed := entry.get("atol"), int | float):
-        noises = map(rounding_noise, expected)
-        tolerances = [replace(it, absolute=max(float(it.absolute), allowed)) for it in noises]
-    is_limit = entry.get("expect") == "runtime-limit"
-    return Case(
-        facts.get("name", folder.resolve().name),
-        model,
-        inputs,
-        expected,
-        tolerances,
-        facts.get("profile", "tflm"),
-        is_negative=facts.get("negative", is_limit or entry.get("expect") == "reject"),
-        target=facts.get("target", "onert-micro" if is_limit else None),
-    )
+
+def _as_indexed(case: Case, entry: dict[str, Any]) -> Case:
+    match entry:
+        case {"expect": "reject"}:
+            return replace(case, is_negative=True)
+        case {"expect": "runtime-limit"}:
+            return replace(case, is_negative=True, target="onert-micro")
+        case {"expect": "ok", "atol": int(bound) | float(bound)} if bound > 0:
+            noises = map(rounding_noise, case.expected)
+            return replace(case, tolerances=[replace(it, absolute=bound) for it in noises])
+    return case
 
 
 def _own_files(folder: Path) -> dict[str, Path]:
@@ -133,36 +104,6 @@ def _load(path: Path) -> Array:
         raise FileError(f"{path}: not a numpy array ({error})") from None
 
 
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(bytes(files.read(path)))
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{path}: not JSON: {error}") from None
-
-
-def _read_facts(path: Path) -> dict[str, Any]:
-    facts: dict[str, Any] = _read_json(path)
-    with located(path):
-        if isinstance(facts, dict) and facts.get("version", _VERSION) != _VERSION:
-            raise FileError(f"expected version {_VERSION}, found {facts['version']!r}")
-        _check_fields(facts, _FIELDS)
-        for bounds in facts.get("tolerances", ()):
-            _check_fields(bounds, _BOUNDS)
-            if not all(0 <= bound < 2**63 for bound in bounds.values()):
-                raise FileError(f"a tolerance must be finite and not negative, found {bounds}")
-    return facts
-
-
-def _check_fields(found: object, kinds: dict[str, Any]) -> None:
-    if not isinstance(found, dict):
-        raise FileError(f"expected an object, found {type(found).__name__}")
-    for key, value in found.items():
-        if key not in kinds:
-            raise FileError(f"expected {listed(kinds)}, found the field {key!r}")
-        if not isinstance(value, kinds[key]):
-            raise FileError(f"the field {key!r} cannot be {value!r}")
-
-
 def _index_entry(folder: Path) -> dict[str, Any]:
     """A collection may describe its folders in one `index.json` instead of a `case.json` each."""
     folder = folder.resolve()
@@ -172,6 +113,8 @@ def _index_entry(folder: Path) -> dict[str, Any]:
 
 @lru_cache(maxsize=1)
 def _index(path: Path, modified: int) -> dict[str, dict[str, Any]]:
-    entries = _read_json(path)
+    text = bytes(files.read(path))
+    with located(path):
+        entries = parse_json(text)
     rows = entries if isinstance(entries, list) else ()
     return {str(it.get("name")): it for it in rows if isinstance(it, dict)}

@@ -56,7 +56,8 @@ class Tolerance:
             return None
         worst = np.where(is_near, -1, np.nan_to_num(error, nan=np.inf)).argmax()
         index = tuple(map(int, np.unravel_index(unequal[worst], expected.shape)))
-        bound = f"{self.ulps} ULP" if self.ulps else f"{allowed[worst]:.3g}"
+        bounds = [f"{allowed[worst]:.3g}"] if allowed[worst] or not self.ulps else []
+        bound = " or ".join(bounds + [f"{self.ulps} ULP"] * bool(self.ulps))
         count = int((~is_near).sum())
         return Mismatch(output, index, found[worst], wanted[worst], bound, count, expected.size)
 

@@ -1,5 +1,6 @@
 """A folder of test cases, as case folders or as headers."""
 
+import json
 import re
 from itertools import chain, count
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import circle_tools
 from circle_tools import files
 from circle_tools.cases.case import Case
+from circle_tools.cases.facts import HEADER_MARK, facts_of
 from circle_tools.cases.folders import write_case
 
 _DEVICES = {"con", "prn", "aux", "nul", *(f"{it}{n}" for it in ("com", "lpt") for n in range(10))}
@@ -32,6 +34,8 @@ class Suite:
                 negative=case.is_negative,
                 profile=case.profile,
             )
+            # The header's own form has no place for the tolerance, which a device's test needs.
+            text += f"\n// {HEADER_MARK} {json.dumps(facts_of(case))}\n"
             files.make_folder(self.folder)
             files.write_text(self.folder / f"{name}.h", text)
         else:

@@ -1,0 +1,210 @@
+"""Test headers of onert-micro and luci-interpreter, our own, and arrays as `xxd -i` writes them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from circle_tools import format
+from circle_tools.cases.case import Case, Vector, Verdict
+from circle_tools.cases.facts import HEADER_MARK, with_facts
+from circle_tools.cases.tolerance import EXACT, Tolerance
+from circle_tools.errors import CircleToolsError, FileError, located
+from circle_tools.format.recognition import is_model
+from circle_tools.graph import Model, Tensor, TensorType, packing
+from circle_tools.importers import browser, c_source
+from circle_tools.importers.c_source import Definition
+from circle_tools.importers.document import Document, FileFormat, NamedModel
+from circle_tools.numerics import Array
+from circle_tools.text import counted
+
+# Upstream's bound, or four steps of a value so large that the bound is less than that.
+_FLOAT_TOLERANCE = Tolerance(1e-4, ulps=4)
+_IDENTIFIER = re.compile(r"(?i:0x43\W+0x49\W+0x52\W+0x30|0x54\W+0x46\W+0x4c\W+0x33)")
+_MODEL_ARRAY = re.compile(r"\b(?:char|uint8_t)\s+\w*(?:model|circle|tflite)\w*\s*\[[^;{]{0,99}\{")
+_TENSOR_NAME = re.compile(r"(?:^|_)(input|output|expected)((?:_data|_?\d+)*)$")
+_CLASS = re.compile(r"\b(?:class|struct)\s+\w+\s*(?:final\s*)?:")
+
+
+def _recognizes(document: Document) -> object:
+    return _MODEL_ARRAY.search(document.text) or _IDENTIFIER.search(document.text)
+
+
+class _Header:
+    def __init__(self, document: Document) -> None:
+        self.text = browser.without_line_numbers(document.text)
+        self.code = c_source.code_of(self.text)
+        self.arrays = list(c_source.definitions(self.code))
+        if "{" not in self.code:  # From a pipe, xxd writes the bytes alone.
+            self.arrays = [Definition("", document.stem, "char", "", self.code, 1)]
+        self.classes = _CLASS.split(self.code)[1:]
+        models = [it for it in self.arrays if _holds_model(it)]
+        sharers = Counter(it.namespace for it in models)
+        self.tests = [_Test(self, it, is_alone=sharers[it.namespace] == 1) for it in models]
+
+
+def _holds_model(array: Definition) -> bool:
+    """By its identifier or, so that a damaged one is not passed over, by its name."""
+    if not re.search("char|uint8_t", array.type) or not array.body.strip():
+        return False
+    if _TENSOR_NAME.search(array.name) is None and re.search("model|circle|tflite", array.name):
+        return True
+    return is_model(array.values.data)
+
+
+@dataclass
+class _Test:
+    """One model array, with the tensors that belong to it."""
+
+    header: _Header
+    array: Definition
+    is_alone: bool
+    """In its namespace."""
+
+    @property
+    def name(self) -> str:
+        with suppress(CircleToolsError):
+            if HEADER_MARK in self.header.text:
+                return self.to_case().name
+        return self._own_name
+
+    @property
+    def operators(self) -> Sequence[str]:
+        with suppress(CircleToolsError):
+            return Case("", self.model).operators
+        return ()
+
+    @cached_property
+    def model(self) -> Model:
+        array = self.array
+        data = array.values
+        with located(f"line {array.line}: {array.name}"):
+            stated = re.search(rf"\b{array.name}_len\s*=\s*(\d{{1,12}})\s*;", self.header.code)
+            if stated and int(stated[1]) != data.size:
+                raise FileError(f"its length is given as {stated[1]}, found {data.size} bytes")
+            return format.load(data.tobytes())
+
+    @cached_property
+    def is_negative(self) -> bool:
+        """As the class that uses it says; where that was folded away, as its name says."""
+        header, namespace = self.header, self.array.namespace
+        if not namespace:
+            return "* A negative test" in header.text
+        for body in header.classes:
+            if re.search(rf"\b{namespace}::", body) and "is_neg" not in body:
+                return "NegTestDataBase" in body.partition("{")[0]
+        if not self._vectors("output"):
+            return namespace.startswith("neg_") or "NegTestDataBase" in header.code
+        return namespace.startswith("neg_") and (
+            self.operators != ["NEG"] or namespace.startswith("neg_neg")
+        )
+
+    @property
+    def is_case(self) -> bool:
+        return self.is_negative or bool(self._vectors("output"))
+
+    def judge(self) -> Verdict:
+        return self.to_case().judge()
+
+    def to_case(self) -> Case:
+        graph, text = self.model.main, self.header.text
+        stated = re.search(r"by circle-tools, profile ([\w-]+)", text)
+        runtime = "onert-micro" if self.array.namespace else "tflm"
+        case = Case(self._own_name, self.model, profile=stated[1] if stated else runtime)
+        if self.is_negative:
+            case = replace(case, is_negative=True, target=case.profile)
+            with suppress(CircleToolsError):  # The model may be refused for not fitting them.
+                case = replace(case, inputs=self._arrays("input", graph.inputs))
+        else:
+            expected = self._arrays("output", graph.outputs)
+            tolerances = [_FLOAT_TOLERANCE if it.type.is_float else EXACT for it in graph.outputs]
+            inputs = self._arrays("input", graph.inputs)
+            case = replace(case, inputs=inputs, expected=expected, tolerances=tolerances)
+        if facts := re.search(f"// {HEADER_MARK}(.*)", text):
+            with located(f"line {text.count(chr(10), 0, facts.start()) + 1}"):
+                return with_facts(case, facts[1])
+        return case
+
+    @property
+    def _own_name(self) -> str:
+        array = self.array
+        return array.namespace if array.namespace and self.is_alone else array.name
+
+    def _vectors(self, role: str) -> list[Definition]:
+        """Those of its namespace, by the numbers in their names."""
+        numbered = []
+        for it in self.header.arrays:
+            named = _TENSOR_NAME.search(it.name)
+            if not named or it.namespace != self.array.namespace:
+                continue
+            if (named[1] == "input") == (role == "input") and self._owns(it, named.start()):
+                numbered.append(([int(n[:9]) for n in re.findall(r"\d+", named[2])], it))
+        return [it for _, it in sorted(numbered, key=lambda pair: pair[0])]
+
+    def _owns(self, vector: Definition, prefix_size: int) -> bool:
+        """Where models share a namespace, a C name's prefix or a constructor tells whose it is."""
+        if self.is_alone:
+            return True
+        if not vector.namespace:
+            return self.array.name == f"{vector.name[:prefix_size]}_model"
+        blocks = (it for body in self.header.classes for it in re.split("[{}]", body))
+        mentions = [set(re.findall(rf"\b{vector.namespace}::(\w+)", it)) for it in blocks]
+        if users := [it for it in mentions if self.array.name in it]:
+            return vector.name in users[0]
+        return vector.element in {it.type for it in self.model.main.tensors if not it.is_constant}
+
+    def _arrays(self, role: str, tensors: Sequence[Tensor]) -> list[Array]:
+        vectors = self._vectors(role)
+        # Upstream has an empty vector for an operand that it made a constant.
+        vectors = (
+            vectors if len(vectors) == len(tensors) else [v for v in vectors if v.body.strip()]
+        )
+        if len(vectors) != len(tensors):
+            raise FileError(
+                f"line {self.array.line}: the model has {counted(len(tensors), role)}, "
+                f"the header values for {len(vectors)}"
+            )
+        return list(map(self._shaped, vectors, tensors))
+
+    def _shaped(self, vector: Definition, tensor: Tensor) -> Array:
+        values, kind, shape = vector.values, tensor.type, tuple(tensor.shape)
+        with located(f"line {vector.line}: {vector.name}"):
+            for it in self.header.arrays:
+                if it.name == f"{vector.name}_shape" and tensor.is_dynamic:
+                    shape = tuple(it.values.tolist())
+            count = math.prod(shape)
+            if _is_memory_of(vector.element, kind):
+                size = packing.stored_size(kind, count)
+                if values.nbytes == size:
+                    values = packing.unpack(values.view(np.uint8), kind, count)
+            values = kind.cast(values[: 0 if not count and not values.any() else None])
+            if values.size != count and tensor.is_dynamic:
+                shape = tensor.shape_signature or ()
+            try:
+                return values.reshape(shape)
+            except ValueError:
+                raise FileError(f"found {counted(values.size, 'value')} for {tensor}") from None
+
+
+def _is_memory_of(element: TensorType, kind: TensorType) -> bool:
+    """Types that C lacks are written as packed bytes, as bit patterns or as pairs of floats."""
+    if kind.dtype.kind == "c":
+        return element.is_float
+    is_narrow = (kind.bits or 8) < (32 if kind.is_float else 8)
+    return is_narrow and element.dtype.kind == "u"
+
+
+def _tests(document: Document) -> list[Vector]:
+    return [it for it in _Header(document).tests if it.is_case]
+
+
+def _models(document: Document) -> list[NamedModel]:
+    return [NamedModel(it.name, partial(getattr, it, "model")) for it in _Header(document).tests]
+
+
+FORMAT = FileFormat("a C or C++ test header", _recognizes, _tests, _models)
