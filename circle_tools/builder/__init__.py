@@ -182,7 +182,7 @@ class GraphBuilder(Methods):
             for index, tensor in enumerate(operator.outputs):
                 tensor.name = f"{name}_{index}" if len(operator.outputs) > 1 else name
             shapes = output.get("output_shape")
-            if shapes is not None and definition.has_one_output:
+            if shapes is not None and definition.output_count == 1:
                 shapes = [shapes]
             self._settle(operator, shapes)
             self._append(operator)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from circle_tools.numerics import Array
+from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.gemm import ExactProduct, exact_dtype, reach
 from circle_tools.numerics.windows import Window
 
@@ -111,6 +111,42 @@ class Depthwise:
         windows = self.window.view(_centre(self.window, values, self.dtype, self.zero_point))
         sums: Array = np.einsum("nhwijc,ijwc->nhwc", windows, self.weights)
         return sums
+
+
+class Transposed:
+    """(N, *size, C) values with (O, *kernel, C) weights give (N, *window.size, O).
+
+    `window` is that of the convolution which is transposed, so it lies on the output.
+    """
+
+    def __init__(self, window: Window, weights: Array, span: Span | None = None) -> None:
+        self.window, self.channels = window, len(weights)
+        taps = math.prod(window.kernel)
+        by_tap = np.moveaxis(weights, 0, -2).reshape(taps * self.channels, weights.shape[-1])
+        self.dense = Dense(by_tap, span)
+        self.reach, self.dtype = self.dense.reach, weights.dtype
+        if span:
+            self.reach = self.reach.reshape(taps, self.channels).sum(axis=0)
+            self.dtype = exact_dtype(int(self.reach.max(initial=0)))
+
+    def __call__(self, values: Array) -> Array:
+        window, (batch, *size, depth) = self.window, values.shape
+        products = self.dense(values.reshape(batch * math.prod(size), depth))
+        products = products.astype(self.dtype, copy=False)
+        products = products.reshape(batch, *size, *window.kernel, self.channels)
+        canvas = covering(window, tuple(size))
+        sums = np.zeros((batch, *canvas.size, self.channels), self.dtype)
+        windows = canvas.view(sums)[(slice(None), *map(slice, size))]
+        for tap in np.ndindex(window.kernel):
+            windows[(..., *tap, slice(None))] += products[(..., *tap, slice(None))]
+        return sums[window.inside]
+
+
+def covering(window: Window, count: Shape) -> Window:
+    """The window on its padded input, which is extended until it lands `count` times or more."""
+    axes = zip(window.padded, window.output, count, window.strides, strict=True)
+    size = tuple(padded + max(wanted - has, 0) * stride for padded, has, wanted, stride in axes)
+    return Window(size, window.kernel, window.strides, window.dilations)
 
 
 def _centre(window: Window, values: Array, dtype: np.dtype[Any], zero_point: int) -> Array:

@@ -49,7 +49,7 @@ class Window:
             all(out >= min(n, 1) for out, n in zip(self.output, size, strict=True)),
             f"a window of {extents} does not fit into an input of {list(size)}",
         )
-        self._inside = (
+        self.inside = (
             slice(None),
             *(slice(before, before + n) for n, (before, _) in zip(size, self.pads, strict=True)),
         )
@@ -64,7 +64,7 @@ class Window:
         if self.padded == self.size:
             return values.astype(dtype, order="C")
         padded = np.full((len(values), *self.padded, values.shape[-1]), fill, dtype)
-        padded[self._inside] = values
+        padded[self.inside] = values
         return padded
 
     def view(self, padded: Array) -> Array:

@@ -12,9 +12,11 @@ from circle_tools.ops import (  # noqa: F401
     convolution,
     creation,
     dense,
+    embedding,
     hashing,
     indexing,
     joining,
+    matmul,
     padding,
     pooling,
     rearranging,
@@ -24,6 +26,7 @@ from circle_tools.ops import (  # noqa: F401
     segments,
     slicing,
     softmax,
+    transposed_convolution,
     unary,
 )
 from circle_tools.ops.core import NOWHERE, Operand, Plan, operator

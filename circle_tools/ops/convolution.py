@@ -1,42 +1,60 @@
 """Convolutions over channels-last tensors."""
 
-from typing import Any
+import numpy as np
 
 from circle_tools.numerics.convolution import Convolution, Depthwise
-from circle_tools.numerics.windows import Window
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
+    NOWHERE,
+    ONERT_MICRO,
     TFLM,
     Call,
     Draw,
     Operand,
     Plan,
     Runtime,
-    Shape,
+    miscomputes,
+    needs_operand,
     operator,
+    refuses,
     require,
 )
 from circle_tools.ops.layers.arithmetic import Layer, fixed_point_rounding
 from circle_tools.ops.layers.conditions import (
+    BY_FORMULA,
     MISREADS_BIAS,
+    SCALE_LIMITS,
     bias_type,
+    has_empty_hybrid_batch,
+    has_weight_offset,
     is_per_channel,
     names_bias_type,
 )
-from circle_tools.ops.layers.sampling import draw_operands, draw_window
-from circle_tools_generated.options import Conv2DOptions, DepthwiseConv2DOptions
+from circle_tools.ops.layers.sampling import draw_batch, draw_operands, draw_window
+from circle_tools.ops.layers.weights import scales_of
+from circle_tools.ops.layers.windows import require_fit, unit_strides, window_on
+from circle_tools_generated.options import Conv2DOptions, Conv3DOptions, DepthwiseConv2DOptions
 
-_STRIDES = {"stride_h": 1, "stride_w": 1}
-
-
-def _window(x: Operand, kernel: Shape, options: Any) -> Window:
-    axes = "dhw"[-len(kernel) :]
-    strides = tuple(getattr(options, f"stride_{axis}") for axis in axes)
-    dilations = tuple(getattr(options, f"dilation_{axis}_factor") for axis in axes)
-    window = Window(x.shape[1:-1], kernel, strides, dilations, options.padding)
-    window.check_cost(x.shape[0], x.shape[-1])
-    return window
+_LIMITS_2D = [
+    *SCALE_LIMITS,
+    refuses(LITERT, "an empty batch with hybrid weights", has_empty_hybrid_batch),
+    refuses(
+        ONERT_MICRO,
+        "int8 weights with only one scale",
+        lambda call: call.meets("q8") and not is_per_channel(call),
+    ),
+    miscomputes(
+        ONERT_MICRO,
+        "takes dilation_h_factor for both axes on int8",
+        lambda call: (
+            call.meets("q8")
+            and call.options.dilation_h_factor != call.options.dilation_w_factor
+            and call["weights"].shape[2:3] != (1,)
+        ),
+    ),
+]
 
 
 def _is_grouped(call: Call) -> bool:
@@ -46,7 +64,7 @@ def _is_grouped(call: Call) -> bool:
 def _sample_conv(draw: Draw) -> None:
     size, kernel, options = draw_window(draw, "hw")
     groups, depth = draw.choice(1, 1, 1, 2, 3), draw.integer(1, 6)
-    x_shape = (draw.integer(1, 2), *size, groups * depth)
+    x_shape = (draw_batch(draw), *size, groups * depth)
     weights_shape = (groups * draw.integer(1, 5), *kernel, depth)
     draw.apply(*draw_operands(draw, x_shape, weights_shape, 0), **options)
 
@@ -61,9 +79,10 @@ def _sample_conv(draw: Draw) -> None:
         "q16, q4, i64|i32 -> q16": LITERT,
         "qu8, qu8, i32 -> qu8": LITERT,
         "f32, q8|q4|qu8, f32 -> f32": LITERT,
+        "q16, q16, i64 -> q16": NOWHERE,
     },
     sample=_sample_conv,
-    defaults=_STRIDES,
+    defaults=unit_strides("hw"),
     derived={"quantized_bias_type": bias_type},
     channel_axis=0,
     versions={
@@ -75,7 +94,27 @@ def _sample_conv(draw: Draw) -> None:
         7: "any, q4",
         8: names_bias_type,
     },
-    caveats=[MISREADS_BIAS],
+    caveats=[
+        *_LIMITS_2D,
+        MISREADS_BIAS,
+        needs_operand(LITERT, "bias"),
+        refuses(LITERT, "signed weights with a zero point", has_weight_offset),
+        refuses(
+            LITERT,
+            "groups with hybrid weights of one scale",
+            lambda call: (
+                call.meets("f32")
+                and _is_grouped(call)
+                and len(set(scales_of(call["weights"]))) == 1
+            ),
+        ),
+        miscomputes(
+            ONERT_MICRO,
+            "ignores groups on float32",
+            lambda call: call.meets("f32") and _is_grouped(call),
+        ),
+    ],
+    checked_against=BY_FORMULA,
 )
 def conv_2d(
     y: Operand,
@@ -95,7 +134,7 @@ def conv_2d(
         groups and groups * depth == x.shape[3] and channels % groups == 0,
         f"the {x.shape[3]} channels of {x} do not fit weights {weights}, which take {depth}",
     )
-    window = _window(x, weights.shape[1:3], options)
+    window = window_on(x.shape, weights.shape[1:3], options)
     layer = Layer(
         *(y, x, weights, bias),
         options.fused_activation_function,
@@ -104,11 +143,9 @@ def conv_2d(
         batch=x.shape,
         shape=(x.shape[0], *window.output, channels),
     )
-    if layer.is_hybrid:
-        return layer.hybrid(asymmetric=len(set(weights.quantization.scales)) > 1)
-    if x.type.is_integer:
-        return layer.integer(profile, fixed_point_rounding(x, bias, options))
-    return layer.real()
+    # LiteRT has two hybrid kernels, and picks one by whether the weights' scales differ.
+    asymmetric = len(set(scales_of(weights))) > 1
+    return layer.plan(profile, fixed_point_rounding(x, bias, options), asymmetric=asymmetric)
 
 
 def _depth_multiplier(call: Call) -> int:
@@ -124,7 +161,7 @@ def _sample_depthwise(draw: Draw) -> None:
     size, kernel, options = draw_window(draw, "hw")
     depth = draw.integer(1, 6)
     weights_shape = (1, *kernel, depth * draw.choice(1, 1, 2, 3))
-    x_shape = (draw.integer(1, 2), *size, depth)
+    x_shape = (draw_batch(draw), *size, depth)
     draw.apply(*draw_operands(draw, x_shape, weights_shape, 3), **options)
 
 
@@ -137,9 +174,10 @@ def _sample_depthwise(draw: Draw) -> None:
         "q8, q4, i32 -> q8": LITERT | TFLM,
         "qu8, qu8, i32 -> qu8": LITERT,
         "f32, q8, f32 -> f32": LITERT,
+        "q16, q16, i64 -> q16": NOWHERE,
     },
     sample=_sample_depthwise,
-    defaults=_STRIDES,
+    defaults=unit_strides("hw"),
     derived={"depth_multiplier": _depth_multiplier},
     channel_axis=3,
     versions={
@@ -148,7 +186,26 @@ def _sample_depthwise(draw: Draw) -> None:
         4: "f32, q8",
         5: "q16",
         6: lambda call: call.meets("f32") and is_per_channel(call),
+        7: "any, q4",
     },
+    caveats=[
+        *_LIMITS_2D,
+        refuses(
+            LITERT,
+            "hybrid weights with one scale for several channels",
+            lambda call: (
+                call.meets("f32, q8")
+                and not is_per_channel(call)
+                and call["weights"].shape[-1:] != (1,)
+            ),
+        ),
+        miscomputes(
+            MICROS,
+            "follows a depth_multiplier that does not fit the shapes",
+            lambda call: call.options.depth_multiplier != _depth_multiplier(call),
+        ),
+    ],
+    checked_against=BY_FORMULA,
 )
 def depthwise_conv_2d(
     y: Operand,
@@ -167,7 +224,7 @@ def depthwise_conv_2d(
         weights.shape[0] == 1 and depth and channels % depth == 0,
         f"weights {weights} must be [1, height, width, a multiple of the {depth} channels of {x}]",
     )
-    window = _window(x, weights.shape[1:3], options)
+    window = window_on(x.shape, weights.shape[1:3], options)
     layer = Layer(
         *(y, x, weights, bias),
         options.fused_activation_function,
@@ -176,8 +233,33 @@ def depthwise_conv_2d(
         batch=x.shape,
         shape=(x.shape[0], *window.output, channels),
     )
-    if layer.is_hybrid:
-        return layer.hybrid(asymmetric=True)
-    if x.type.is_integer:
-        return layer.integer(profile, fixed_point_rounding(x, bias, options))
-    return layer.real()
+    return layer.plan(profile, fixed_point_rounding(x, bias, options))
+
+
+def _sample_conv_3d(draw: Draw) -> None:
+    size, kernel, options = draw_window(draw, "dhw")
+    depth = draw.integer(1, 4)
+    weights_shape = (*kernel, depth, draw.integer(1, 4))
+    draw.apply(*draw_operands(draw, (draw_batch(draw), *size, depth), weights_shape, 4), **options)
+
+
+@operator(
+    "CONV_3D",
+    types={"f32, f32, f32 -> f32": LITERT},
+    sample=_sample_conv_3d,
+    defaults=unit_strides("dhw"),
+)
+def conv_3d(
+    y: Operand, x: Operand, weights: Operand, bias: Operand | None = None, *, options: Conv3DOptions
+) -> Plan:
+    """Convolve NDHWC `x` with DHWIO `weights`."""
+    require_fit(x, weights, rank=5, depth_axis=3)
+    window = window_on(x.shape, weights.shape[:3], options)
+    return Layer(
+        *(y, x, weights, bias),
+        options.fused_activation_function,
+        channel_axis=4,
+        accumulator=lambda values, _: Convolution(window, np.moveaxis(values, 4, 0)),
+        batch=x.shape,
+        shape=(x.shape[0], *window.output, weights.shape[4]),
+    ).real()

@@ -1,39 +1,100 @@
-"""Matrix products."""
+"""The fully connected layer."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from circle_tools.numerics.convolution import Dense
 from circle_tools.numerics.rescale import Rounding
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    NOWHERE,
     ONERT_MICRO,
     TFLM,
+    Array,
+    Call,
     Draw,
     Operand,
     Plan,
     Runtime,
+    TensorType,
     UnsupportedError,
+    miscomputes,
     operator,
+    refuses,
     require,
 )
 from circle_tools.ops.layers.arithmetic import Layer, fixed_point_rounding
-from circle_tools.ops.layers.conditions import bias_type, is_per_channel, names_bias_type
-from circle_tools.ops.layers.sampling import draw_operands
+from circle_tools.ops.layers.conditions import (
+    MISREADS_BIAS,
+    SCALE_LIMITS,
+    bias_type,
+    has_stray_bias_scale,
+    has_weight_offset,
+    is_per_channel,
+    names_bias_type,
+)
+from circle_tools.ops.layers.sampling import draw_blockwise, draw_operands, make_sparse
+from circle_tools.ops.layers.weights import scales_of, scheme
 from circle_tools_generated.options import FullyConnectedOptions
 
+# Each weights format stores tiles of this many rows and columns, one after another.
+_TILES = {"SHUFFLED4x16INT8": (4, 16), "SHUFFLED16x1FLOAT32": (16, 1)}
+_SIGN_BIT = np.uint8(0x80)
+_SPARSE_INT8_BLOCK = 16
 
-def _sample_fully_connected(draw: Draw) -> None:
-    depth, keeps = draw.integer(1, 40), draw.chance(0.4)
-    x_shape = (*draw.shape(0, 3, largest=3), depth)
-    if not keeps and draw.chance(0.3):
+
+def _sample(draw: Draw) -> None:
+    if len(draw.row.outputs) == 2:
+        return _sample_shuffled(draw)
+    units, keeps = draw.integer(1, 24), draw.chance(0.4)
+    options = {"fused_activation_function": draw.activation(), "keep_num_dims": keeps}
+    if draw.kind(1).name == "i4":
+        blockwise = draw_blockwise(draw, 1, units, 32)
+        return draw.apply(draw.tensor(0, (2, blockwise.shape[1])), blockwise, **options)
+    is_sparse = draw.kind(1).name in ("f32", "q8") and draw.type(0).bits != 16 and draw.chance(0.15)
+    block = _SPARSE_INT8_BLOCK if is_sparse and draw.type(1).is_integer else 1
+    depth = block * draw.integer(1, 48 // block)
+    x_shape = (*draw.shape(0, 3, largest=3, empty=not is_sparse), depth)
+    if not (keeps or is_sparse) and draw.chance(0.3):
         x_shape = x_shape[::-1]
-    draw.apply(
-        *draw_operands(draw, x_shape, (draw.integer(1, 24), depth), 0),
-        fused_activation_function=draw.activation(),
-        keep_num_dims=keeps,
-        asymmetric_quantize_inputs=draw.chance(),
-    )
+    x, weights, bias = draw_operands(draw, x_shape, (units, depth), 0)
+    if is_sparse and weights.is_constant:
+        make_sparse(draw, weights, block)
+    return draw.apply(x, weights, bias, asymmetric_quantize_inputs=draw.chance(), **options)
+
+
+def _sample_shuffled(draw: Draw) -> None:
+    rows, units, depth = draw.choice(1, 4), 4 * draw.integer(1, 3), 16 * draw.integer(1, 3)
+    x_scale, scale = draw.scale(1 / 32), draw.scale(1 / 512)
+    x = draw.tensor(0, (rows, depth), scale=x_scale, zero_point=128)
+    weights = draw.tensor(1, (units, depth), constant=True, scale=scale, zero_point=128)
+    bias = draw.graph.constant(draw.values(TensorType.INT32, (units,)), scale=x_scale * scale)
+    y = draw.graph.tensor("y", (rows, units), "int16", **draw.quantization(TensorType.INT16))
+    workspace = draw.graph.tensor("workspace", x.shape, "uint8")
+    options = FullyConnectedOptions(weights_format="SHUFFLED4x16INT8")
+    draw.graph.operator("FULLY_CONNECTED", [x, weights, bias], [y, workspace], options)
+    draw.graph.output(y, workspace)
+
+
+def _is_shuffled(call: Call) -> bool:
+    return bool(call.options.weights_format != "DEFAULT")
+
+
+def _has_lowest_int8(call: Call) -> bool:
+    weights = call["weights"]
+    return call.meets("f32, q8|qu8") and bool((weights.value.view(np.int8) == -128).any())
+
+
+def _has_other_sparsity(call: Call) -> bool:
+    sparsity = call["weights"].tensor.sparsity
+    if sparsity is None or call.meets("f32, f32"):
+        return False
+    blocks = [dimension.dense_size for dimension in sparsity.dimensions[2:]]
+    is_taken = call.meets("f32|q8, q8") and blocks == [_SPARSE_INT8_BLOCK]
+    return not is_taken or has_weight_offset(call)
 
 
 @operator(
@@ -47,12 +108,15 @@ def _sample_fully_connected(draw: Draw) -> None:
         "q16, q4|q2, i64|i32 -> q16": LITERT,
         "q16, q16, i64|i32 -> q16": LITERT,
         "qu8, qu8, i32 -> T for qu8 q16": LITERT,
+        "qu8, qu8, i32 -> q16, u8": LITERT,
         "f32, q8, f32 -> f32": LITERT | ONERT_MICRO,
         "f32, q4|q2|qu8, f32 -> f32": LITERT,
+        "f32, T, f32 -> f32 for qu4 i4": NOWHERE,
     },
-    sample=_sample_fully_connected,
+    sample=_sample,
     derived={"quantized_bias_type": bias_type},
     versions={
+        2: lambda call: call.options.weights_format == "SHUFFLED4x16INT8",
         3: "f32, q8",
         4: "q8",
         5: lambda call: call.options.keep_num_dims,
@@ -66,9 +130,51 @@ def _sample_fully_connected(draw: Draw) -> None:
         13: "q16, q4",
         14: "any, i2",
     },
+    newest_version=16,
+    caveats=[
+        *SCALE_LIMITS,
+        MISREADS_BIAS,
+        miscomputes(
+            LITERT,
+            "reads the int64 bias of int16 weights as int32 unless quantized_bias_type is set",
+            lambda call: (
+                call.meets("q16, q16") and bias_type(call) == "INT64" and not names_bias_type(call)
+            ),
+        ),
+        miscomputes(LITERT, "loses the sign of a hybrid weight of -128 on x86", _has_lowest_int8),
+        refuses(
+            LITERT | TFLM,
+            "a bias scale that is far from the product of the others",
+            lambda call: call.meets("q8|q16") and has_stray_bias_scale(call),
+        ),
+        refuses(
+            LITERT,
+            "uint8 to int16 without a bias",
+            lambda call: call.meets("qu8 -> q16") and not call.get("bias"),
+        ),
+        refuses(
+            LITERT, "sparse integer weights but symmetric int8 in 1x16 blocks", _has_other_sparsity
+        ),
+        refuses(
+            EVERYWHERE,
+            "shuffled float weights",
+            lambda call: call.meets("f32") and _is_shuffled(call),
+        ),
+        refuses(
+            TFLM,
+            "int4 weights with several scales",
+            lambda call: call.meets("q8, q4") and is_per_channel(call),
+        ),
+        refuses(
+            ONERT_MICRO,
+            "int8 with several scales for the weights",
+            lambda call: call.meets("q8") and is_per_channel(call),
+        ),
+    ],
+    checked_against="the formula, for uint4 weights and blockwise scales",
 )
 def fully_connected(
-    y: Operand,
+    ys: Sequence[Operand],
     x: Operand,
     weights: Operand,
     bias: Operand | None = None,
@@ -77,8 +183,6 @@ def fully_connected(
     profile: Runtime,
 ) -> Plan:
     """Multiply the rows of `x` by [units, depth] `weights`."""
-    if options.weights_format != "DEFAULT":
-        raise UnsupportedError(f"the weights format {options.weights_format}")
     weights.require_rank(2)
     units, depth = weights.shape
     if options.keep_num_dims or not depth:
@@ -86,24 +190,59 @@ def fully_connected(
     rows = x.size // depth if depth else math.prod(x.shape[:-1])
     require(rows * depth == x.size, f"{x} does not divide into rows that fit weights {weights}")
     layer = Layer(
-        *(y, x, weights, bias),
+        *(ys[0], x, weights, bias),
         options.fused_activation_function,
         channel_axis=0,
         accumulator=Dense,
         batch=(rows, depth),
         shape=(*x.shape[:-1], units) if options.keep_num_dims else (rows, units),
     )
-    if layer.is_hybrid and profile is ONERT_MICRO:
-        scales = weights.channel_scales(0).astype(x.dtype)
-        return layer.real(lambda stored: stored * scales[:, None])
-    if layer.is_hybrid:
-        return layer.hybrid(asymmetric=options.asymmetric_quantize_inputs)
+    if options.weights_format != "DEFAULT":
+        return _shuffled(layer, options.weights_format)
     if not x.type.is_integer:
-        return layer.real()
-    if weights.type.bits == 16:
+        if not layer.is_hybrid or profile is ONERT_MICRO or weights.type is TensorType.UINT4:
+            return layer.real()
+        if scheme(weights):
+            return layer.blockwise()
+        return layer.hybrid(asymmetric=options.asymmetric_quantize_inputs)
+    if weights.type is TensorType.INT16:
         rounding = Rounding.WIDE
     elif profile is LITERT and not weights.tensor.sparsity:
         rounding = Rounding.FLOAT64
     else:
         rounding = fixed_point_rounding(x, bias, options)
-    return layer.integer(profile, rounding, offsets=len(weights.quantization.scales) == 1)
+    return layer.integer(profile, rounding, offsets=len(scales_of(weights)) == 1)
+
+
+def _shuffled(layer: Layer, name: str) -> Plan:
+    """The int8 format also flips the sign bits, and has the input's tiles as a second output."""
+    if name not in _TILES:
+        raise UnsupportedError(f"the weights format {name} is not supported")
+    x, weights, (height, width) = layer.x, layer.weights, _TILES[name]
+    (units, depth), rows = weights.shape, layer.batch[0]
+    kind = TensorType.UINT8 if width > 1 else TensorType.FLOAT32
+    require(
+        weights.type is kind and x.type is kind and units % height == depth % width == 0,
+        f"{name} needs {kind} weights in whole tiles of {height} by {width}, found {weights}",
+    )
+
+    def restore(stored: Array) -> Array:
+        tiles = stored.reshape(units // height, depth // width, height, width)
+        return tiles.swapaxes(1, 2).reshape(units, depth)
+
+    if kind is TensorType.FLOAT32:
+        layer.accumulator = lambda stored, _: Dense(restore(stored))
+        return layer.real()
+
+    require(
+        x.zero_point == weights.zero_point == _SIGN_BIT,
+        f"{name} needs zero point 128 for {x} and {weights}",
+    )
+    layer.accumulator = lambda centred, span: Dense(restore((centred + 128).astype(np.int8)), span)
+    multiply = layer.integer(LITERT, Rounding.DOUBLE).run
+
+    def run(values: Array, *constants: Array | None) -> list[Array]:
+        tiles = values.reshape(rows, depth // width, width).swapaxes(0, 1)
+        return [multiply(values, *constants), tiles.reshape(x.shape) ^ _SIGN_BIT]
+
+    return Plan([layer.shape, x.shape], run)

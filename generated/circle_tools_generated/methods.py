@@ -41,6 +41,10 @@ class Methods:
         """Average each window, leaving out its padding."""
         return self._call('AVERAGE_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
 
+    def batch_matmul(self, a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Multiply the matrices in the last two axes; the other axes broadcast."""
+        return self._call('BATCH_MATMUL', [a, b], {'adjoint_lhs': adjoint_lhs, 'adjoint_rhs': adjoint_rhs, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
+
     def batch_to_space_nd(self, x: Value, block_shape: Value, crops: Value, **output: Unpack[Output]) -> Tensor:
         """Interleave batches as the positions within an image's blocks, then crop it."""
         return self._call('BATCH_TO_SPACE_ND', [x, block_shape, crops], {**output})  # type: ignore[no-any-return]
@@ -89,9 +93,21 @@ class Methods:
         """Convolve NHWC `x` with OHWI `weights`, in groups if they have fewer input channels."""
         return self._call('CONV_2D', [x, weights, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
 
+    def conv_3d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_d: int = 1, stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_d_factor: int = 1, dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
+        """Convolve NDHWC `x` with DHWIO `weights`."""
+        return self._call('CONV_3D', [x, weights, bias], {'padding': padding, 'stride_d': stride_d, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_d_factor': dilation_d_factor, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
+
+    def conv_3d_transpose(self, shape: Value, weights: Value, x: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_d: int = 1, stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_d_factor: int = 1, dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
+        """Spread NDHWC `x` by DHWOI `weights` over an output of `shape`."""
+        return self._call('CONV_3D_TRANSPOSE', [shape, weights, x, bias], {'padding': padding, 'stride_d': stride_d, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, 'dilation_d_factor': dilation_d_factor, 'dilation_w_factor': dilation_w_factor, 'dilation_h_factor': dilation_h_factor, **output})  # type: ignore[no-any-return]
+
     def cos(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Take the cosine."""
         return self._call('COS', [x], {**output})  # type: ignore[no-any-return]
+
+    def densify(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Expand a sparse constant."""
+        return self._call('DENSIFY', [x], {**output})  # type: ignore[no-any-return]
 
     def depthwise_conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
         """Convolve each channel of NHWC `x` by itself, with 1HWO `weights`."""
@@ -116,6 +132,14 @@ class Methods:
     def dynamic_update_slice(self, x: Value, update: Value, start_indices: Value, **output: Unpack[Output]) -> Tensor:
         """Replace a box by `update`; a box that would stick out is moved inside."""
         return self._call('DYNAMIC_UPDATE_SLICE', [x, update, start_indices], {**output})  # type: ignore[no-any-return]
+
+    def embedding_lookup(self, ids: Value, table: Value, **output: Unpack[Output]) -> Tensor:
+        """Pick rows of `table`, and dequantize them if the output is float."""
+        return self._call('EMBEDDING_LOOKUP', [ids, table], {**output})  # type: ignore[no-any-return]
+
+    def embedding_lookup_sparse(self, ids: Value, indices: Value, dense_shape: Value, factors: Value, table: Value, *, combiner: options.CombinerType = 'SUM', **output: Unpack[Output]) -> Tensor:
+        """Combine the rows `ids` of `table`, times `factors`, over the last axis of `indices`."""
+        return self._call('EMBEDDING_LOOKUP_SPARSE', [ids, indices, dense_shape, factors, table], {'combiner': combiner, **output})  # type: ignore[no-any-return]
 
     def equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where `a` equals `b`."""
@@ -460,6 +484,10 @@ class Methods:
     def transpose(self, x: Value, perm: Value, **output: Unpack[Output]) -> Tensor:
         """Reorder the axes: axis `i` of the output is axis `perm[i]` of the input."""
         return self._call('TRANSPOSE', [x, perm], {**output})  # type: ignore[no-any-return]
+
+    def transpose_conv(self, shape: Value, weights: Value, x: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Spread NHWC `x` by OHWI `weights` over an output of `shape`."""
+        return self._call('TRANSPOSE_CONV', [shape, weights, x, bias], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
 
     def unique(self, x: Value, *, idx_out_type: options.TensorType = 'INT32', **output: Unpack[Output]) -> list[Tensor]:
         """The distinct values in the order in which they appear, and each value's index among them."""

@@ -25,6 +25,7 @@ from circle_tools.ops.core import (
     require_symmetric,
     stored_bounds,
 )
+from circle_tools.ops.layers.weights import dequantizer, zero_points
 
 
 class Stages(NamedTuple):
@@ -36,7 +37,7 @@ class Stages(NamedTuple):
 
 @dataclass
 class Layer:
-    """The operands of one layer. Each of `real`, `integer` and `hybrid` makes a plan of them."""
+    """The operands of one layer. Each public method makes a plan of them."""
 
     y: Operand
     x: Operand
@@ -63,10 +64,32 @@ class Layer:
     def is_hybrid(self) -> bool:
         return self.weights.type.is_integer and not self.x.type.is_integer
 
-    def real(self, decode: Callable[[Array], Array] = np.asarray) -> Plan:
-        """Float arithmetic, on the weights that `decode` makes of the stored ones."""
+    def plan(self, profile: Runtime, rounding: Rounding, *, asymmetric: bool = True) -> Plan:
+        """In the arithmetic that the types call for."""
+        if self.is_hybrid:
+            return self.hybrid(asymmetric=asymmetric)
+        return self.integer(profile, rounding) if self.x.type.is_integer else self.real()
+
+    def real(self) -> Plan:
+        """Float arithmetic, for which any integer weights are dequantized."""
+        decode = dequantizer(self.weights) if self.is_hybrid else np.asarray
         # BLAS may sum a taller matrix in another order, so samples are not stacked.
         return self._float(lambda weights: self.accumulator(decode(weights), None), stackable=0)
+
+    def blockwise(self) -> Plan:
+        """As `hybrid`, for a matrix whose scales change along its rows."""
+        decode = dequantizer(self.weights)
+
+        def summer(weights: Array) -> Callable[[Array], Array]:
+            accumulate = self.accumulator(decode(weights), None)
+
+            def sums(values: Array) -> Array:
+                steps, scales = hybrid.quantize_rows(values, asymmetric=True)
+                return np.asarray(accumulate(steps) * scales)
+
+            return sums
+
+        return self._float(summer, stackable=0)
 
     def hybrid(self, *, asymmetric: bool) -> Plan:
         """Each entry of the batch is quantized to int8, and its sums are scaled back."""
@@ -76,7 +99,7 @@ class Layer:
             accumulate = self.accumulator(hybrid.signed(weights), hybrid.STEPS)
 
             def sums(values: Array) -> Array:
-                rows = values.reshape(len(values), -1)
+                rows = values.reshape(len(values), math.prod(self.batch[1:]))
                 steps, scales = hybrid.quantize_rows(rows, asymmetric=asymmetric)
                 scales = scales.reshape(-1, *[1] * (values.ndim - 1)) * weight_scales
                 return np.asarray(accumulate(steps.reshape(values.shape)), np.float32) * scales
@@ -92,7 +115,7 @@ class Layer:
             require_symmetric(x, y)
         span = Span(*x.type.range, x.zero_point)
         has_offsets = offsets or self.weights.type is TensorType.UINT8
-        weight_offsets = self._weight_zero_points() if has_offsets else None
+        weight_offsets = zero_points(self.weights, self.channel_axis) if has_offsets else None
         product = x.scale * self.weights.channel_scales(self.channel_axis)
         if profile is ONERT_MICRO:
             product = product.astype(np.float32).astype(np.float64)
@@ -109,16 +132,6 @@ class Layer:
             )
 
         return self._plan(stages, stackable=1)
-
-    def _weight_zero_points(self) -> Array:
-        """Shaped to broadcast against the weights."""
-        weights, (low, high) = self.weights, self.weights.type.range
-        points = weights.quantization.zero_points
-        require(
-            len(points) in (1, self.channels) and all(low <= it <= high for it in points),
-            f"{weights} needs 1 or {self.channels} zero points from {low} to {high}",
-        )
-        return np.array(points, np.int32).reshape(-1, *[1] * (weights.rank - 1 - self.channel_axis))
 
     def _float(self, summer: Callable[[Array], Callable[[Array], Array]], stackable: int) -> Plan:
         activate = activator(self.y, self.activation)

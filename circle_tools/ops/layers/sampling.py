@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from circle_tools.graph import Tensor
-from circle_tools.ops.core import Draw, Shape, TensorType
+from circle_tools.graph import Quantization, Tensor
+from circle_tools.graph.quantization import Details
+from circle_tools.graph.sparsity import Dimension, Indices, Sparsity
+from circle_tools.ops.core import Array, Draw, Shape, TensorType
 
 
 def draw_operands(
@@ -20,14 +22,19 @@ def draw_operands(
     is_constant = draw.chance(0.85)
     if kind.is_integer:
         low, high = kind.range
-        zero_point = 0 if low or not x.type.is_integer else draw.integer(low, high)
+        count = channels if low and draw.chance(0.7) else 1
+        has_offset = x.type.is_integer and (not low or (kind.bits == 8 and draw.chance(0.1)))
+        zero_point = draw.integer(low, high) if has_offset else 0
         # Small weights go with large multipliers, which leave many results on ties.
         largest = draw.choice(2, *[min(high + 1, 512 if low else 128)] * 2)
-        count = channels if low and draw.chance(0.7) else 1
         weights = draw.tensor(
             weights_at,
             weights_shape,
-            (zero_point - largest, zero_point + largest) if x.type.is_integer else None,
+            values=(
+                draw.values(kind, weights_shape, (zero_point - largest, zero_point + largest))
+                if x.type.is_integer
+                else symmetric_values(draw, kind, weights_shape)
+            ),
             constant=is_constant or (kind.bits or 0) < 8,
             scale=[draw.scale(reach / largest, 2) for _ in range(count)],
             zero_point=zero_point,
@@ -36,13 +43,50 @@ def draw_operands(
     else:
         weights = draw.tensor(weights_at, weights_shape, (-reach, reach), constant=is_constant)
 
-    if draw.chance(0.2):
+    # Without a bias, the operands of an int16 layer belong to the row for int64.
+    if draw.chance(0.2) and (x.type.bits != 16 or "i64" in str(draw.row)):
         return x, weights, None
     real = draw.values(TensorType.FLOAT32, (channels,), (-2, 2))
     if not (x.quantization and weights.quantization):
         return x, weights, draw.tensor(bias_at, (channels,), values=real, constant=is_constant)
     scales = np.multiply(x.quantization.scales, weights.quantization.scales)
     return x, weights, draw.graph.constant(real, draw.type(bias_at), scale=scales)
+
+
+def symmetric_values(draw: Draw, kind: TensorType, shape: Shape) -> Array:
+    """Weights for hybrid arithmetic, as converters make them: signed, and never -128."""
+    if kind.bits != 8:
+        return draw.values(kind, shape)
+    return draw.values(TensorType.INT8, shape, (-127, 127)).view(kind.dtype)
+
+
+def draw_blockwise(draw: Draw, position: int, rows: int, block_size: int) -> Tensor:
+    """A constant matrix with a float16 scale for each block of a row."""
+    blocks = draw.integer(1, 3)
+    matrix = draw.tensor(position, (rows, blocks * block_size), constant=True)
+    scales = draw.graph.constant(draw.values(TensorType.FLOAT16, (rows, blocks), (0.01, 0.1)))
+    fields = {"scales": scales, "zero_points": None, "block_size": block_size}
+    matrix.quantization = Quantization(details=Details("BlockwiseQuantization", fields))
+    return matrix
+
+
+def make_sparse(draw: Draw, tensor: Tensor, block_size: int = 1) -> None:
+    """Drop some blocks along a constant's last axis, and store the others in compressed rows."""
+    *outer, depth = tensor.shape
+    blocks = tensor.data.reshape(-1, depth // block_size, block_size)
+    kept = draw.rng.random(blocks.shape[:2]) < 0.6
+    kept[0, 0] = True
+    segments = Indices((0, *kept.sum(axis=1).cumsum().tolist()))
+    dimensions = [Dimension("DENSE", size) for size in outer]
+    dimensions += [Dimension("SPARSE_CSR", 0, segments, Indices(tuple(kept.nonzero()[1].tolist())))]
+    block_map = (len(outer),) if block_size > 1 else ()
+    dimensions += [Dimension("DENSE", block_size)] * len(block_map)
+    tensor.buffer = blocks[kept].ravel().view(np.uint8)
+    tensor.sparsity = Sparsity(tuple(range(len(dimensions))), block_map, tuple(dimensions))
+
+
+def draw_batch(draw: Draw) -> int:
+    return 0 if draw.chance(0.03) else draw.integer(1, 2)
 
 
 def draw_window(draw: Draw, axes: str, *, dilates: bool = True) -> tuple[Shape, Shape, Any]:

@@ -1,0 +1,67 @@
+"""The quantization of weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from circle_tools.graph.quantization import Details
+from circle_tools.numerics.hybrid import signed
+from circle_tools.ops.core import Array, Operand, TensorType, UnsupportedError, require
+
+
+def scales_of(operand: Operand) -> tuple[float, ...]:
+    """Unchecked, and empty if there are none."""
+    quantization = operand.tensor.quantization
+    return quantization.scales if quantization and operand.is_quantized else ()
+
+
+def zero_points(weights: Operand, axis: int) -> Array:
+    """Shaped to broadcast against the weights."""
+    points, count, (low, high) = (
+        weights.quantization.zero_points,
+        weights.shape[axis],
+        weights.type.range,
+    )
+    require(
+        len(points) in (1, count) and all(low <= it <= high for it in points),
+        f"{weights} needs 1 or {count} zero points from {low} to {high}",
+    )
+    return np.array(points, np.int32).reshape(-1, *[1] * (weights.rank - 1 - axis))
+
+
+def scheme(weights: Operand) -> Details | None:
+    """Of weights that are not quantized by plain scales."""
+    return weights.tensor.quantization.details if weights.tensor.quantization else None
+
+
+def dequantizer(weights: Operand) -> Callable[..., Array]:
+    """From stored values to float32 ones: all rows, or those that a second argument picks."""
+    if details := scheme(weights):
+        return _block_dequantizer(weights, details)
+    scales = weights.channel_scales(0).astype(np.float32).reshape(-1, *[1] * (weights.rank - 1))
+    # Kernels take all other weights to be symmetric.
+    points = zero_points(weights, 0) if weights.type is TensorType.UINT4 else 0
+    offsets = np.broadcast_to(np.float32(points), scales.shape)
+    return lambda stored, rows=...: (signed(stored[rows]) - offsets[rows]) * scales[rows]
+
+
+def _block_dequantizer(weights: Operand, details: Details) -> Callable[..., Array]:
+    if details.table != "BlockwiseQuantization":
+        raise UnsupportedError(f"weights {weights} have {details.table}")
+    if details.fields.get("zero_points"):
+        raise UnsupportedError(f"the blocks of weights {weights} have zero points")
+    weights.require_rank(2)
+    (count, depth), scales = weights.shape, details.fields.get("scales")
+    size = details.fields.get("block_size", 0)
+    require(size > 0 and depth % size == 0, f"blocks of {size} do not divide the rows of {weights}")
+    blocks = depth // size
+    require(
+        scales and scales.is_constant and scales.type.is_float and scales.size == count * blocks,
+        f"{weights} needs {count * blocks} constant float scales, found {scales}",
+    )
+
+    def decode(stored: Array, rows: Array | slice = slice(None)) -> Array:
+        factors = details.fields["scales"].data.reshape(count, blocks)[rows].astype(np.float32)
+        return np.asarray(stored[rows] * factors.repeat(size, axis=1))
+
+    return decode

@@ -1,0 +1,29 @@
+"""From a convolution's operands and options to its window."""
+
+from typing import Any
+
+from circle_tools.numerics.windows import Window
+from circle_tools.ops.core import Operand, Shape, require
+
+
+def unit_strides(axes: str) -> dict[str, int]:
+    return {f"stride_{axis}": 1 for axis in axes}
+
+
+def window_on(shape: Shape, kernel: Shape, options: Any) -> Window:
+    """Over the spatial axes of a channels-last `shape`."""
+    axes = "dhw"[-len(kernel) :]
+    strides = tuple(getattr(options, f"stride_{axis}") for axis in axes)
+    dilations = tuple(getattr(options, f"dilation_{axis}_factor", 1) for axis in axes)
+    window = Window(shape[1:-1], kernel, strides, dilations, options.padding)
+    window.check_cost(shape[0], shape[-1])
+    return window
+
+
+def require_fit(x: Operand, weights: Operand, rank: int, depth_axis: int) -> None:
+    x.require_rank(rank)
+    weights.require_rank(rank)
+    require(
+        x.shape[-1] == weights.shape[depth_axis],
+        f"{x} must have the {weights.shape[depth_axis]} channels that weights {weights} take",
+    )
