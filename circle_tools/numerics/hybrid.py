@@ -29,8 +29,9 @@ def quantize_rows(values: Array, *, asymmetric: bool) -> tuple[Array, Array]:
     exact = np.where(128 - from_low < 127 + from_high, -128 - from_low, 127 - from_high)
     zero_points = round_half_away(exact.clip(-128, 127)).astype(np.float32)
     scales = wide.astype(np.float32)
-    stored = round_half_away(zero_points + values * (np.float32(1) / scales)).clip(-128, 127)
-    return stored - zero_points, scales
+    # As the vector kernel of LiteRT's wheels; its portable one adds the zero point before rounding.
+    steps = round_half_away(values * (np.float32(1) / scales))
+    return steps.clip(-128 - zero_points, 127 - zero_points), scales
 
 
 def signed(weights: Array) -> Array:
