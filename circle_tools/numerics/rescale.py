@@ -39,6 +39,10 @@ class Rescaler:
             return np.asarray(np.clip(product, INT32_MIN, INT32_MAX), np.int64)
         return multiply(values, self.multiplier, self.shift, self.rounding)
 
+    def radius(self, integer_bits: int) -> int:
+        """The largest value whose product surely fits `integer_bits`: CalculateInputRadius."""
+        return int(np.ldexp(2.0**integer_bits - 1, 31 - integer_bits - int(self.shift)))
+
 
 def multiply(
     values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding = Rounding.DOUBLE

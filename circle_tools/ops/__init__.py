@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from circle_tools.errors import InputError
 from circle_tools.ops import (  # noqa: F401
+    activations,
     arithmetic,
     binary,
     comparison,
@@ -17,11 +18,16 @@ from circle_tools.ops import (  # noqa: F401
     indexing,
     joining,
     matmul,
+    normalization,
     padding,
     pooling,
     rearranging,
+    rectifiers,
+    reductions,
     reshaping,
+    resizing,
     resources,
+    scans,
     searching,
     segments,
     slicing,

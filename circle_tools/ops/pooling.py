@@ -10,9 +10,9 @@ from circle_tools.numerics.windows import Window
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    ONERT_MICRO,
     TFLM,
     Array,
-    Call,
     Draw,
     Operand,
     Plan,
@@ -22,15 +22,16 @@ from circle_tools.ops.core import (
     refuses,
     stored_bounds,
 )
+from circle_tools.ops.core.copying import needs_same_encoding
 from circle_tools_generated.options import Pool2DOptions
 
 Pool = Callable[[Window, Array], Array]
 
-_TYPES = {
-    "T -> T for f32 q8": EVERYWHERE,
-    "q16 -> q16": LITERT | TFLM,
-    "qu8 -> qu8": LITERT,
-}
+_NEEDS_SCALE = refuses(
+    ONERT_MICRO,
+    "int8 without quantization",
+    lambda call: call.meets("i8") and not call.meets("q8 -> q8"),
+)
 
 
 def _sample(draw: Draw) -> None:
@@ -46,11 +47,6 @@ def _sample(draw: Draw) -> None:
         padding=padding,
         fused_activation_function=draw.activation(),
     )
-
-
-def _changes_quantization(call: Call) -> bool:
-    x, y = call["x"], call.y
-    return x.is_quantized and (abs(x.scale - y.scale) > 1e-6 or x.zero_point != y.zero_point)
 
 
 def _plan(pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions) -> Plan:
@@ -77,7 +73,7 @@ def _finisher(y: Operand, activation: str) -> Callable[[Array], Array]:
     return lambda values: values.clip(*bounds).astype(y.dtype)
 
 
-def _pooling(code: str, types: Mapping[str, Runtime] = _TYPES) -> Callable[[Pool], Pool]:
+def _pooling(code: str, types: Mapping[str, Runtime]) -> Callable[[Pool], Pool]:
     def define(pool: Pool) -> Pool:
         operator(
             code,
@@ -86,15 +82,18 @@ def _pooling(code: str, types: Mapping[str, Runtime] = _TYPES) -> Callable[[Pool
             sample=_sample,
             quantization="same",
             defaults={"filter_height": ..., "filter_width": ..., "stride_h": 1, "stride_w": 1},
-            versions={2: "q8", 3: "q16"} if types is _TYPES else {},
-            caveats=[refuses(TFLM, "an output quantized unlike the input", _changes_quantization)],
+            versions={2: "i8", 3: "i16"} if len(types) > 1 else {},
+            caveats=[needs_same_encoding(TFLM, when="i8|i16"), _NEEDS_SCALE],
         )(partial(_plan, pool))
         return pool
 
     return define
 
 
-@_pooling("AVERAGE_POOL_2D")
+_TYPES = {"T -> T for f32 i8": EVERYWHERE, "i16 -> i16": LITERT | TFLM, "u8 -> u8": LITERT}
+
+
+@_pooling("AVERAGE_POOL_2D", _TYPES)
 def average(window: Window, values: Array) -> Array:
     """Average each window, leaving out its padding."""
     if values.dtype.kind == "f":
@@ -102,7 +101,7 @@ def average(window: Window, values: Array) -> Array:
     return rounding_divide(window.reduce(np.add, values, np.int64), window.counts)
 
 
-@_pooling("MAX_POOL_2D")
+@_pooling("MAX_POOL_2D", _TYPES)
 def maximum(window: Window, values: Array) -> Array:
     """Take the largest value of each window."""
     lowest = -np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).min

@@ -53,8 +53,7 @@ class _Exponentials:
 
     def __init__(self, scale: float) -> None:
         self.rescale = Rescaler(min(scale * 2 ** (31 - _DIFFERENCE_BITS), INT32_MAX))
-        largest = math.ldexp(2**_DIFFERENCE_BITS - 1, 31 - _DIFFERENCE_BITS)
-        self.radius = int(math.ldexp(largest, -int(self.rescale.shift)))
+        self.radius = self.rescale.radius(_DIFFERENCE_BITS)
         distances = np.arange(256)
         self.exponents = self.rescale(-distances)
         powers = exp_on_negative(self.exponents, _DIFFERENCE_BITS)

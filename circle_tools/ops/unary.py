@@ -1,14 +1,12 @@
 """Mathematical functions of one tensor."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.numerics.rescale import Rescaler, multiply
-from circle_tools.numerics.tables import Int16Table, libm, tabulated
+from circle_tools.numerics.tables import libm, tabulated
 from circle_tools.numerics.transcendental import inverse_square_root
 from circle_tools.ops.core import (
     EVERYWHERE,
@@ -28,7 +26,7 @@ from circle_tools.ops.core import (
     saturator,
 )
 from circle_tools.ops.core.definition import Details
-from circle_tools.ops.core.quantized import dequantizer, truncator
+from circle_tools.ops.core.quantized import dequantizer, looked_up, truncator
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -107,16 +105,6 @@ def _quantized(function: Unary, y: Operand, x: Operand, *, takes_negatives: bool
     return elementwise(compute if takes_negatives else checked, x)
 
 
-def _looked_up(function: Unary, y: Operand, x: Operand) -> Unary:
-    """A function of real numbers, through the table that LiteRT's LUTPopulate makes of it."""
-    if x.type.bits == 16:
-        source, target = (x.scale, x.zero_point), (y.scale, y.zero_point)
-        table = cache(lambda: Int16Table(function, source, target, np.float32))
-        return lambda values: table()(values)
-    real, inverse, saturate = dequantizer(x), np.float32(1) / np.float32(y.scale), saturator(y)
-    return lambda values: saturate(round_half_away(function(real(values)) * inverse))
-
-
 @operator(
     "ABS",
     types={**_FLOAT, "T -> T for q8 q16 i16": LITERT | TFLM, "i32 -> i32": LITERT},
@@ -141,7 +129,7 @@ def exp(y: Operand, x: Operand) -> Plan:
     """Raise e to each value."""
     if not x.is_quantized:
         return elementwise(np.exp, x)
-    return _quantized(_looked_up(libm(np.exp), y, x), y, x)
+    return _quantized(looked_up(libm(np.exp), y, x), y, x)
 
 
 @operator("LOG", _FLOAT | {"T -> T for q8 q16": LITERT}, sample=_sample, versions={2: "q8|q16"})
@@ -150,7 +138,7 @@ def log(y: Operand, x: Operand) -> Plan:
     if not x.is_quantized:
         return elementwise(np.log, x)
     lowest = np.float32((y.type.range[0] - y.zero_point) * y.scale)
-    return _quantized(_looked_up(lambda it: np.where(it > 0, libm(np.log)(it), lowest), y, x), y, x)
+    return _quantized(looked_up(lambda it: np.where(it > 0, libm(np.log)(it), lowest), y, x), y, x)
 
 
 @operator(
@@ -190,7 +178,7 @@ def rsqrt(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
         return _quantized(lambda it: truncate(_rsqrt(real(it))), y, x, takes_negatives=False)
     if x.type.bits == 16:
         highest = np.float32(y.type.range[1] * y.scale)
-        table = _looked_up(lambda it: np.where(it > 0, _rsqrt(it), highest), y, x)
+        table = looked_up(lambda it: np.where(it > 0, _rsqrt(it), highest), y, x)
         return _quantized(table, y, x, takes_negatives=False)
 
     fraction_bits = 20

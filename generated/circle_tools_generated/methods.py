@@ -29,6 +29,14 @@ class Methods:
         """Add two or more tensors of one shape and one quantization."""
         return self._call('ADD_N', [*inputs], {**output})  # type: ignore[no-any-return]
 
+    def arg_max(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
+        """Find the index of the first largest value along an axis."""
+        return self._call('ARG_MAX', [x, axis], {**output})  # type: ignore[no-any-return]
+
+    def arg_min(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
+        """Find the index of the first smallest value along an axis."""
+        return self._call('ARG_MIN', [x, axis], {**output})  # type: ignore[no-any-return]
+
     def assign_variable(self, handle: Value, x: Value, **output: Unpack[Output]) -> None:
         """Store a value in a variable."""
         return self._call('ASSIGN_VARIABLE', [handle, x], {**output})  # type: ignore[no-any-return]
@@ -105,6 +113,10 @@ class Methods:
         """Take the cosine."""
         return self._call('COS', [x], {**output})  # type: ignore[no-any-return]
 
+    def cumsum(self, x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Sum along an axis up to each value; `exclusive` leaves that value out."""
+        return self._call('CUMSUM', [x, axis], {'exclusive': exclusive, 'reverse': reverse, **output})  # type: ignore[no-any-return]
+
     def densify(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Expand a sparse constant."""
         return self._call('DENSIFY', [x], {**output})  # type: ignore[no-any-return]
@@ -132,6 +144,10 @@ class Methods:
     def dynamic_update_slice(self, x: Value, update: Value, start_indices: Value, **output: Unpack[Output]) -> Tensor:
         """Replace a box by `update`; a box that would stick out is moved inside."""
         return self._call('DYNAMIC_UPDATE_SLICE', [x, update, start_indices], {**output})  # type: ignore[no-any-return]
+
+    def elu(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Replace negative values by exp(x) - 1."""
+        return self._call('ELU', [x], {**output})  # type: ignore[no-any-return]
 
     def embedding_lookup(self, ids: Value, table: Value, **output: Unpack[Output]) -> Tensor:
         """Pick rows of `table`, and dequantize them if the output is float."""
@@ -185,6 +201,10 @@ class Methods:
         """Pick the parts that are named along the last axis of `indices`."""
         return self._call('GATHER_ND', [x, indices], {**output})  # type: ignore[no-any-return]
 
+    def gelu(self, x: Value, *, approximate: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Multiply by the normal distribution function, or by its approximation with tanh."""
+        return self._call('GELU', [x], {'approximate': approximate, **output})  # type: ignore[no-any-return]
+
     def greater(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where `a` is greater than `b`."""
         return self._call('GREATER', [a, b], {**output})  # type: ignore[no-any-return]
@@ -192,6 +212,10 @@ class Methods:
     def greater_equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where `a` is at least `b`."""
         return self._call('GREATER_EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def hard_swish(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Compute x * relu6(x + 3) / 6."""
+        return self._call('HARD_SWISH', [x], {**output})  # type: ignore[no-any-return]
 
     def hashtable(self, *, table_id: int = 0, key_dtype: options.TensorType, value_dtype: options.TensorType, **output: Unpack[Output]) -> Tensor:
         """The handle of a table from int64 to strings, or from strings to int64."""
@@ -221,9 +245,21 @@ class Methods:
         """Take the imaginary part."""
         return self._call('IMAG', [x], {**output})  # type: ignore[no-any-return]
 
+    def instance_norm(self, x: Value, gamma: Value, beta: Value, *, epsilon: float = 1e-05, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Give each channel of each NHWC or NCL sample the mean `beta` and the deviation `gamma`."""
+        return self._call('INSTANCE_NORM', [x, gamma, beta], {'epsilon': epsilon, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def l2_normalization(self, x: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Divide each row of the last axis by its Euclidean length."""
+        return self._call('L2_NORMALIZATION', [x], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
     def l2_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the root mean square of each window."""
         return self._call('L2_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def leaky_relu(self, x: Value, *, alpha: float = 0.2, **output: Unpack[Output]) -> Tensor:
+        """Multiply negative values by `alpha`."""
+        return self._call('LEAKY_RELU', [x], {'alpha': alpha, **output})  # type: ignore[no-any-return]
 
     def less(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where `a` is less than `b`."""
@@ -232,6 +268,10 @@ class Methods:
     def less_equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where `a` is at most `b`."""
         return self._call('LESS_EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def local_response_normalization(self, x: Value, *, radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, **output: Unpack[Output]) -> Tensor:
+        """Divide by (bias + alpha * s)**beta, where s sums the squares within `radius` channels."""
+        return self._call('LOCAL_RESPONSE_NORMALIZATION', [x], {'radius': radius, 'bias': bias, 'alpha': alpha, 'beta': beta, **output})  # type: ignore[no-any-return]
 
     def log(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Take the natural logarithm."""
@@ -248,6 +288,10 @@ class Methods:
     def logical_or(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where either input is true."""
         return self._call('LOGICAL_OR', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def logistic(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Compute 1 / (1 + exp(-x))."""
+        return self._call('LOGISTIC', [x], {**output})  # type: ignore[no-any-return]
 
     def log_softmax(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Take the logarithm of each row's softmax."""
@@ -272,6 +316,10 @@ class Methods:
     def max_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the largest value of each window."""
         return self._call('MAX_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def mean(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Average the values along the axes."""
+        return self._call('MEAN', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
 
     def minimum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Take the smaller of two values."""
@@ -313,6 +361,10 @@ class Methods:
         """Raise `a` to the power `b`."""
         return self._call('POW', [a, b], {**output})  # type: ignore[no-any-return]
 
+    def prelu(self, x: Value, alpha: Value, **output: Unpack[Output]) -> Tensor:
+        """Multiply negative values by the tensor `alpha`, which broadcasts."""
+        return self._call('PRELU', [x, alpha], {**output})  # type: ignore[no-any-return]
+
     def quantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Turn floats, or values of another quantization, into the output's quantization."""
         return self._call('QUANTIZE', [x], {**output})  # type: ignore[no-any-return]
@@ -333,9 +385,53 @@ class Methods:
         """Take the real part."""
         return self._call('REAL', [x], {**output})  # type: ignore[no-any-return]
 
+    def reduce_all(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Tell whether all values along the axes are true."""
+        return self._call('REDUCE_ALL', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
+
+    def reduce_any(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Tell whether any value along the axes is true."""
+        return self._call('REDUCE_ANY', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
+
+    def reduce_max(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Take the largest value along the axes."""
+        return self._call('REDUCE_MAX', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
+
+    def reduce_min(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Take the smallest value along the axes."""
+        return self._call('REDUCE_MIN', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
+
+    def reduce_prod(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Multiply the values along the axes."""
+        return self._call('REDUCE_PROD', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
+
+    def relu(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Replace negative values by 0."""
+        return self._call('RELU', [x], {**output})  # type: ignore[no-any-return]
+
+    def relu6(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Clamp to the range from 0 to 6."""
+        return self._call('RELU6', [x], {**output})  # type: ignore[no-any-return]
+
+    def relu_0_to_1(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Clamp to the range from 0 to 1."""
+        return self._call('RELU_0_TO_1', [x], {**output})  # type: ignore[no-any-return]
+
+    def relu_n1_to_1(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Clamp to the range from -1 to 1."""
+        return self._call('RELU_N1_TO_1', [x], {**output})  # type: ignore[no-any-return]
+
     def reshape(self, x: Value, shape: Value | None = None, **output: Unpack[Output]) -> Tensor:
         """Give the values another shape, in which one size may be -1."""
         return self._call('RESHAPE', [x, shape], {**output})  # type: ignore[no-any-return]
+
+    def resize_bilinear(self, x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Resize to the height and width in `size`, interpolating between four pixels."""
+        return self._call('RESIZE_BILINEAR', [x, size], {'align_corners': align_corners, 'half_pixel_centers': half_pixel_centers, **output})  # type: ignore[no-any-return]
+
+    def resize_nearest_neighbor(self, x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Resize to the height and width in `size`, copying the nearest pixel."""
+        return self._call('RESIZE_NEAREST_NEIGHBOR', [x, size], {'align_corners': align_corners, 'half_pixel_centers': half_pixel_centers, **output})  # type: ignore[no-any-return]
 
     def reverse_sequence(self, x: Value, seq_lengths: Value, *, seq_dim: int = 1, batch_dim: int = 0, **output: Unpack[Output]) -> Tensor:
         """For each index `i` of `batch_dim`, reverse the first `seq_lengths[i]` along `seq_dim`."""
@@ -348,6 +444,10 @@ class Methods:
     def right_shift(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Shift `a` right by `b` bits, at least 0 and fewer than its width, keeping its sign."""
         return self._call('RIGHT_SHIFT', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def rms_norm(self, x: Value, gamma: Value, *, epsilon: float = 1e-06, **output: Unpack[Output]) -> Tensor:
+        """Divide each row of the last axis by its root mean square, and multiply by `gamma`."""
+        return self._call('RMS_NORM', [x, gamma], {'epsilon': epsilon, **output})  # type: ignore[no-any-return]
 
     def round(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Round to the nearest whole number, ties to even."""
@@ -472,6 +572,14 @@ class Methods:
     def sub(self, a: Value, b: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', pot_scale_int16: bool = False, **output: Unpack[Output]) -> Tensor:
         """Subtract `b` from `a`."""
         return self._call('SUB', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
+
+    def sum(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Add the values along the axes."""
+        return self._call('SUM', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
+
+    def tanh(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Compute the hyperbolic tangent."""
+        return self._call('TANH', [x], {**output})  # type: ignore[no-any-return]
 
     def tile(self, x: Value, multiples: Value, **output: Unpack[Output]) -> Tensor:
         """Repeat a whole tensor along each axis."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from circle_tools.errors import UnsupportedError, require
 from circle_tools.graph import Quantization
 from circle_tools.numerics import Array
 from circle_tools.numerics.fixed_point import round_half_away
+from circle_tools.numerics.tables import Int16Table
 from circle_tools.ops.core.operand import Operand
 
 _REAL_BOUNDS = {
@@ -16,6 +18,7 @@ _REAL_BOUNDS = {
     "RELU": (0, math.inf),
     "RELU_N1_TO_1": (-1, 1),
     "RELU6": (0, 6),
+    "RELU_0_TO_1": (0, 1),
 }
 
 
@@ -58,6 +61,18 @@ def truncator(y: Operand) -> Callable[[Array], Array]:
     )
 
 
+def looked_up(
+    function: Callable[[Array], Array], y: Operand, x: Operand
+) -> Callable[[Array], Array]:
+    """A function of real numbers, through the table that LiteRT's LUTPopulate makes of it."""
+    if x.type.bits == 16:
+        source, target = (x.scale, x.zero_point), (y.scale, y.zero_point)
+        table = cache(lambda: Int16Table(function, source, target, np.float32))
+        return lambda values: table()(values)
+    real, inverse, saturate = dequantizer(x), np.float32(1) / np.float32(y.scale), saturator(y)
+    return lambda values: saturate(round_half_away(function(real(values)) * inverse))
+
+
 def activator(y: Operand, activation: str) -> Callable[[Array], Array]:
     """A fused activation on floats or plain integers, whose result has the output's type."""
     (low, high), dtype = real_bounds(activation), y.dtype
@@ -77,6 +92,12 @@ def require_symmetric(*operands: Operand) -> None:
                 operand.zero_point == 0,
                 f"{operand} must have zero point 0, found {operand.zero_point}",
             )
+
+
+def signed_unit_range(y: Operand) -> Quantization:
+    """The quantization that spreads the output's type from -1 to 1."""
+    low, high = y.type.range
+    return Quantization(2 / (high - low + 1), (low + high + 1) // 2)
 
 
 def has_quantization(y: Operand, wanted: Quantization) -> bool:

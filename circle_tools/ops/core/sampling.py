@@ -127,8 +127,7 @@ class Draw:
         # Operators that only copy values are tried with scales too, as models have them.
         is_copied = self.definition.quantization == "same" and kind is self.type(0, output=True)
         if like is not None and like.quantization:
-            first = like.quantization
-            quantization = {"scale": first.scales[0], "zero_point": first.zero_points[0]}
+            quantization = self.keywords_like(like)
         elif self.kind(position).is_quantized or (
             is_copied and kind.bits in (8, 16) and kind.is_integer
         ):
@@ -152,6 +151,11 @@ class Draw:
         """Random parameters for values of about this magnitude."""
         steps = 2 ** (min(kind.bits or 8, 16) - 1)
         return {"scale": self.scale(reach / steps), "zero_point": self.zero_point(kind)}
+
+    def keywords_like(self, tensor: Tensor) -> dict[str, Any]:
+        """The builder's keywords for the quantization that `tensor` has, if any."""
+        like = tensor.quantization
+        return {"scale": like.scales[0], "zero_point": like.zero_points[0]} if like else {}
 
     def apply(self, *operands: Any, reach: float = 4.0, **arguments: Any) -> None:
         """Add the operator, with its builder keywords, and make its results the model's outputs.

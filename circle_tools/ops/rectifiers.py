@@ -1,0 +1,170 @@
+"""The ReLU family: activations made of straight pieces."""
+
+from functools import partial
+
+import numpy as np
+
+from circle_tools.numerics.rescale import Rescaler
+from circle_tools.ops.activations import pointwise, sample_activation
+from circle_tools.ops.core import (
+    EVERYWHERE,
+    LITERT,
+    ONERT_MICRO,
+    TFLM,
+    Array,
+    Call,
+    Draw,
+    Operand,
+    Plan,
+    Runtime,
+    activator,
+    centrer,
+    elementwise,
+    max_rank,
+    miscomputes,
+    operator,
+    refuses,
+    require_symmetric,
+    saturator,
+)
+from circle_tools.ops.core.copying import encoding
+from circle_tools_generated.options import LeakyReluOptions
+
+_TYPES = {"T -> T for f32 q8": EVERYWHERE, "q16 -> q16": LITERT | TFLM, "qu8 -> qu8": LITERT}
+_LITERT_TYPES = {"T -> T for f32 q8 qu8": LITERT}
+
+
+def _clamp(activation: str, y: Operand, x: Operand) -> Plan:
+    if not x.is_quantized:
+        return pointwise(activator(y, activation), x)
+    require_symmetric(x, y)
+    centre, saturate = centrer(x), saturator(y, activation)
+    rescale = Rescaler(x.scale / y.scale)
+    return pointwise(lambda values: saturate(rescale(centre(values))), x)
+
+
+def _requantizes(call: Call) -> bool:
+    return call.y.is_quantized and encoding(call["x"]) != encoding(call.y)
+
+
+def _has_offsets(call: Call) -> bool:
+    return _requantizes(call) or (call.y.is_quantized and call.y.zero_point != 0)
+
+
+_IGNORES_QUANTIZATION = miscomputes(ONERT_MICRO, "ignores scales and zero points", _has_offsets)
+
+operator(
+    "RELU",
+    _TYPES,
+    summary="Replace negative values by 0.",
+    sample=sample_activation,
+    versions={2: "q8|qu8", 3: "q16"},
+    caveats=[_IGNORES_QUANTIZATION],
+)(partial(_clamp, "RELU"))
+
+operator(
+    "RELU6",
+    _TYPES,
+    summary="Clamp to the range from 0 to 6.",
+    sample=sample_activation,
+    versions={2: "q8", 3: "q16"},
+    caveats=[
+        miscomputes(TFLM, "ignores the quantization of the output", _requantizes),
+        _IGNORES_QUANTIZATION,
+        miscomputes(
+            ONERT_MICRO,
+            "clamps at the stored value 6",
+            lambda call: call.y.is_quantized and round(6 / call.y.scale) != 6,
+        ),
+    ],
+)(partial(_clamp, "RELU6"))
+
+operator(
+    "RELU_N1_TO_1",
+    _LITERT_TYPES,
+    summary="Clamp to the range from -1 to 1.",
+    sample=sample_activation,
+)(partial(_clamp, "RELU_N1_TO_1"))
+
+operator(
+    "RELU_0_TO_1",
+    _LITERT_TYPES,
+    summary="Clamp to the range from 0 to 1.",
+    sample=sample_activation,
+)(partial(_clamp, "RELU_0_TO_1"))
+
+
+@operator(
+    "LEAKY_RELU",
+    _TYPES,
+    sample=lambda draw: sample_activation(
+        draw, alpha=draw.choice(0, 0.25, -0.5, draw.real(0, 1), draw.real(-2, 2))
+    ),
+    defaults={"alpha": 0.2},
+    versions={2: "q16"},
+    caveats=[
+        _IGNORES_QUANTIZATION,
+        miscomputes(
+            ONERT_MICRO,
+            "wraps around instead of saturating",
+            lambda call: call.meets("q8") and not -1 < call.options.alpha <= 1,
+        ),
+    ],
+)
+def leaky_relu(y: Operand, x: Operand, *, options: LeakyReluOptions, profile: Runtime) -> Plan:
+    """Multiply negative values by `alpha`."""
+    alpha = np.float32(options.alpha)
+    if not x.is_quantized:
+        return pointwise(lambda values: np.where(values > 0, values, values * alpha), x)
+
+    require_symmetric(x, y)
+    centre, saturate = centrer(x), saturator(y)
+    keep = Rescaler(x.scale / y.scale)
+    leak = Rescaler(x.scale * abs(float(alpha)) / y.scale)
+    sign = -1 if alpha < 0 else 1
+    truncates = profile is ONERT_MICRO and encoding(x) == encoding(y)
+
+    def run(values: Array) -> Array:
+        centred = centre(values)
+        leaked = np.trunc(centred.astype(np.float32) * alpha) if truncates else sign * leak(centred)
+        return saturate(np.where(centred >= 0, keep(centred), leaked))
+
+    return pointwise(run, x)
+
+
+def _sample_prelu(draw: Draw) -> None:
+    shape, other = draw.broadcastable()
+    shape = np.broadcast_shapes(shape, other) if draw.chance(0.8) else shape
+    slopes = draw.quantization(draw.type(1), reach=1)
+    draw.apply(draw.tensor(0, shape), draw.tensor(1, other, constant=draw.chance(), **slopes))
+
+
+@operator(
+    "PRELU",
+    types={
+        "T, T -> T for f32 q8": LITERT | TFLM,
+        "q16, q8 -> q16": LITERT | TFLM,
+        "qu8, qu8 -> qu8": LITERT,
+    },
+    sample=_sample_prelu,
+    caveats=[
+        refuses(LITERT, "an `alpha` that widens `x`", lambda call: call.y.shape != call["x"].shape),
+        max_rank(TFLM, 4),
+    ],
+)
+def prelu(y: Operand, x: Operand, alpha: Operand) -> Plan:
+    """Multiply negative values by the tensor `alpha`, which broadcasts."""
+    if not x.is_quantized:
+        return elementwise(
+            lambda values, slopes: np.where(values >= 0, values, values * slopes), x, alpha
+        )
+
+    centre, centre_alpha, saturate = centrer(x), centrer(alpha), saturator(y)
+    keep = Rescaler(x.scale / y.scale)
+    leak = Rescaler(x.scale * alpha.scale / y.scale)
+
+    def run(values: Array, slopes: Array) -> Array:
+        centred = centre(values)
+        return saturate(np.where(centred >= 0, keep(centred), leak(centred * centre_alpha(slopes))))
+
+    return elementwise(run, x, alpha)
