@@ -79,8 +79,7 @@ class Options:
 def _store(value: Any, kind: str | tuple[str, ...]) -> Any:
     """The value as it would come back from a file."""
     if isinstance(kind, tuple):
-        name = str(value).upper()
-        return kind[kind.index(name)]
+        return kind[[name.upper() for name in kind].index(str(value).upper())]
     if kind == "string":
         return "" + value
     if kind == "bytes":

@@ -24,7 +24,6 @@ from circle_tools.ops.core import (
 from circle_tools.ops.layers.arithmetic import Layer, fixed_point_rounding
 from circle_tools.ops.layers.conditions import (
     BY_FORMULA,
-    MISREADS_BIAS,
     SCALE_LIMITS,
     bias_type,
     has_empty_hybrid_batch,
@@ -96,7 +95,6 @@ def _sample_conv(draw: Draw) -> None:
     },
     caveats=[
         *_LIMITS_2D,
-        MISREADS_BIAS,
         needs_operand(LITERT, "bias"),
         refuses(LITERT, "signed weights with a zero point", has_weight_offset),
         refuses(

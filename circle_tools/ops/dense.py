@@ -28,7 +28,6 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.layers.arithmetic import Layer, fixed_point_rounding
 from circle_tools.ops.layers.conditions import (
-    MISREADS_BIAS,
     SCALE_LIMITS,
     bias_type,
     has_stray_bias_scale,
@@ -130,17 +129,9 @@ def _has_other_sparsity(call: Call) -> bool:
         13: "q16, q4",
         14: "any, i2",
     },
-    newest_version=16,
+    newest_version=17,
     caveats=[
         *SCALE_LIMITS,
-        MISREADS_BIAS,
-        miscomputes(
-            LITERT,
-            "reads the int64 bias of int16 weights as int32 unless quantized_bias_type is set",
-            lambda call: (
-                call.meets("q16, q16") and bias_type(call) == "INT64" and not names_bias_type(call)
-            ),
-        ),
         miscomputes(LITERT, "loses the sign of a hybrid weight of -128 on x86", _has_lowest_int8),
         refuses(
             LITERT | TFLM,

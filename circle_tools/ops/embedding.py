@@ -14,6 +14,7 @@ from circle_tools.ops.core import (
     Operand,
     Plan,
     UnsupportedError,
+    index_checker,
     miscomputes,
     operator,
     refuses,
@@ -27,13 +28,6 @@ from circle_tools_generated.options import EmbeddingLookupSparseOptions
 def _require_table(ids: Operand, table: Operand) -> None:
     ids.require_rank(1)
     require(table.rank >= 2, f"the table {table} must have rank 2 or more")
-
-
-def within(indices: Array, count: int) -> Array:
-    outside = indices[(indices < 0) | (indices >= count)]
-    if outside.size:
-        raise InputError(f"index {outside[0]} is outside 0 to {count - 1}")
-    return indices
 
 
 def _sample_lookup(draw: Draw) -> None:
@@ -61,7 +55,7 @@ def _has_row_scales(call: Call) -> bool:
         "i32, T -> T for f16 u8 i16 i32 i64 bool": LITERT,
         "i32, q8 -> f32": LITERT | TFLM,
         "i32, qu8|q4|q2 -> f32": LITERT,
-        "i32, q8|q4|q2 -> f16": LITERT,
+        "i32, q8|qu8|q4|q2 -> f16": LITERT,
         "i32, i4|i2 -> T for f32 f16": LITERT,
     },
     sample=_sample_lookup,
@@ -92,11 +86,11 @@ def _has_row_scales(call: Call) -> bool:
 def embedding_lookup(y: Operand, ids: Operand, table: Operand) -> Plan:
     """Pick rows of `table`, and dequantize them if the output is float."""
     _require_table(ids, table)
-    shapes, count = [(ids.size, *table.shape[1:])], table.shape[0]
+    shapes, check = [(ids.size, *table.shape[1:])], index_checker(ids, table.shape[0])
     if y.type is table.type:
-        return Plan(shapes, lambda rows, values: values[within(rows, count)], stackable=1)
+        return Plan(shapes, lambda rows, values: values[check(rows)], stackable=1)
     decode = dequantizer(table)
-    return Plan(shapes, lambda rows, values: decode(values, within(rows, count)).astype(y.dtype))
+    return Plan(shapes, lambda rows, values: decode(values, check(rows)).astype(y.dtype))
 
 
 def _sample_sparse_lookup(draw: Draw) -> None:
@@ -134,16 +128,17 @@ def embedding_lookup_sparse(
     factors.require_shape(ids.size)
     if options.combiner not in ("SUM", "MEAN", "SQRTN"):
         raise UnsupportedError(f"the combiner {options.combiner} is not supported")
-    groups, width = dense_shape.ints[:-1], math.prod(table.shape[1:])
+    groups, width = tuple(dense_shape.ints[:-1]), math.prod(table.shape[1:])
+    check_rows, check_places = index_checker(ids, table.shape[0]), index_checker(indices, groups)
     shape = (*groups, *table.shape[1:])
 
     def run(rows: Array, places: Array, _: Array, weights: Array, values: Array) -> Array:
         group = np.zeros(len(rows), np.int64)
-        for size, column in zip(groups, places.T, strict=False):
-            group = group * size + within(column, size)
+        for size, column in zip(groups, check_places(places[:, :-1]).T, strict=True):
+            group = group * size + column
         if options.combiner != "SUM" and (np.diff(group) < 0).any():
             raise InputError(f"{options.combiner} needs the indices in ascending order")
-        picked = values[within(rows, len(values))].reshape(len(rows), width)
+        picked = values[check_rows(rows)].reshape(len(rows), width)
         sums = np.zeros((math.prod(groups), width), np.float32)
         np.add.at(sums, group, picked * weights[:, None])
         if options.combiner != "SUM":

@@ -12,11 +12,10 @@ from circle_tools.ops.core import (
     ONERT_MICRO,
     Array,
     Draw,
-    InputError,
     Operand,
     Plan,
     Shape,
-    from_constants,
+    index_checker,
     max_rank,
     operator,
     require,
@@ -32,20 +31,6 @@ from circle_tools_generated.options import (
 )
 
 
-def _index_checker(indices: Operand, sizes: int | Shape) -> Callable[[Array], Array]:
-    """Hands indices on if they are within `sizes`: one size, or one for each of the last axis."""
-
-    def checked(values: Array) -> Array:
-        limits = np.broadcast_to(sizes, values.shape)
-        is_outside = (values < 0) | (values >= limits)
-        if is_outside.any():
-            index, size = values[is_outside][0], limits[is_outside][0]
-            raise InputError(f"the index {index} in {indices} is outside an axis of size {size}")
-        return values
-
-    return from_constants(checked, indices)
-
-
 def _locator(indices: Operand, shape: Shape) -> tuple[Shape, Callable[[Array], Array]]:
     """For indices that each name a part of `shape`: their parts' shape, and their flat places."""
     require(
@@ -53,7 +38,7 @@ def _locator(indices: Operand, shape: Shape) -> tuple[Shape, Callable[[Array], A
         f"the last axis of {indices} must hold indices for at most {len(shape)} axes",
     )
     outer = shape[: indices.shape[-1]]
-    check = _index_checker(indices, outer)
+    check = index_checker(indices, outer)
 
     def locate(values: Array) -> Array:
         strides = [math.prod(outer[axis + 1 :]) for axis in range(len(outer))]
@@ -108,7 +93,7 @@ def gather(y: Operand, x: Operand, indices: Operand, *, options: GatherOptions) 
         f"{x} and {indices} must agree in their first {batch} axes",
     )
     shape = x.shape[:axis] + indices.shape[batch:] + x.shape[axis + 1 :]
-    check = _index_checker(indices, x.shape[axis])
+    check = index_checker(indices, x.shape[axis])
     if not batch:
         return Plan(
             [shape], lambda values, picks: values.take(check(picks), axis - x.rank), stackable=1

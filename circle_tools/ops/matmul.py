@@ -62,6 +62,15 @@ def _stacks(call: Call) -> list[Shape]:
     return [(1,) * (rank - it.rank) + it.shape[:-2] for it in (call["a"], call["b"])]
 
 
+def _confuses_stacks(call: Call) -> bool:
+    """LiteRT's hybrid kernel steps through its scales and row sums as if a stack had one axis."""
+    left, right = (sum(size > 1 for size in stack) for stack in _stacks(call))
+    misplaces_sums = right > 1 or (call["b"].rank == 5 and call["b"].shape[0] > 1)
+    return call.meets("f32, q8") and (
+        left > 1 or (call.options.asymmetric_quantize_inputs and misplaces_sums)
+    )
+
+
 @operator(
     "BATCH_MATMUL",
     types={
@@ -80,6 +89,7 @@ def _stacks(call: Call) -> list[Shape]:
     newest_version=5,
     caveats=[
         max_rank(EVERYWHERE, 5),
+        miscomputes(LITERT, "mixes up hybrid matrices stacked on several axes", _confuses_stacks),
         miscomputes(
             ONERT_MICRO,
             "ignores adjoint_lhs and adjoint_rhs",

@@ -27,7 +27,6 @@ from circle_tools.ops.core import (
 from circle_tools.ops.layers.arithmetic import Layer, fixed_point_rounding
 from circle_tools.ops.layers.conditions import (
     BY_FORMULA,
-    MISREADS_BIAS,
     SCALE_LIMITS,
     bias_type,
     names_bias_type,
@@ -134,7 +133,6 @@ def _sample(draw: Draw, axes: str) -> None:
     },
     caveats=[
         *SCALE_LIMITS,
-        MISREADS_BIAS,
         _UNFITTING_SHAPE,
         miscomputes(ONERT_MICRO, "takes the padding from the input's size", _pads_differently),
     ],
@@ -153,7 +151,9 @@ def transpose_conv(
 ) -> Plan:
     """Spread NHWC `x` by OHWI `weights` over an output of `shape`."""
     layer = _layer(y, shape, weights, x, bias, options, rank=4)
-    return _reordered(layer.plan(profile, fixed_point_rounding(x, bias, options)))
+    # TFLM's int16 sums are 64 bits wide, whatever the options say.
+    rounding = fixed_point_rounding(x, bias, None if profile is TFLM else options)
+    return _reordered(layer.plan(profile, rounding))
 
 
 @operator(

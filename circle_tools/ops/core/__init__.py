@@ -24,6 +24,7 @@ from circle_tools.ops.core.call import (
 )
 from circle_tools.ops.core.context import Context
 from circle_tools.ops.core.definition import operator
+from circle_tools.ops.core.indices import index_checker
 from circle_tools.ops.core.operand import Operand, Plan, from_constants
 from circle_tools.ops.core.quantized import (
     activator,
@@ -61,6 +62,7 @@ __all__ = [
     "from_constants",
     "has_empty_tensor",
     "has_quantization",
+    "index_checker",
     "max_rank",
     "miscomputes",
     "needs_constant",

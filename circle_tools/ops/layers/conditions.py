@@ -1,6 +1,6 @@
 """What the layers' versions, derived options and caveats ask about a call."""
 
-from circle_tools.ops.core import LITERT, TFLM, Call, miscomputes, refuses
+from circle_tools.ops.core import LITERT, TFLM, Call, refuses
 from circle_tools.ops.layers.weights import scales_of
 
 BY_FORMULA = "the formula, term by term, for the types that only luci-interpreter has"
@@ -22,7 +22,7 @@ def has_empty_hybrid_batch(call: Call) -> bool:
 
 
 def bias_type(call: Call) -> str:
-    """The option by which LiteRT reads the bias of an int16 layer; float32 stands for unset."""
+    """Older LiteRT reads an int16 layer's bias by this option; float32 means unset."""
     bias = call.get("bias")
     return bias.type.name if bias and call["x"].type.bits == 16 else "FLOAT32"
 
@@ -59,13 +59,5 @@ SCALE_LIMITS = (
         LITERT,
         "a uint8 layer whose bias scale is far from the product of the others",
         lambda call: call["x"].dtype.kind == "u" and has_stray_bias_scale(call),
-    ),
-)
-
-MISREADS_BIAS = miscomputes(
-    LITERT,
-    "reads an int32 bias as int64 unless quantized_bias_type is set",
-    lambda call: (
-        bias_type(call) == "INT32" and call["weights"].type.bits != 16 and not names_bias_type(call)
     ),
 )
