@@ -64,3 +64,15 @@ def assert_runs_as(runtime, model, *samples):
 
 def errors(model, target=None):
     return [str(finding) for finding in ct.verify(model, target) if finding.severity == "error"]
+
+
+def tiny_model(name="x"):
+    """y = x + [1, 2, 3], in float32."""
+    g = ct.GraphBuilder()
+    g.output(g.add(g.input(name, (1, 3)), [1.0, 2.0, 3.0], name="y"))
+    return g.build()
+
+
+def saved(model, path):
+    ct.save(model, path)
+    return path

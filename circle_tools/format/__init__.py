@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from circle_tools import files
-from circle_tools.errors import CircleToolsWarning, located
+from circle_tools.errors import CircleToolsWarning, FileError, located
 from circle_tools.format import dialects
 from circle_tools.format.decode import decode
 from circle_tools.format.encode import encode
-from circle_tools.format.recognition import dialect_of
+from circle_tools.format.recognition import dialect_of, is_model
 from circle_tools.format.released import unreleased_names
 from circle_tools.graph import Model
 from circle_tools.text import listed
@@ -21,15 +21,27 @@ Source: TypeAlias = files.PathLike | bytes | bytearray | memoryview
 
 
 def load(source: Source) -> Model:
-    """Read a circle or TFLite model from a path or from bytes."""
+    """Read a circle or TFLite model from a path or from bytes, or that of an nnpackage."""
     return parse(*read(source))
 
 
 def read(source: Source) -> tuple[memoryview, str]:
-    """The bytes of a source, and its path if it has one."""
+    """The bytes of a source or, for an nnpackage, of its model; and its path if it has one."""
+    path, data = "", None
     if isinstance(source, bytes | bytearray | memoryview):
-        return memoryview(bytes(source)), ""
-    return files.read(source), os.fspath(source)
+        data = memoryview(bytes(source))
+    elif not os.path.isdir(path := os.fspath(source)):
+        data = files.read(path)
+    if data is not None and is_model(data):
+        return data, path
+    from circle_tools.format.nnpackage import Package
+
+    with located(path):
+        if package := Package.of(path, data):
+            return package.model_bytes(), path
+        if data is None:
+            raise FileError("this is a folder, and no nnpackage; give the model's file")
+    return data, path
 
 
 def parse(data: memoryview, path: str) -> Model:

@@ -9,7 +9,8 @@ import pytest
 import tflite
 
 from circle_tools.format.dialects import TFLITE
-from circle_tools_generated import tflite_layout
+from circle_tools.format.layout import Layout
+from circle_tools_generated import circle_layout, tflite_layout
 from tests.support import shared
 
 WRITERS = {
@@ -44,3 +45,22 @@ def test_table_has_the_released_slots(table):
 def test_enum_has_the_released_values(enum):
     released = {name: it for name, it in vars(RELEASED[enum]).items() if isinstance(it, int)}
     assert released and released.items() <= tflite_layout.ENUMS[enum].items()
+
+
+@pytest.mark.parametrize(
+    ("ours", "name"), [(circle_layout, "circle-0.10"), (tflite_layout, "tflite-3d")]
+)
+def test_schema_has_the_whole_published_layout(ours, name):
+    layout = json.loads(shared(f"layouts/{name}.json").read_text())
+    enums = {name: it["values"] for name, it in layout["enums"].items()} | layout["unions"]
+    assert enums == ours.ENUMS
+    assert layout["tables"].keys() == ours.TABLES.keys()
+    for table, fields in layout["tables"].items():
+        for field, slot in zip(fields, Layout(ours).slots(table), strict=True):
+            kind = slot.target or WRITERS[slot.code].lower()
+            kind = {"tag": "utype", "string": "string"}.get(slot.kind, kind)
+            default = (
+                enums[slot.target][slot.default] if slot.default and slot.target else slot.default
+            )
+            wanted = field["name"], field["type"], field.get("default", 0)
+            assert (slot.name, f"[{kind}]" if slot.is_vector else kind, default or 0) == wanted

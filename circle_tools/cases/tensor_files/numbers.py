@@ -22,7 +22,8 @@ def parse(text: str, size: int, *, is_real: bool) -> Array:
 
     Only where the values are real numbers can a comma be a decimal one.
     """
-    lines = text.replace("\N{MINUS SIGN}", "-").splitlines()
+    # Beside a quote, a comma can only be a separator.
+    lines = re.sub(r'(?<="),|,(?=")', ";", text).replace("\N{MINUS SIGN}", "-").splitlines()
     rows = _data_rows(lines, _SEPARATORS)
     if is_real:
         rows = _with_decimal_commas(lines, rows, size) or rows

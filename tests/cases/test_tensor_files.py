@@ -1,0 +1,185 @@
+import io
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+import circle_tools as ct
+from circle_tools.cases.tensor_files import Conversion, read_inputs, write_outputs
+
+REALS = [0.5, -1.25, 3.0, 4e-3]
+X = ct.Tensor("x", (1, 2, 2), ct.TensorType.FLOAT32)
+Q = ct.Tensor("q", (1, 2, 2), ct.TensorType.INT8, ct.Quantization(0.5, 1))
+
+
+def read(path, tensor=X, **conversion):
+    samples = read_inputs([(tensor.name, tensor)], [str(path)], Conversion(**conversion))
+    assert {(it.dtype, it.shape) for [it] in samples} == {(tensor.type.dtype, tensor.shape)}
+    return [it.ravel().tolist() for [it] in samples]
+
+
+def written(folder, name, content):
+    if isinstance(content, np.ndarray):
+        np.save(stream := io.BytesIO(), content)
+        content = stream.getvalue()
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+ARRAY = np.array(REALS, np.float32).reshape(1, 2, 2)
+SAME = {
+    "row.csv": "0.5,-1.25,3,4e-3",
+    "spaced.CSV": "\ufeff0.5, -1.25, 3.0, 0.004,\r\n\r\n\r\n",
+    "semicolons.csv": "a;b;c;d\n0.5;-1.25;3;0.004\n;;;\n",
+    "decimal commas.csv": "Messung 1\nWert;Wert\n0,5;-1,25\n3;0,004\n",
+    "quoted.csv": '"0,5","-1,25","3","0,004"\n',
+    "tabs.tsv": "0.5\t\N{MINUS SIGN}1.25\t3\t0.004\n",
+    "column é.txt": "# comment\nvalue\n0.5\n-1.25\n\n+3\n.004\n",
+    "pandas.csv": "0,1\n0.5,-1.25\n3,0.004\n",
+    "c.txt": "{0.5f, -1.25f, 0x3, 4e-3f};",
+    "raw.bin": ARRAY.tobytes(),
+    "plain.NPY": ARRAY,
+    "misnamed.bin": ARRAY,
+    "fortran.npy": np.asfortranarray(ARRAY),
+    "big-endian.npy": ARRAY.astype(">f4"),
+    "no batch.npy": ARRAY[0],
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_file_as_people_save_it(tmp_path, name):
+    assert read(written(tmp_path, name, SAME[name])) == [ARRAY.ravel().tolist()]
+
+
+HUGE = (
+    b"\x93NUMPY\1\0\x46\0"
+    + b"{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999,)}".ljust(70)
+)
+REFUSED = [
+    ("a.csv", "0,5\n1,25\n3,0\n4,5\n", X, "line 1: the comma in '0,5' may be a decimal comma"),
+    ("a.csv", "1,234;2,500;3,000;4,100", X, "decimal comma"),
+    ("a.csv", "1,2\n3,x\n", X, "line 2: 'x' is not a number"),
+    ("a.csv", "0,1,2,3\n5,6,7,8\n", X, "header or a sample"),
+    ("a.csv", "1 2 3", X, "takes 4 numbers, found 3"),
+    ("a.csv", "title only", X, "no numbers"),
+    ("a.csv", "1 2 3 4".encode("utf-16"), X, "UTF-8"),
+    ("a.csv", "1 2 3 300", Q, "300 does not fit int8"),
+    ("a.csv", "1 2 3 0.5", Q, "--quantize"),
+    ("a.bin", b"", X, "empty"),
+    ("a.bin", bytes(15), X, "takes 16 bytes, found 15"),
+    ("a.bin", bytes(16), Q, "--quantize"),
+    ("a.npy", ARRAY.astype("f8"), X, r"expected float32\[1, 2, 2\], found float64.*--cast"),
+    ("a.npy", np.zeros((1, 2, 2), "f4"), Q, "--quantize"),
+    ("a.npy", np.zeros((1, 2, 2), "u1"), Q, "--pixels shift subtracts 128"),
+    ("a.npy", ARRAY.ravel(), X, r"expected shape \[1, 2, 2\], found \[4\]"),
+    ("a.npy", np.array([None]), X, "pickled"),
+    ("a.npy", HUGE, X, "cut short"),
+    ("a.npy", b"not numpy", X, "no valid .npy"),
+    ("a.npz", b"PK\3\4 cut", X, "damaged"),
+    ("a.h5", b"\x89HDF\r\n\x1a\n cut", X, "damaged"),
+    ("a.png", b"any", X, "say how to scale"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "tensor", "message"), REFUSED, ids=[it[3] for it in REFUSED]
+)
+def test_refusal_names_the_file_and_the_cause(tmp_path, name, content, tensor, message):
+    with pytest.raises(ct.CircleToolsError, match=f"{name}: .*{message}"):
+        read(written(tmp_path, name, content), tensor)
+
+
+def test_conversions_on_request(tmp_path):
+    for name in "plain.NPY", "raw.bin", "row.csv":
+        assert read(written(tmp_path, name, SAME[name]), Q, quantize=True) == [[2, -2, 7, 1]]
+    whole = written(tmp_path, "whole.npy", np.array([[0, 1], [128, 255]], np.uint8))
+    assert read(whole, X, cast=True) == [[0, 1, 128, 255]]
+    assert read(whole, Q, pixels="shift") == [[-128, -127, 0, 127]]
+    assert read(whole, Q, pixels="-1,1") == [[-1, -1, 1, 3]]
+    with pytest.raises(ct.InputError, match="128 does not fit"):
+        read(whole, Q, cast=True)
+
+
+def test_images(tmp_path):
+    pixels = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
+    Image.fromarray(pixels).save(path := tmp_path / "cat.PNG")
+    for expected in pixels, pixels.transpose(2, 0, 1):
+        tensor = ct.Tensor("x", (1, *expected.shape), ct.TensorType.UINT8)
+        assert read(path, tensor, pixels="raw") == [expected.ravel().tolist()]
+    with pytest.raises(ct.InputError, match="4 wide and 2 high"):
+        read(path, X, pixels="0,1")
+
+
+def test_stacks_and_folders(tmp_path):
+    stack = np.arange(44, dtype=np.float32).reshape(11, 1, 2, 2)
+    (folder := tmp_path / "samples").mkdir()
+    for index, sample in enumerate(stack):
+        written(folder, f"s{index}.npy", sample)
+    rows = "\n".join(" ".join(map(str, it.ravel())) for it in stack)
+    for path in (
+        written(tmp_path, "a.npy", stack),
+        written(tmp_path, "b.npy", stack[:, 0]),
+        folder,
+        written(tmp_path, "c.txt", rows),
+    ):
+        assert read(path) == stack.reshape(11, 4).tolist()
+
+
+ENDS, PAIR = [("x", X), ("q", Q)], [ARRAY, np.array([[[1, 2], [3, -4]]], np.int8)]
+
+
+def assert_pair(*sources, count=1):
+    np.testing.assert_equal(read_inputs(ENDS, [str(it) for it in sources]), [PAIR] * count)
+
+
+def test_several_inputs_by_name_order_or_prefix(tmp_path):
+    x, q = (written(tmp_path, f"input_{at}.npy", it) for at, it in enumerate(PAIR))
+    np.savez(tmp_path / "named.npz", q=PAIR[1], x=PAIR[0])
+    np.savez_compressed(tmp_path / "ordered.npz", *PAIR)
+    for index, values in enumerate(PAIR):
+        written(tmp_path, f"one{index}", values.tobytes())
+        written(tmp_path, f"onert.{index}", values.tobytes())
+    assert_pair(x, q)
+    assert_pair(f"q={q}", x)
+    for name in "named.npz", "ordered.npz", "one", "onert", "":
+        assert_pair(tmp_path / name)
+    for sources, message in ([x], "takes 2 inputs"), ([f"z={x}", q], "no input is named 'z'"):
+        with pytest.raises(ct.InputError, match=message):
+            assert_pair(*sources)
+
+
+def test_both_layouts_of_hdf5(tmp_path):
+    with h5py.File(tmp_path / "named.h5", "w") as file:
+        file["value/0"], file["value/1"] = PAIR[1], PAIR[0].astype(">f4")
+        file.create_group("name").attrs.update({"0": np.bytes_("q"), "1": "x"})
+    with h5py.File(tmp_path / "raw.h5", "w") as file:
+        for sample, index in np.ndindex(11, 2):
+            file[f"value/{sample}/{index}"] = np.frombuffer(PAIR[index].tobytes(), np.uint8)
+        file["value"].attrs["rawData"] = "True"
+    assert_pair(tmp_path / "named.h5")
+    assert_pair(tmp_path / "raw.h5", count=11)
+
+
+def test_hdf5_links_to_other_files_are_not_followed(tmp_path):
+    with h5py.File(tmp_path / "other.h5", "w") as file:
+        file["data"] = ARRAY
+    with h5py.File(tmp_path / "link.h5", "w") as file:
+        file["value/0"] = h5py.ExternalLink(str(tmp_path / "other.h5"), "data")
+    with pytest.raises(ct.FileError, match="only a link"):
+        read(tmp_path / "link.h5")
+
+
+def test_outputs_in_every_format(tmp_path):
+    for name in "out.npz", "out.h5", "out", "out.":
+        write_outputs(tmp_path / name, ENDS, [PAIR])
+    np.testing.assert_equal(list(np.load(tmp_path / "out.npz").values()), PAIR)
+    assert zipfile.ZipFile(tmp_path / "out.npz").namelist() == ["output_0.npy", "output_1.npy"]
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert (file["name"].attrs["1"], file["value/1"][()].tolist()) == (b"q", PAIR[1].tolist())
+    assert (tmp_path / "out1").read_bytes() == (tmp_path / "out.1").read_bytes() == b"\1\2\3\xfc"
+    write_outputs(tmp_path / "out.csv", ENDS[:1], [PAIR[:1]] * 2)
+    assert (tmp_path / "out.csv").read_text() == "0.5,-1.25,3.0,0.004\n" * 2
+    with pytest.raises(ct.InputError, match="2 outputs"):
+        write_outputs(tmp_path / "out.npy", ENDS, [PAIR])

@@ -1,0 +1,64 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from tests.support import tiny_model
+
+
+def make_package(folder, models=("add.circle",), expected=(2, 3, 4)):
+    (folder / "metadata/tc").mkdir(parents=True)
+    ct.save(tiny_model(), folder / "add.circle")
+    (folder / "metadata/MANIFEST").write_text(json.dumps({"models": models}), "utf-8-sig")
+    for name, values in ("input", (1, 1, 1)), ("expected", expected):
+        with h5py.File(folder / f"metadata/tc/{name}.h5", "w") as file:
+            file["value/0"] = np.array([values], ">f4")
+    return folder
+
+
+def forms(folder):
+    flat = shutil.make_archive(folder.with_name("flat"), "zip", folder)
+    nested = shutil.make_archive(folder.with_name("nested"), "zip", folder.parent, folder.name)
+    return folder, flat, nested
+
+
+@pytest.mark.parametrize(("expected", "status"), [((2, 3, 4), 0), ((2, 3, 5), 1)])
+def test_folder_and_archives_load_and_conform(tmp_path, cli, expected, status):
+    for path in forms(make_package(tmp_path / "package", expected=expected)):
+        assert ct.load(path) == tiny_model()
+        assert cli("conform", path)[0] == status
+
+
+@pytest.mark.parametrize(
+    "name", ["../outside.circle", "a/../../outside.circle", "..\\outside.circle", None]
+)
+def test_manifest_cannot_reach_outside(tmp_path, name):
+    ct.save(tiny_model(), tmp_path / "outside.circle")
+    folder = make_package(tmp_path / "package", [name or str(tmp_path / "outside.circle")])
+    for path in forms(folder):
+        with pytest.raises(ct.FileError, match="outside the package"):
+            ct.load(path)
+
+
+def test_link_cannot_reach_outside(tmp_path):
+    ct.save(tiny_model(), tmp_path / "outside.circle")
+    folder = make_package(tmp_path / "package", ["link.circle"])
+    (folder / "link.circle").symlink_to(tmp_path / "outside.circle")
+    with pytest.raises(ct.FileError, match="outside the package"):
+        ct.load(folder)
+
+
+@pytest.mark.parametrize(("models", "message"), [(["a", "b"], "joins 2 models"), ([], "expected")])
+def test_other_manifests_are_refused(tmp_path, models, message):
+    with pytest.raises(ct.CircleToolsError, match=f"MANIFEST: .*{message}"):
+        ct.load(make_package(tmp_path / "package", models))
+
+
+def test_unpacked_size_is_limited(tmp_path, monkeypatch):
+    _, archive, _ = forms(make_package(tmp_path / "package"))
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_UNPACKED_BYTES", "100")
+    with pytest.raises(ct.LimitError, match="CIRCLE_TOOLS_MAX_UNPACKED_BYTES"):
+        ct.load(archive)

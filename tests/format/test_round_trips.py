@@ -1,0 +1,195 @@
+"""Saving loses nothing. flatc's own bindings are the second reader and writer."""
+
+import io
+import sys
+import zipfile
+
+import flatbuffers
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.format import dialects
+from circle_tools.graph.quantization import Details
+from circle_tools.graph.sparsity import Dimension, Indices, Sparsity
+from circle_tools_generated import circle_generated, tflite_generated
+from tests.support import arrays, corpus, corpus_folder, model_path, tiny_model
+
+BINDINGS = {"circle": circle_generated, "tflite": tflite_generated}
+MODELS = corpus("models") + corpus("onert-micro")
+
+
+def unpacked(data):
+    bindings = BINDINGS["circle" if data[4:8] == b"CIR0" else "tflite"]
+    return bindings.ModelT.InitFromPackedBuf(bytearray(data), 0)
+
+
+def repacked(root, identifier):
+    builder = flatbuffers.Builder()
+    builder.Finish(root.Pack(builder), identifier)
+    return bytes(builder.Output())
+
+
+def plain(value):
+    """An object of the bindings as lists and dicts, with absent and empty taken as one."""
+    if isinstance(value, np.ndarray):
+        return value.tobytes() or None
+    if isinstance(value, list):
+        return [plain(item) for item in value] or None
+    if hasattr(value, "__dict__"):
+        return {name: plain(item) for name, item in vars(value).items()}
+    return value or None
+
+
+def resolved(data):
+    """What a file means to flatc's bindings: buffers and codes in place of their numbers."""
+    root = plain(unpacked(data))
+    buffers, codes = root.pop("buffers") or [{"data": None}], root.pop("operatorCodes")
+    for entry in root["metadata"] or ():
+        entry["buffer"] = buffers[entry["buffer"] or 0]["data"]
+    root["metadataBuffer"] = len(root["metadataBuffer"] or ())
+    for subgraph in root["subgraphs"]:
+        for tensor in subgraph["tensors"] or ():
+            tensor["buffer"] = buffers[tensor["buffer"] or 0]["data"]
+        for operator in subgraph["operators"] or ():
+            code = codes[operator.pop("opcodeIndex") or 0]
+            number = code["builtinCode"] or code["deprecatedBuiltinCode"]
+            operator["code"] = number, code["version"], code["customCode"]
+    return root
+
+
+@pytest.mark.parametrize("entry", MODELS)
+def test_corpus_model_survives_saving(entry):
+    original = model_path(corpus_folder(entry)).read_bytes()
+    model = ct.load(original)
+    saved = ct.to_bytes(model)
+    assert ct.load(saved) == model
+    assert resolved(saved) == resolved(original)
+
+
+@pytest.mark.parametrize("entry", corpus("models", lambda it: "litert" in it["outputs_from"]))
+def test_litert_gives_the_same_output_after_both_conversions(entry, litert):
+    folder = corpus_folder(entry)
+    model = ct.load(model_path(folder))
+    back = ct.load(ct.to_bytes(ct.load(ct.to_bytes(model, "circle")), "tflite"))
+    assert back == model
+    [outputs] = litert.run(back, [arrays(folder, "input")])
+    for actual, expected in zip(outputs, arrays(folder, "litert"), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
+
+
+def unusual(field):
+    kind, is_vector = field
+    values = {"string": "é", "bytes": b"\0\1", "bool": True, "float32": 0.375}
+    value = kind[1 % len(kind)] if isinstance(kind, tuple) else values.get(kind, 3)
+    return (value, value) if is_vector else value
+
+
+@pytest.mark.parametrize("format", BINDINGS)
+def test_every_options_table_and_operator_code(format):
+    numbers, model = dialects.named(format).layout.numbers, tiny_model()
+    tables = [*numbers["BuiltinOptions"], *numbers["BuiltinOptions2"]]
+    model.main.operators = [ct.Operator(code, [None], []) for code in numbers["BuiltinOperator"]]
+    for name in filter("NONE".__ne__, tables):
+        table = getattr(ct.options, name)
+        options = table(**{name: unusual(field) for name, field in table.FIELDS.items()})
+        model.main.operators.append(ct.Operator("ADD", [], [], options))
+    data = ct.to_bytes(model, format)
+    assert ct.load(repacked(unpacked(data), data[4:8])) == model
+
+
+def full_model():
+    model = tiny_model()
+    graph = model.main
+    sparse = ct.Tensor("sparse", (2, 3), ct.TensorType.INT8, buffer=np.array([7, 9], np.uint8))
+    rows = Dimension("SPARSE_CSR", 0, Indices((0, 1, 2), "Uint8Vector"), Indices((2, 0)))
+    sparse.sparsity = Sparsity((0, 1), (), (Dimension("DENSE", 2), rows))
+    state = ct.Tensor("state", (1, 2), ct.TensorType.INT16, is_variable=True)
+    state.shape_signature = (-1, 2)
+    state.quantization = ct.Quantization([0.5, 0.25], [1, -2], 1, [-1, -2], [3, 4])
+    blocks = ct.Tensor("blocks", (3,), ct.TensorType.INT4)
+    blocks.data = [-8, 7, 1]
+    fields = {"scales": state, "zero_points": None, "block_size": 32}
+    blocks.quantization = ct.Quantization(details=Details("BlockwiseQuantization", fields))
+    words = ct.Tensor("wörds", (2,), ct.TensorType.STRING)
+    words.data = ["a", ""]
+    graph.tensors += [sparse, state, blocks, words]
+    graph.operators.append(
+        ct.Operator("CUSTOM", [state, None], [], None, 3, "mine", b"\1\2", [blocks], (True, False))
+    )
+    model.signatures = [ct.Signature("go", {"in": graph.inputs[0]}, {"out": graph.outputs[0]})]
+    model.metadata, model.description = [ct.Metadata("note", b"text")], "everything"
+    return model
+
+
+@pytest.mark.parametrize("format", BINDINGS)
+def test_every_part_of_a_model(format):
+    data = ct.to_bytes(full_model(), format)
+    for loaded in ct.load(data), ct.load(repacked(unpacked(data), data[4:8])):
+        assert loaded == full_model()
+        assert loaded.main.tensor("sparse").data.tolist() == [[0, 0, 7], [9, 0, 0]]
+        assert loaded.main.tensor("blocks").buffer.tolist() == [0x78, 0x01]
+
+
+def test_buffers_are_aligned_and_both_code_fields_are_set():
+    model = full_model()
+    model.main.operators.append(ct.Operator("GELU", [], []))
+    data = ct.to_bytes(model, "tflite")
+    root = tflite_generated.Model.GetRootAs(data)
+    tables = [root.Buffers(index)._tab for index in range(1, root.BuffersLength())]
+    assert {table.Vector(table.Offset(4)) % 16 for table in tables} == {0}
+    codes = {(it.builtinCode, it.deprecatedBuiltinCode) for it in unpacked(data).operatorCodes}
+    assert codes == {(0, 0), (32, 32), (150, 127)}
+
+
+def test_buffers_stored_by_offset(monkeypatch, litert):
+    model = tiny_model()
+    monkeypatch.setattr(sys.modules["circle_tools.format.encode"], "_INLINE_BYTES", 0)
+    data = ct.to_bytes(model, "tflite")
+    buffer = unpacked(data).buffers[1]
+    assert buffer.offset % 16 == 0
+    assert data[buffer.offset :][: buffer.size] == np.array([1, 2, 3], "<f4").tobytes()
+    assert ct.load(data) == model
+    assert litert.run(model, [[np.ones((1, 3), np.float32)]])[0][0].tolist() == [[2, 3, 4]]
+
+
+def test_trailing_archive_still_opens_after_the_model_grows():
+    stream = io.BytesIO(ct.to_bytes(tiny_model()))
+    with zipfile.ZipFile(stream, "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\n")
+    model = ct.load(stream.getvalue())
+    model.description = "longer " * 50
+    saved = ct.to_bytes(model, "tflite")
+    assert zipfile.ZipFile(io.BytesIO(saved)).read("labels.txt") == b"cat\ndog\n"
+    assert ct.load(saved) == model
+
+
+@pytest.mark.parametrize(
+    ("edit", "format", "message"),
+    [
+        (lambda it: setattr(it.operators[0], "code", "GRU"), "tflite", r"operator 0 \(GRU\)"),
+        (lambda it: setattr(it.inputs[0], "type", ct.TensorType.MXFP4), "tflite", "'x'.*MXFP4"),
+        (lambda it: setattr(it.inputs[0], "type", ct.TensorType.INT2), "circle", "'x'.*INT2"),
+        (lambda it: setattr(it.inputs[0], "compression", "HUFFMAN"), "tflite", "compression"),
+        (lambda it: setattr(it.inputs[0], "external_buffer", 1), "circle", "external_buffer"),
+    ],
+)
+def test_what_the_other_format_cannot_hold_is_refused_by_name(edit, format, message):
+    model = tiny_model()
+    edit(model.main)
+    with pytest.raises(ct.UnsupportedError, match=message):
+        ct.to_bytes(model, format)
+
+
+def test_names_not_numbers_cross_between_the_formats():
+    model = tiny_model()
+    model.main.inputs[0].type = ct.TensorType.UINT4
+    numbers = [unpacked(ct.to_bytes(model, it)).subgraphs[0].tensors[0].type for it in BINDINGS]
+    assert numbers == [-1, 20]
+
+
+def test_saving_warns_of_what_released_runtimes_lack(tmp_path):
+    model = tiny_model()
+    model.main.inputs[0].type = ct.TensorType.INT2
+    with pytest.warns(ct.CircleToolsWarning, match="INT2"):
+        ct.save(model, tmp_path / "new.TFLITE")
