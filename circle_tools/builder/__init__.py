@@ -184,6 +184,8 @@ class GraphBuilder(Methods):
             shapes = output.get("output_shape")
             if shapes is not None and definition.output_count == 1:
                 shapes = [shapes]
+            for tensor, shape in zip(operator.outputs, shapes or (), strict=False):
+                _set_shape(tensor, shape)  # Some kernels go by the declared shape.
             self._settle(operator, shapes)
             self._append(operator)
         return list(operator.outputs)

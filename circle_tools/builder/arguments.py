@@ -20,7 +20,8 @@ class Output(TypedDict, total=False):
     """The keywords that every operator method takes, all optional."""
 
     name: str
-    dtype: TypeLike
+    dtype: TypeLike | Sequence[TypeLike]
+    """Of the first output, or of each."""
     scale: ArrayLike
     zero_point: ArrayLike
     output_shape: Sequence[int] | Sequence[Sequence[int]]

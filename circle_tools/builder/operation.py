@@ -47,16 +47,17 @@ def add_outputs(
 ) -> None:
     """Give the call and its operator their outputs, still unnamed and without their shapes."""
     operator = call.operator
-    dtype = TensorType.of(output["dtype"]) if "dtype" in output else None
-    row = _row(definition, operator.inputs, dtype, is_checked=is_checked)
+    dtype = output.get("dtype", [])
+    dtypes = [TensorType.of(it) for it in (dtype if isinstance(dtype, list | tuple) else [dtype])]
+    row = _row(definition, operator.inputs, dtypes, is_checked=is_checked)
     wanted = definition.outputs(call) if definition.outputs else definition.output_count or 0
     if isinstance(wanted, int):
         types = [_output_type(row, position, operator.inputs) for position in range(wanted)]
         operator.outputs = [Tensor("", (), kind) for kind in types]
     else:
         operator.outputs = [Tensor("", it.shape, it.type, it.quantization) for it in wanted]
-    if dtype and operator.outputs:
-        operator.outputs[0].type = dtype
+    for tensor, chosen in zip(operator.outputs, dtypes, strict=False):
+        tensor.type = chosen
     call.outputs = [Operand(tensor) for tensor in operator.outputs]
 
     given = quantization_of(output.get("scale"), output.get("zero_point"))
@@ -77,11 +78,11 @@ def add_outputs(
 def _row(
     definition: Definition,
     inputs: Sequence[Tensor | None],
-    dtype: TensorType | None,
+    dtypes: Sequence[TensorType],
     *,
     is_checked: bool,
 ) -> Row | None:
-    outputs = [Tensor("output", (), dtype)] if dtype else []
+    outputs = [Tensor("output", (), dtype) for dtype in dtypes]
     rows = [
         row
         for row in definition.rows

@@ -26,6 +26,7 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.call import Caveat
+from circle_tools.ops.core.copying import require_one_value
 from circle_tools.ops.core.subgraphs import output_shapes, require_same_types, subgraph_at
 from circle_tools_generated.options import (
     CallOnceOptions,
@@ -99,10 +100,6 @@ def _settled(*candidates: list[Shape] | None) -> list[Shape] | None:
     return first if has_values and all(it == first for it in others) else None
 
 
-def _require_one_value(selector: Operand) -> None:
-    require(selector.size == 1, f"{selector} must hold one value")
-
-
 def _counted_call(context: Context, index: int, values: Sequence[Array]) -> list[Array]:
     context.environment.iterations += 1
     limits.ITERATIONS.check(context.environment.iterations, "one run")
@@ -171,7 +168,7 @@ def if_(
     ys: Sequence[Operand], condition: Operand, *xs: Operand, options: IfOptions, context: Context
 ) -> Plan:
     """Run one of two subgraphs on `xs`."""
-    _require_one_value(condition)
+    require_one_value(condition)
     then, otherwise = _branches(options)
     return Plan(
         _branch_shapes(context, options, xs),
@@ -211,7 +208,7 @@ def case(
     context: Context,
 ) -> Plan:
     """Run the subgraph that `index` picks or, if that is out of range, the last."""
-    _require_one_value(index)
+    require_one_value(index)
     branches = _branches(options)
 
     def run(choice: Array, *values: Array) -> list[Array]:

@@ -22,11 +22,8 @@ from circle_tools.ops.core import (
     refuses,
     require,
 )
+from circle_tools.ops.core.copying import require_one_value
 from circle_tools_generated.options import HashtableOptions, VarHandleOptions
-
-
-def _require_one_handle(handle: Operand) -> None:
-    require(handle.size == 1, f"{handle} must hold one handle")
 
 
 def _sample_variable(draw: Draw) -> None:
@@ -48,7 +45,7 @@ def _sample_variable(draw: Draw) -> None:
 @operator("VAR_HANDLE", types={"-> resource": LITERT | TFLM}, sample=_sample_variable)
 def var_handle(y: Operand, *, options: VarHandleOptions, context: Context) -> Plan:
     """The handle of the variable with this container and name."""
-    _require_one_handle(y)
+    require_one_value(y)
 
     def run() -> Array:
         numbers = context.state.setdefault("variable numbers", {})
@@ -67,7 +64,7 @@ def assign_variable(
     ys: Sequence[Operand], handle: Operand, x: Operand, *, context: Context
 ) -> Plan:
     """Store a value in a variable."""
-    _require_one_handle(handle)
+    require_one_value(handle)
 
     def run(number: Array, values: Array) -> list[Array]:
         context.state["variable", number.item()] = values.copy()
@@ -88,7 +85,7 @@ def assign_variable(
 )
 def read_variable(y: Operand, handle: Operand, *, profile: Runtime, context: Context) -> Plan:
     """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
-    _require_one_handle(handle)
+    require_one_value(handle)
     has_fixed_shape = bool(y.shape) and not y.tensor.is_dynamic
 
     def run(number: Array) -> Array:
@@ -164,7 +161,7 @@ def hashtable_import(
     ys: Sequence[Operand], handle: Operand, keys: Operand, values: Operand, *, context: Context
 ) -> Plan:
     """Fill a table. Only the first import counts, and only the first value of each key."""
-    _require_one_handle(handle)
+    require_one_value(handle)
     values.require_shape(*keys.shape)
 
     def run(number: Array, *columns: Array) -> list[Array]:
@@ -185,7 +182,7 @@ def hashtable_find(
     y: Operand, handle: Operand, keys: Operand, default_value: Operand, *, context: Context
 ) -> Plan:
     """The table's value for each key, or `default_value`."""
-    _require_one_handle(handle)
+    require_one_value(handle)
     require(default_value.size, f"{default_value} must hold a value")
 
     def run(number: Array, wanted: Array, default: Array) -> Array:
@@ -201,7 +198,7 @@ def hashtable_find(
 @operator("HASHTABLE_SIZE", types={"resource -> i64": LITERT}, sample=_sample_table)
 def hashtable_size(y: Operand, handle: Operand, *, context: Context) -> Plan:
     """The number of keys in a table."""
-    _require_one_handle(handle)
+    require_one_value(handle)
     return Plan(
         [(1,)], lambda number: np.array([len(_table(context, number).entries or ())], np.int64)
     )

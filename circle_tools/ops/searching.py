@@ -19,6 +19,7 @@ from circle_tools.ops.core import (
     refuses,
     require,
 )
+from circle_tools.ops.core.copying import single_int
 from circle_tools_generated.options import BucketizeOptions, UniqueOptions
 
 
@@ -37,8 +38,7 @@ def _with_repeats(draw: Draw, shape: tuple[int, ...]) -> Tensor:
 def _sample_top_k(draw: Draw) -> None:
     shape = draw.shape(1, 4, largest=9)
     x, k = _with_repeats(draw, shape), draw.indices(1, draw.integer(0, shape[-1]))
-    draw.apply(x, k)
-    draw.graph.build().main.outputs[1].type = draw.type(1, output=True)
+    draw.apply(x, k, dtype=[x.type, draw.type(1, output=True)])
 
 
 @operator(
@@ -50,8 +50,7 @@ def _sample_top_k(draw: Draw) -> None:
 )
 def top_k(ys: Sequence[Operand], x: Operand, k: Operand) -> Plan:
     """The `k` largest values along the last axis, largest first, and their indices."""
-    require(k.size == 1, f"{k} must hold one value")
-    length, [count], index_type = x.shape[x.axis(-1)], k.ints, ys[1].type
+    length, count, index_type = x.shape[x.axis(-1)], single_int(k), ys[1].type
     require(0 <= count <= length, f"k must be from 0 to {length} for {x}, found {count}")
     require(length <= index_type.range[1], f"the indices of {x} do not fit {index_type}")
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools.ops.core import LITERT, Array, Draw, InputError, Operand, Plan, operator, require
+from circle_tools.ops.core.copying import single_int
 
 
 def _reduction(function: np.ufunc, start: Any, x: Operand, ids: Operand, count: int) -> Plan:
@@ -56,8 +57,7 @@ def _define_unsorted(name: str, noun: str, function: np.ufunc, start: int | str)
         summary=f"The {noun} of the rows of each segment. Rows with a negative id are left out.",
     )
     def kernel(y: Operand, x: Operand, segment_ids: Operand, num_segments: Operand) -> Plan:
-        require(num_segments.size == 1, f"{num_segments} must hold one value")
-        [count] = num_segments.ints
+        count = single_int(num_segments)
         require(count >= 0, f"num_segments must not be negative, found {count}")
         ends = np.iinfo(x.dtype) if x.type.is_integer else np.finfo(x.dtype)
         first = getattr(ends, start) if isinstance(start, str) else start

@@ -333,9 +333,21 @@ class Methods:
         """Multiply two tensors."""
         return self._call('MUL', [a, b], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
 
+    def multinomial(self, logits: Value, num_samples: Value, *, seed: int = 0, seed2: int = 0, **output: Unpack[Output]) -> Tensor:
+        """Draw classes from the softmax of each row. A logit that is not finite is never drawn."""
+        return self._call('MULTINOMIAL', [logits, num_samples], {'seed': seed, 'seed2': seed2, **output})  # type: ignore[no-any-return]
+
     def neg(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Change the sign of the stored values."""
         return self._call('NEG', [x], {**output})  # type: ignore[no-any-return]
+
+    def non_max_suppression_v4(self, boxes: Value, scores: Value, max_output_size: Value, iou_threshold: Value, score_threshold: Value, **output: Unpack[Output]) -> list[Tensor]:
+        """The indices of the best boxes that overlap no better one, padded with 0, and their count."""
+        return self._call('NON_MAX_SUPPRESSION_V4', [boxes, scores, max_output_size, iou_threshold, score_threshold], {**output})  # type: ignore[no-any-return]
+
+    def non_max_suppression_v5(self, boxes: Value, scores: Value, max_output_size: Value, iou_threshold: Value, score_threshold: Value, soft_nms_sigma: Value, **output: Unpack[Output]) -> list[Tensor]:
+        """As V4, but an overlap also lowers a box's score. Gives indices, scores and their count."""
+        return self._call('NON_MAX_SUPPRESSION_V5', [boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma], {**output})  # type: ignore[no-any-return]
 
     def not_equal(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Tell where `a` differs from `b`."""
@@ -368,6 +380,14 @@ class Methods:
     def quantize(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Turn floats, or values of another quantization, into the output's quantization."""
         return self._call('QUANTIZE', [x], {**output})  # type: ignore[no-any-return]
+
+    def random_standard_normal(self, shape: Value, *, seed: int = 0, seed2: int = 0, **output: Unpack[Output]) -> Tensor:
+        """Normal values of mean 0 and variance 1."""
+        return self._call('RANDOM_STANDARD_NORMAL', [shape], {'seed': seed, 'seed2': seed2, **output})  # type: ignore[no-any-return]
+
+    def random_uniform(self, shape: Value, *, seed: int = 0, seed2: int = 0, **output: Unpack[Output]) -> Tensor:
+        """Random values from 0 up to 1."""
+        return self._call('RANDOM_UNIFORM', [shape], {'seed': seed, 'seed2': seed2, **output})  # type: ignore[no-any-return]
 
     def range(self, start: Value, limit: Value, delta: Value, **output: Unpack[Output]) -> Tensor:
         """The numbers from `start` up to `limit`, which is left out, in steps of `delta`."""
@@ -405,6 +425,10 @@ class Methods:
         """Multiply the values along the axes."""
         return self._call('REDUCE_PROD', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
 
+    def reduce_window(self, x: Value, init_value: Value, window_shape: Value, window_strides: Value, window_dilations: Value, *, reduce_function: options.ReduceWindowFunction, **output: Unpack[Output]) -> Tensor:
+        """Reduce each window, starting from `init_value`."""
+        return self._call('REDUCE_WINDOW', [x, init_value, window_shape, window_strides, window_dilations], {'reduce_function': reduce_function, **output})  # type: ignore[no-any-return]
+
     def relu(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Replace negative values by 0."""
         return self._call('RELU', [x], {**output})  # type: ignore[no-any-return]
@@ -440,6 +464,10 @@ class Methods:
     def reverse_v2(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
         """Reverse the order of the values along the given axes."""
         return self._call('REVERSE_V2', [x, axis], {**output})  # type: ignore[no-any-return]
+
+    def rfft2d(self, x: Value, fft_length: Value, **output: Unpack[Output]) -> Tensor:
+        """The Fourier transform of the last two axes, cut or padded with zeros to `fft_length`."""
+        return self._call('RFFT2D', [x, fft_length], {**output})  # type: ignore[no-any-return]
 
     def right_shift(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Shift `a` right by `b` bits, at least 0 and fewer than its width, keeping its sign."""
@@ -549,6 +577,10 @@ class Methods:
         """Run the subgraph that spells out a named operation."""
         return self._call('STABLEHLO_COMPOSITE', [*xs], {'name_': name_, 'decomposition_subgraph_index': decomposition_subgraph_index, 'composite_attributes': composite_attributes, 'composite_attributes_format': composite_attributes_format, 'version': version, **output})  # type: ignore[no-any-return]
 
+    def stablehlo_gather(self, x: Value, indices: Value, *, offset_dims: Sequence[int] = (), collapsed_slice_dims: Sequence[int] = (), start_index_map: Sequence[int] = (), index_vector_dim: int = 0, slice_sizes: Sequence[int] = (), indices_are_sorted: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Take a slice at each start. A start is moved so that its slice lies within `x`."""
+        return self._call('STABLEHLO_GATHER', [x, indices], {'offset_dims': offset_dims, 'collapsed_slice_dims': collapsed_slice_dims, 'start_index_map': start_index_map, 'index_vector_dim': index_vector_dim, 'slice_sizes': slice_sizes, 'indices_are_sorted': indices_are_sorted, **output})  # type: ignore[no-any-return]
+
     def stablehlo_maximum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Take the larger of two values, from tensors of one shape."""
         return self._call('STABLEHLO_MAXIMUM', [a, b], {**output})  # type: ignore[no-any-return]
@@ -560,6 +592,22 @@ class Methods:
     def stablehlo_multiply(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Multiply two tensors of one shape."""
         return self._call('STABLEHLO_MULTIPLY', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def stablehlo_pad(self, x: Value, padding_value: Value, *, edge_padding_low: Sequence[int] = (), edge_padding_high: Sequence[int] = (), interior_padding: Sequence[int] = (), **output: Unpack[Output]) -> Tensor:
+        """Pad before, after and between the values of each axis. Negative edge padding cuts."""
+        return self._call('STABLEHLO_PAD', [x, padding_value], {'edge_padding_low': edge_padding_low, 'edge_padding_high': edge_padding_high, 'interior_padding': interior_padding, **output})  # type: ignore[no-any-return]
+
+    def stablehlo_reduce_window(self, x: Value, init_value: Value, *, window_dimensions: Sequence[int], window_strides: Sequence[int] = (), base_dilations: Sequence[int] = (), window_dilations: Sequence[int] = (), padding: Sequence[int] = (), body_subgraph_index: int, **output: Unpack[Output]) -> Tensor:
+        """Dilate and pad with `init_value`, then reduce each window with a subgraph's operator."""
+        return self._call('STABLEHLO_REDUCE_WINDOW', [x, init_value], {'window_dimensions': window_dimensions, 'window_strides': window_strides, 'base_dilations': base_dilations, 'window_dilations': window_dilations, 'padding': padding, 'body_subgraph_index': body_subgraph_index, **output})  # type: ignore[no-any-return]
+
+    def stablehlo_rng_bit_generator(self, state: Value, *, algorithm: options.RngAlgorithm = 'DEFAULT', **output: Unpack[Output]) -> list[Tensor]:
+        """From a key and a counter: the next state, and random bits in the declared shape."""
+        return self._call('STABLEHLO_RNG_BIT_GENERATOR', [state], {'algorithm': algorithm, **output})  # type: ignore[no-any-return]
+
+    def stablehlo_scatter(self, x: Value, indices: Value, updates: Value, *, indices_are_sorted: bool = False, update_window_dims: Sequence[int] = (), inserted_window_dims: Sequence[int] = (), scatter_dims_to_operand_dims: Sequence[int] = (), index_vector_dim: int = 0, unique_indices: bool = False, update_computation_subgraph_index: int, **output: Unpack[Output]) -> Tensor:
+        """Combine `updates` in order with the slices at `indices`. What falls outside is left out."""
+        return self._call('STABLEHLO_SCATTER', [x, indices, updates], {'indices_are_sorted': indices_are_sorted, 'update_window_dims': update_window_dims, 'inserted_window_dims': inserted_window_dims, 'scatter_dims_to_operand_dims': scatter_dims_to_operand_dims, 'index_vector_dim': index_vector_dim, 'unique_indices': unique_indices, 'update_computation_subgraph_index': update_computation_subgraph_index, **output})  # type: ignore[no-any-return]
 
     def stablehlo_shift_left(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Shift `a` left by `b` bits, for tensors of one shape."""
@@ -580,6 +628,10 @@ class Methods:
     def tanh(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Compute the hyperbolic tangent."""
         return self._call('TANH', [x], {**output})  # type: ignore[no-any-return]
+
+    def tflite_detection_postprocess(self, box_encodings: Value, class_predictions: Value, anchors: Value, *, num_classes: Any, max_detections: int = 10, max_classes_per_detection: int = 1, detections_per_class: int = 100, use_regular_nms: bool = False, nms_score_threshold: float = 0.0, nms_iou_threshold: float = 0.6, y_scale: float = 10.0, x_scale: float = 10.0, h_scale: float = 5.0, w_scale: float = 5.0, **output: Unpack[Output]) -> list[Tensor]:
+        """SSD's last step: boxes, classes, scores and a count. Rows that runtimes leave unset are 0."""
+        return self._call('TFLite_Detection_PostProcess', [box_encodings, class_predictions, anchors], {'num_classes': num_classes, 'max_detections': max_detections, 'max_classes_per_detection': max_classes_per_detection, 'detections_per_class': detections_per_class, 'use_regular_nms': use_regular_nms, 'nms_score_threshold': nms_score_threshold, 'nms_iou_threshold': nms_iou_threshold, 'y_scale': y_scale, 'x_scale': x_scale, 'h_scale': h_scale, 'w_scale': w_scale, **output})  # type: ignore[no-any-return]
 
     def tile(self, x: Value, multiples: Value, **output: Unpack[Output]) -> Tensor:
         """Repeat a whole tensor along each axis."""

@@ -34,7 +34,7 @@ class Details(TypedDict, total=False):
     defaults: Mapping[str, Any]
     derived: Mapping[str, Callable[[Call], Any]]
     outputs: Callable[[Call], int | Sequence[Tensor]]
-    rules: Callable[[Call], None]
+    rules: Callable[[Call], object]
     channel_axis: int
     versions: Mapping[int, Condition]
     newest_version: int
@@ -67,7 +67,7 @@ class Definition:
     """Options that the builder fills in from the operands and the outputs' types."""
     outputs: Callable[[Call], int | Sequence[Tensor]] | None = None
     """For the builder, where the row does not say: how many outputs, or tensors that they copy."""
-    rules: Callable[[Call], None] | None = None
+    rules: Callable[[Call], object] | None = None
     """Checks that need no shapes, so they are made even where the kernel must wait for the run."""
     channel_axis: int | None = None
     """The builder quantizes float `weights` along this axis, or per tensor if there is none."""
