@@ -7,6 +7,7 @@ from circle_tools.ops import (  # noqa: F401
     activations,
     arithmetic,
     binary,
+    binary_coded,
     comparison,
     control_flow,
     conversion,

@@ -129,8 +129,11 @@ def conv_2d(
     channels, depth = weights.shape[0], weights.shape[3]
     groups = x.shape[3] // depth if depth else 0
     require(
-        groups and groups * depth == x.shape[3] and channels % groups == 0,
+        groups and groups * depth == x.shape[3],
         f"the {x.shape[3]} channels of {x} do not fit weights {weights}, which take {depth}",
+    )
+    require(
+        channels % groups == 0, f"the {channels} filters of {weights} must fill {groups} groups"
     )
     window = window_on(x.shape, weights.shape[1:3], options)
     layer = Layer(
@@ -222,7 +225,7 @@ def depthwise_conv_2d(
         weights.shape[0] == 1 and depth and channels % depth == 0,
         f"weights {weights} must be [1, height, width, a multiple of the {depth} channels of {x}]",
     )
-    window = window_on(x.shape, weights.shape[1:3], options)
+    window = window_on((*x.shape[:3], channels), weights.shape[1:3], options)
     layer = Layer(
         *(y, x, weights, bias),
         options.fused_activation_function,

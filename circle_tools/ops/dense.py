@@ -213,7 +213,7 @@ def _shuffled(layer: Layer, name: str) -> Plan:
     (units, depth), rows = weights.shape, layer.batch[0]
     kind = TensorType.UINT8 if width > 1 else TensorType.FLOAT32
     require(
-        weights.type is kind and x.type is kind and units % height == depth % width == 0,
+        weights.type is x.type is kind and weights.size and units % height == depth % width == 0,
         f"{name} needs {kind} weights in whole tiles of {height} by {width}, found {weights}",
     )
 
@@ -229,6 +229,7 @@ def _shuffled(layer: Layer, name: str) -> Plan:
         x.zero_point == weights.zero_point == _SIGN_BIT,
         f"{name} needs zero point 128 for {x} and {weights}",
     )
+    # With its sign bit flipped, the stored byte read as int8 is the weight less its zero point.
     layer.accumulator = lambda centred, span: Dense(restore((centred + 128).astype(np.int8)), span)
     multiply = layer.integer(LITERT, Rounding.DOUBLE).run
 

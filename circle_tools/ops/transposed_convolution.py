@@ -13,6 +13,7 @@ from circle_tools.ops.core import (
     NOWHERE,
     ONERT_MICRO,
     TFLM,
+    Array,
     Call,
     Draw,
     Operand,
@@ -69,8 +70,14 @@ def _layer(
     )
 
 
-def _reordered(plan: Plan) -> Plan:
-    return Plan(plan.shapes, lambda _, weights, values, bias=None: plan.run(values, weights, bias))
+def _reordered(plan: Plan, shape: Operand, weights: Operand) -> Plan:
+    """For inputs among which `x` comes third. Constants before it never get an axis of samples."""
+
+    def run(_: Array, stored: Array, values: Array, bias: Array | None = None) -> Any:
+        return plan.run(values, stored, bias)
+
+    stacks = plan.stackable and shape.tensor.is_constant and weights.tensor.is_constant
+    return Plan(plan.shapes, run, stackable=3 if stacks else 0)
 
 
 def _window(call: Call) -> Window:
@@ -153,7 +160,7 @@ def transpose_conv(
     layer = _layer(y, shape, weights, x, bias, options, rank=4)
     # TFLM's int16 sums are 64 bits wide, whatever the options say.
     rounding = fixed_point_rounding(x, bias, None if profile is TFLM else options)
-    return _reordered(layer.plan(profile, rounding))
+    return _reordered(layer.plan(profile, rounding), shape, weights)
 
 
 @operator(
@@ -173,4 +180,4 @@ def conv_3d_transpose(
     options: Conv3DOptions,
 ) -> Plan:
     """Spread NDHWC `x` by DHWOI `weights` over an output of `shape`."""
-    return _reordered(_layer(y, shape, weights, x, bias, options, rank=5).real())
+    return _reordered(_layer(y, shape, weights, x, bias, options, rank=5).real(), shape, weights)

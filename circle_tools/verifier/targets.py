@@ -74,6 +74,8 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
             yield "error", f"{target} cannot run an operator whose shape depends on values"
     if target is TFLM and any(0 in it.shape for it in call.outputs):
         yield "error", f"{target} takes an empty output for a dynamic one, and refuses it"
+    if target is ONERT_MICRO and any(0 in it.shape for it in call.outputs):
+        yield "error", f"{target} cannot allocate an empty output"
     for caveat in definition.caveats:
         if target in caveat.runtimes and call.meets(caveat.condition):
             if caveat.is_refusal:

@@ -57,6 +57,14 @@ class Methods:
         """Interleave batches as the positions within an image's blocks, then crop it."""
         return self._call('BATCH_TO_SPACE_ND', [x, block_shape, crops], {**output})  # type: ignore[no-any-return]
 
+    def bcq_fully_connected(self, x: Value, scales: Value, binary: Value, bias: Value | None, clusters: Value, *, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+        """Multiply binary-coded weights by the columns of `x`."""
+        return self._call('BCQ_FULLY_CONNECTED', [x, scales, binary, bias, clusters], {'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def bcq_gather(self, scales: Value, binary: Value, indices: Value, clusters: Value, *, input_hidden_size: int, axis: int = 0, **output: Unpack[Output]) -> Tensor:
+        """Pick rows or columns of a binary-coded matrix."""
+        return self._call('BCQ_GATHER', [scales, binary, indices, clusters], {'input_hidden_size': input_hidden_size, 'axis': axis, **output})  # type: ignore[no-any-return]
+
     def bitcast(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
         return self._call('BITCAST', [x], {**output})  # type: ignore[no-any-return]

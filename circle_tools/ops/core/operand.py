@@ -105,7 +105,7 @@ class Operand:
         """A float64 scale for each index along `axis`, which kernels take as the channel axis."""
         scales, count = self.quantization.scales, self.shape[axis]
         require(len(scales) in (1, count), f"{self} needs 1 or {count} scales, found {len(scales)}")
-        return np.full(count, scales, np.float64)
+        return np.broadcast_to(np.array(scales, np.float64), count)
 
     def require_rank(self, *ranks: int) -> None:
         if self.rank not in ranks:

@@ -93,15 +93,16 @@ class Layer:
 
     def hybrid(self, *, asymmetric: bool) -> Plan:
         """Each entry of the batch is quantized to int8, and its sums are scaled back."""
-        weight_scales = self.weights.channel_scales(self.channel_axis).astype(np.float32)
+        weight_scales = self.weights.channel_scales(self.channel_axis)
 
         def summer(weights: Array) -> Callable[[Array], Array]:
             accumulate = self.accumulator(hybrid.signed(weights), hybrid.STEPS)
+            factors = weight_scales.astype(np.float32)
 
             def sums(values: Array) -> Array:
                 rows = values.reshape(len(values), math.prod(self.batch[1:]))
                 steps, scales = hybrid.quantize_rows(rows, asymmetric=asymmetric)
-                scales = scales.reshape(-1, *[1] * (values.ndim - 1)) * weight_scales
+                scales = scales.reshape(-1, *[1] * (values.ndim - 1)) * factors
                 return np.asarray(accumulate(steps.reshape(values.shape)), np.float32) * scales
 
             return sums
@@ -116,16 +117,14 @@ class Layer:
         span = Span(*x.type.range, x.zero_point)
         has_offsets = offsets or self.weights.type is TensorType.UINT8
         weight_offsets = zero_points(self.weights, self.channel_axis) if has_offsets else None
-        product = x.scale * self.weights.channel_scales(self.channel_axis)
-        if profile is ONERT_MICRO:
-            product = product.astype(np.float32).astype(np.float64)
-        rescaler = Rescaler(product / y.scale, rounding)
+        scales = x.scale, self.weights.channel_scales(self.channel_axis), y.scale
         output = y.zero_point, stored_bounds(y, self.activation), y.dtype
 
         def stages(weights: Array, bias: Array | None) -> Stages:
             centred = weights if weight_offsets is None else weights - weight_offsets
             accumulate = self.accumulator(centred, span)
             addend = np.zeros(self.channels, np.int64) if bias is None else bias.astype(np.int64)
+            rescaler = Rescaler(_multipliers(*scales, profile), rounding)
             rows = math.prod(self.shape[:-1])
             return Stages(
                 accumulate, Requantizer(rescaler, addend.ravel(), *output, accumulate.reach, rows)
@@ -162,6 +161,13 @@ class Kernel(NamedTuple):
         samples = values.shape[: values.ndim - layer.x.rank]
         batch = values.reshape(math.prod(samples) * layer.batch[0], *layer.batch[1:])
         return finish(accumulate(batch)).reshape(samples + layer.shape)
+
+
+def _multipliers(x_scale: float, weight_scales: Array, y_scale: float, profile: Runtime) -> Array:
+    product = x_scale * weight_scales
+    if profile is ONERT_MICRO:  # It widens the product, where the others widen the factors.
+        product = product.astype(np.float32).astype(np.float64)
+    return product / y_scale
 
 
 def fixed_point_rounding(x: Operand, bias: Operand | None, options: Any) -> Rounding:

@@ -38,11 +38,16 @@ def dequantizer(weights: Operand) -> Callable[..., Array]:
     """From stored values to float32 ones: all rows, or those that a second argument picks."""
     if details := scheme(weights):
         return _block_dequantizer(weights, details)
-    scales = weights.channel_scales(0).astype(np.float32).reshape(-1, *[1] * (weights.rank - 1))
+    scales = weights.channel_scales(0).reshape(-1, *[1] * (weights.rank - 1))
     # Kernels take all other weights to be symmetric.
     points = zero_points(weights, 0) if weights.type is TensorType.UINT4 else 0
-    offsets = np.broadcast_to(np.float32(points), scales.shape)
-    return lambda stored, rows=...: (signed(stored[rows]) - offsets[rows]) * scales[rows]
+    offsets = np.broadcast_to(points, scales.shape)
+
+    def decode(stored: Array, rows: Array | slice = slice(None)) -> Array:
+        centred = np.subtract(signed(stored[rows]), offsets[rows], dtype=np.float32)
+        return np.asarray(centred * scales[rows].astype(np.float32))
+
+    return decode
 
 
 def _block_dequantizer(weights: Operand, details: Details) -> Callable[..., Array]:

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from circle_tools.numerics.requantize import Requantizer
+from circle_tools.numerics.rescale import Rescaler
+from tests.numerics.formulas import doubly_rounded
+
+
+def around_steps(reals, bias, reach):
+    """Accumulators on and beside every place where an 8-bit output can change."""
+    halves = np.arange(-256, 256)[:, None] + 0.5
+    edges = np.round(halves / reals) - bias
+    return np.clip(np.concatenate([edges + offset for offset in range(-2, 3)]), -reach, reach)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_step_is_where_the_formula_puts_it(seed):
+    rng = np.random.default_rng(seed)
+    dtype = np.dtype([np.int8, np.uint8][seed % 2])
+    exponents = rng.uniform(-22, 0, 3) if seed % 4 else rng.uniform(-3, 2, 3)
+    reals = 2.0 ** (np.round(exponents) if seed % 3 == 0 else exponents)
+    bias = np.round(rng.uniform(-100, 100, 3) / reals).astype(np.int64)
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    zero_point = int(rng.integers(lowest, highest))
+    bounds = (zero_point if seed % 5 < 2 else lowest, highest)
+    reach = np.minimum(400 / reals, 2**30).astype(np.int64)
+    sums = around_steps(reals, bias, reach)
+
+    rounded = np.vectorize(doubly_rounded)(sums + bias, reals)
+    requantize = Requantizer(Rescaler(reals), bias, zero_point, bounds, dtype, reach, len(sums))
+    for outputs in requantize(sums), requantize.plain(sums):
+        assert outputs.dtype == dtype
+        np.testing.assert_array_equal(outputs, np.clip(rounded + zero_point, *bounds))
+
+
+def test_sums_beyond_32_bits_saturate():
+    bias = np.array([2**31 - 1, -(2**31)])
+    output = 0, (-128, 127), np.dtype(np.int8)
+    requantize = Requantizer(Rescaler(np.array([0.5, 0.5])), bias, *output, np.array([9, 9]))
+    assert requantize(np.array([[9.0, -9.0]])).tolist() == [[127, -128]]
