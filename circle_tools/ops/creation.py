@@ -7,6 +7,8 @@ import numpy as np
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
+    ONERT_MICRO,
     TFLM,
     Array,
     Draw,
@@ -18,6 +20,7 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.copying import (
+    RARE_TYPES,
     filled,
     moved,
     needs_same_encoding,
@@ -38,7 +41,11 @@ def _sample_fill(draw: Draw) -> None:
 
 @operator(
     "FILL",
-    types={"i32|i64, T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "i32|i64, T -> T for f32 i32": EVERYWHERE,
+        "i32|i64, T -> T for i8": LITERT | TFLM,
+        f"i32|i64, T -> T for u8 i16 i64 bool str {RARE_TYPES}": LITERT,
+    },
     sample=_sample_fill,
     quantization="same",
     versions={2: "any, bool|str", 3: "any, i8|i16", 4: "any, f16"},
@@ -48,6 +55,7 @@ def _sample_fill(draw: Draw) -> None:
         needs_same_encoding(LITERT, "value"),
         needs_symmetric_int16(LITERT),
     ],
+    trusts_declared_shape=ONERT_MICRO,
 )
 def fill(y: Operand, dims: Operand, value: Operand) -> Plan:
     """A tensor of the shape `dims` with one value throughout."""
@@ -58,7 +66,11 @@ def fill(y: Operand, dims: Operand, value: Operand) -> Plan:
 
 @operator(
     "ZEROS_LIKE",
-    types={"T -> T for f32 i8 i32 i64": EVERYWHERE},
+    types={
+        "T -> T for f32": EVERYWHERE,
+        "T -> T for i32 i64": LITERT | TFLM,
+        "T -> T for i8": MICROS,
+    },
     sample=lambda draw: draw.apply(draw.tensor(0, draw.shape())),
     quantization="same",
 )
@@ -111,7 +123,7 @@ def _sample_one_hot(draw: Draw) -> None:
 
 @operator(
     "ONE_HOT",
-    types={"i32|i64, i32, T, T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={"i32|i64, i32, T, T -> T for f32 i8 u8 i32 i64 bool": LITERT},
     sample=_sample_one_hot,
     quantization="same",
     defaults={"axis": -1},
@@ -147,7 +159,11 @@ def _sample_broadcast_to(draw: Draw) -> None:
 
 @operator(
     "BROADCAST_TO",
-    types={"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={
+        "T, i32|i64 -> T for f32 f16 bf16 f64 i8 u8 i16 i32 u32 i64 u64 bool c64 c128": LITERT
+        | TFLM,
+        "T, i32|i64 -> T for u16": LITERT,
+    },
     sample=_sample_broadcast_to,
     quantization="same",
     versions={2: "", 3: "i8|i16"},
@@ -175,7 +191,7 @@ def _sample_tile(draw: Draw) -> None:
 
 @operator(
     "TILE",
-    types={"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={f"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool str {RARE_TYPES}": LITERT},
     sample=_sample_tile,
     quantization="same",
     versions={2: "str", 3: "i8"},

@@ -9,7 +9,9 @@ from circle_tools.graph import Tensor
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
     ONERT_MICRO,
+    TFLM,
     Array,
     Draw,
     Operand,
@@ -17,11 +19,14 @@ from circle_tools.ops.core import (
     Shape,
     index_checker,
     max_rank,
+    miscomputes,
     operator,
+    refuses,
     require,
 )
 from circle_tools.ops.core.copying import (
     filled,
+    needs_int32,
     needs_same_encoding,
     require_one_value,
     sizes_in,
@@ -66,7 +71,11 @@ def _sample_gather(draw: Draw) -> None:
 
 @operator(
     "GATHER",
-    types={"T, i32|i64|i16 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32|i64|i16 -> T for f32 i8": EVERYWHERE,
+        "T, i32|i64|i16 -> T for i32": LITERT | ONERT_MICRO,
+        "T, i32|i64|i16 -> T for f16 bf16 i4 u8 i16 i64 bool str": LITERT,
+    },
     sample=_sample_gather,
     quantization="same",
     versions={
@@ -78,7 +87,22 @@ def _sample_gather(draw: Draw) -> None:
         7: "i4",
     },
     newest_version=8,
-    caveats=[needs_same_encoding(ONERT_MICRO)],
+    caveats=[
+        needs_int32(MICROS, "indices"),
+        needs_same_encoding(ONERT_MICRO),
+        refuses(
+            LITERT,
+            "strings that are not a vector",
+            lambda call: call.meets("str") and call["x"].rank > 1,
+        ),
+        miscomputes(
+            LITERT,
+            "copies whole bytes of int4 values",
+            lambda call: (
+                call.meets("i4") and math.prod(call["x"].shape[call.options.axis :][1:]) % 2
+            ),
+        ),
+    ],
 )
 def gather(y: Operand, x: Operand, indices: Operand, *, options: GatherOptions) -> Plan:
     """Pick along an axis; the first `batch_dims` axes each have indices of their own."""
@@ -116,11 +140,19 @@ def _sample_gather_nd(draw: Draw) -> None:
 
 @operator(
     "GATHER_ND",
-    types={"T, i32|i64|i16 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32|i64|i16 -> T for f32": EVERYWHERE,
+        "T, i32|i64|i16 -> T for i8": LITERT | TFLM,
+        "T, i32|i64|i16 -> T for f16 bf16 u8 i16 i32 i64 bool str": LITERT,
+    },
     sample=_sample_gather_nd,
     quantization="same",
     versions={2: "str", 3: "i16", 4: "any, i16", 5: "bool"},
     newest_version=6,
+    caveats=[
+        needs_int32(MICROS, "indices"),
+        refuses(MICROS, "indices for more than 5 axes", lambda call: call["indices"].shape[-1] > 5),
+    ],
 )
 def gather_nd(y: Operand, x: Operand, indices: Operand) -> Plan:
     """Pick the parts that are named along the last axis of `indices`."""
@@ -140,7 +172,7 @@ def _sample_scatter_nd(draw: Draw) -> None:
 
 @operator(
     "SCATTER_ND",
-    types={"i32, T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={"i32, T, i32 -> T for f32 i8 u8 i32 i64 bool": LITERT},
     sample=_sample_scatter_nd,
     quantization="same",
 )
@@ -170,7 +202,7 @@ def _sample_sparse_to_dense(draw: Draw) -> None:
 
 @operator(
     "SPARSE_TO_DENSE",
-    types={"i32|i64, i32|i64, T, T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={"i32|i64, i32|i64, T, T -> T for f32 i8 u8 i32 i64": LITERT},
     sample=_sample_sparse_to_dense,
     quantization="same",
     versions={2: "any, any, i64", 3: "any, any, i8|u8"},
@@ -206,7 +238,7 @@ def _with_diagonal(matrices: Array, diagonal: Array) -> Array:
 
 @operator(
     "MATRIX_DIAG",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={"T -> T for f32 i8 u8 i16 i32 i64": LITERT},
     sample=lambda draw: draw.apply(draw.tensor(0, draw.shape(1, 4, largest=4))),
     quantization="same",
 )
@@ -228,7 +260,7 @@ def _sample_matrix_set_diag(draw: Draw) -> None:
 
 @operator(
     "MATRIX_SET_DIAG",
-    types={"T, T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={"T, T -> T for f32 i8 u8 i16 i32 i64": LITERT},
     sample=_sample_matrix_set_diag,
     quantization="same",
 )

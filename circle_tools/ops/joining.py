@@ -9,6 +9,7 @@ from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    ONERT_MICRO,
     TFLM,
     Array,
     Call,
@@ -18,6 +19,7 @@ from circle_tools.ops.core import (
     Shape,
     TensorType,
     has_empty_tensor,
+    miscomputes,
     operator,
     refuses,
     require,
@@ -25,7 +27,9 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     encoding,
+    needs_int32,
     needs_same_encoding,
+    needs_symmetric_int16,
     one_per_axis,
     require_same_encoding,
     single_int,
@@ -81,13 +85,18 @@ def _sample_concatenation(draw: Draw) -> None:
 
 @operator(
     "CONCATENATION",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T -> T for f32 i8 i32 i64": EVERYWHERE,
+        "T -> T for i16 bool": LITERT | TFLM,
+        "T -> T for f16 bf16 i4 u8 u32": LITERT,
+    },
     sample=_sample_concatenation,
     quantization="same",
     versions={2: "i8", 3: "i16", 4: "u32", 5: "i4", 6: "f16"},
     newest_version=7,
     caveats=[
         refuses(TFLM, "more than 10 inputs", lambda call: len(call.inputs) > 10),
+        needs_symmetric_int16(LITERT | TFLM),
     ],
 )
 def concatenation(y: Operand, x: Operand, *others: Operand, options: ConcatenationOptions) -> Plan:
@@ -128,7 +137,11 @@ def _sample_pack(draw: Draw) -> None:
 
 @operator(
     "PACK",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T -> T for f32 i8 i32 i64": EVERYWHERE,
+        "T -> T for i16": LITERT | TFLM,
+        "T -> T for u8 u32": LITERT,
+    },
     sample=_sample_pack,
     quantization="same",
     derived={"values_count": lambda call: len(call.inputs)},
@@ -139,7 +152,12 @@ def _sample_pack(draw: Draw) -> None:
             LITERT,
             "operands that are not all quantized alike",
             lambda call: len(set(map(encoding, call.operands))) > 1,
-        )
+        ),
+        refuses(
+            ONERT_MICRO,
+            "a negative axis that stands for the first",
+            lambda call: call.options.axis == -call.y.rank,
+        ),
     ],
 )
 def pack(y: Operand, x: Operand, *others: Operand, options: PackOptions) -> Plan:
@@ -184,14 +202,22 @@ def _sample_unpack(draw: Draw) -> None:
 
 @operator(
     "UNPACK",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T -> T for f32 i8": EVERYWHERE,
+        "T -> T for i16 i32": LITERT | TFLM,
+        "T -> T for f16 bf16 u8 bool": LITERT,
+    },
     sample=_sample_unpack,
     quantization="same",
     derived={"num": _unpacked_count},
     outputs=_unpacked_count,
     versions={2: "i8|u8", 3: "bool", 4: "i16", 5: "f16|bf16"},
     newest_version=6,
-    caveats=[needs_same_encoding(LITERT), refuses(LITERT, "an empty tensor", has_empty_tensor)],
+    caveats=[
+        needs_same_encoding(LITERT),
+        refuses(LITERT, "an empty tensor", has_empty_tensor),
+        refuses(ONERT_MICRO, "a negative axis", lambda call: call.options.axis < 0),
+    ],
 )
 def unpack(ys: Sequence[Operand], x: Operand, *, options: UnpackOptions) -> Plan:
     """One output for each index along an axis, which is dropped."""
@@ -200,6 +226,10 @@ def unpack(ys: Sequence[Operand], x: Operand, *, options: UnpackOptions) -> Plan
     require(count == x.shape[axis], f"num is {count}, not the size of axis {axis} of {x}")
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     return Plan([shape] * count, _cutter(x, axis, range(count)), stackable=1)
+
+
+def _has_negative_axis(call: Call) -> bool:
+    return call["axis"].ints[0] < 0
 
 
 def _sample_split(draw: Draw) -> None:
@@ -211,13 +241,18 @@ def _sample_split(draw: Draw) -> None:
 
 @operator(
     "SPLIT",
-    types={"i32, T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "i32, T -> T for f32 i8": EVERYWHERE,
+        "i32, T -> T for i16 i32": LITERT | TFLM,
+        "i32, T -> T for u8 i64": LITERT,
+    },
     sample=_sample_split,
     quantization="same",
     defaults={"num_splits": ...},
     outputs=lambda call: call.options.num_splits,
     versions={2: "any, i8", 3: "any, i32", 4: "any, i16"},
     newest_version=5,
+    caveats=[miscomputes(ONERT_MICRO, "is off by one with a negative axis", _has_negative_axis)],
 )
 def split(ys: Sequence[Operand], axis: Operand, x: Operand, *, options: SplitOptions) -> Plan:
     """Cut a tensor into `num_splits` equal parts along an axis."""
@@ -243,13 +278,26 @@ def _sample_split_v(draw: Draw) -> None:
 
 @operator(
     "SPLIT_V",
-    types={"T, i32|i64, i32 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32|i64, i32 -> T for f32": EVERYWHERE,
+        "T, i32|i64, i32 -> T for i8 i16 i32": LITERT | TFLM,
+        "T, i32|i64, i32 -> T for u8 i64": LITERT,
+    },
     sample=_sample_split_v,
     quantization="same",
     derived={"num_splits": lambda call: len(call.outputs)},
     outputs=lambda call: call["size_splits"].size,
     versions={2: "i8"},
     newest_version=3,
+    caveats=[
+        needs_int32(ONERT_MICRO, "size_splits"),
+        refuses(ONERT_MICRO, "a negative axis", _has_negative_axis),
+        miscomputes(
+            ONERT_MICRO,
+            "gives every output the size of the first",
+            lambda call: len({y.shape for y in call.outputs}) > 1,
+        ),
+    ],
 )
 def split_v(
     ys: Sequence[Operand],

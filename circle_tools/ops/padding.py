@@ -1,17 +1,21 @@
 """Operators that put more values around, or between, those of a tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
+    ONERT_MICRO,
     TFLM,
     Array,
     Draw,
     Operand,
     Plan,
+    Runtime,
     Shape,
     TensorType,
     max_rank,
@@ -19,9 +23,11 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.copying import (
+    RARE_TYPES,
     filled,
     margins,
     moved,
+    needs_int32,
     needs_same_encoding,
     needs_symmetric_int16,
     one_per_axis,
@@ -54,6 +60,19 @@ def constant_padding(y: Operand, x: Operand, widths: Sequence[tuple[int, int]]) 
     return Plan([shape], run, stackable=1)
 
 
+def _truncating_requantizer(y: Operand, x: Operand) -> Callable[[Array], Array]:
+    """onert-micro's QuantizedZeroPad goes through float32, even between equal scales."""
+    zero_in, scale_in, zero_out, scale_out = np.float32(
+        [x.zero_point, x.scale, y.zero_point, y.scale]
+    )
+
+    def requantize(values: Array) -> Array:
+        real = (values.astype(np.float32) - zero_in) * scale_in
+        return np.asarray(np.clip(real / scale_out + zero_out, *y.type.range), y.dtype)
+
+    return requantize
+
+
 def _sample_pad(draw: Draw) -> None:
     x = draw.tensor(0, draw.shape(1, 5, largest=4))
     widths = [[draw.choice(0, 0, 1, 2), draw.choice(0, 0, 1, 3)] for _ in x.shape]
@@ -62,15 +81,26 @@ def _sample_pad(draw: Draw) -> None:
     draw.apply(x, draw.indices(1, widths), value)
 
 
-def pad(y: Operand, x: Operand, paddings: Operand, constant_values: Operand | None = None) -> Plan:
+def pad(
+    y: Operand,
+    x: Operand,
+    paddings: Operand,
+    constant_values: Operand | None = None,
+    *,
+    profile: Runtime,
+) -> Plan:
     if constant_values:
         require_one_value(constant_values)
         if y.type in (TensorType.INT8, TensorType.UINT8):
             require_same_encoding(y, constant_values)
-    return constant_padding(y, x, margins(paddings, x.rank))
+    plan = constant_padding(y, x, margins(paddings, x.rank))
+    if profile is ONERT_MICRO and y.type is TensorType.INT8 and x.is_quantized:
+        requantize = _truncating_requantizer(y, x)
+        return replace(plan, run=lambda values, *rest: plan.run(requantize(values), *rest))
+    return plan
 
 
-def _define_pad(code: str, summary: str, types: dict) -> None:
+def _define_pad(code: str, summary: str, types: dict[str, Runtime]) -> None:
     operator(
         code,
         types,
@@ -79,19 +109,27 @@ def _define_pad(code: str, summary: str, types: dict) -> None:
         quantization="same",
         versions={2: "i8", 3: "i16", 4: rank_above(4), 5: "bool"},
         newest_version=6,
-        caveats=[max_rank(EVERYWHERE, 5)],
+        caveats=[max_rank(EVERYWHERE, 5), needs_int32(MICROS, "paddings")],
+        trusts_declared_shape=ONERT_MICRO,
     )(pad)
 
 
 _define_pad(
     "PAD",
     "Surround a tensor with zeros; `paddings` has a row of [before, after] for each axis.",
-    types={"T, i32|i64, T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32|i64|i16|i8, T -> T for f32 i8": EVERYWHERE,
+        "T, i32|i64|i16|i8, T -> T for i16 i32": LITERT | TFLM,
+        "T, i32|i64|i16|i8, T -> T for f16 bf16 u8 i64 bool": LITERT,
+    },
 )
 _define_pad(
     "PADV2",
     "Surround a tensor with a value; `paddings` has a row of [before, after] for each axis.",
-    types={"T, i32|i64, T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={
+        "T, i32|i64|i16|i8, T -> T for f32 i8 i16 i32": LITERT | TFLM,
+        "T, i32|i64|i16|i8, T -> T for f16 bf16 u8 i64 bool": LITERT,
+    },
 )
 
 
@@ -103,11 +141,15 @@ def _sample_mirror_pad(draw: Draw) -> None:
 
 @operator(
     "MIRROR_PAD",
-    types={"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={
+        "T, i32|i64 -> T for f32 i8": LITERT | TFLM,
+        f"T, i32|i64 -> T for u8 i16 i32 i64 bool {RARE_TYPES}": LITERT,
+    },
     sample=_sample_mirror_pad,
     quantization="same",
     versions={2: "i8", 3: "i16"},
     caveats=[needs_same_encoding(LITERT), needs_symmetric_int16(LITERT)],
+    trusts_declared_shape=TFLM,
 )
 def mirror_pad(y: Operand, x: Operand, paddings: Operand, *, options: MirrorPadOptions) -> Plan:
     """Surround a tensor with its mirror image; SYMMETRIC repeats the edge and REFLECT does not."""
@@ -135,7 +177,7 @@ def _sample_dilate(draw: Draw) -> None:
 
 @operator(
     "DILATE",
-    types={"T, i32, T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={f"T, i32, T -> T for f32 i8 u8 i16 i32 i64 bool c128 {RARE_TYPES}": LITERT},
     sample=_sample_dilate,
     quantization="same",
 )

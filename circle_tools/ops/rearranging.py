@@ -8,6 +8,8 @@ import numpy as np
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
+    ONERT_MICRO,
     TFLM,
     Array,
     Call,
@@ -16,11 +18,15 @@ from circle_tools.ops.core import (
     Operand,
     Plan,
     Shape,
+    max_rank,
+    miscomputes,
     operator,
     refuses,
     require,
 )
+from circle_tools.ops.core.call import Condition
 from circle_tools.ops.core.copying import (
+    RARE_TYPES,
     margins,
     moved,
     needs_same_encoding,
@@ -53,7 +59,11 @@ def _sample_transpose(draw: Draw) -> None:
 
 @operator(
     "TRANSPOSE",
-    types={"T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32 -> T for f32 i8": EVERYWHERE,
+        "T, i32 -> T for i16": LITERT | TFLM,
+        f"T, i32 -> T for i4 u8 i32 i64 bool {RARE_TYPES}": LITERT,
+    },
     sample=_sample_transpose,
     quantization="same",
     versions={
@@ -66,6 +76,12 @@ def _sample_transpose(draw: Draw) -> None:
         8: lambda call: call.meets("bf16") or call["x"].rank > 6,
         9: "f16",
     },
+    caveats=[
+        max_rank(LITERT, 8),
+        max_rank(MICROS, 5),
+        refuses(MICROS, "a negative axis", lambda call: min(call["perm"].ints, default=0) < 0),
+    ],
+    trusts_declared_shape=ONERT_MICRO,
 )
 def transpose(y: Operand, x: Operand, perm: Operand) -> Plan:
     """Reorder the axes: axis `i` of the output is axis `perm[i]` of the input."""
@@ -89,12 +105,19 @@ def _has_gap_between_axes(call: Call) -> bool:
 
 @operator(
     "REVERSE_V2",
-    types={"T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={
+        "T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM,
+        "T, i32 -> T for f16 bf16": LITERT,
+    },
     sample=_sample_reverse,
     quantization="same",
     versions={2: "bool", 3: "i8"},
     newest_version=4,
-    caveats=[refuses(LITERT | TFLM, "axes that are not adjacent", _has_gap_between_axes)],
+    caveats=[
+        max_rank(LITERT | TFLM, 8),
+        refuses(LITERT | TFLM, "axes that are not adjacent", _has_gap_between_axes),
+    ],
+    trusts_declared_shape=TFLM,
 )
 def reverse_v2(y: Operand, x: Operand, axis: Operand) -> Plan:
     """Reverse the order of the values along the given axes."""
@@ -113,7 +136,7 @@ def _sample_reverse_sequence(draw: Draw) -> None:
 
 @operator(
     "REVERSE_SEQUENCE",
-    types={"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT},
+    types={"T, i32|i64 -> T for f32 u8 i16 i32 i64": LITERT},
     sample=_sample_reverse_sequence,
     quantization="same",
     defaults={"seq_dim": 1},
@@ -155,7 +178,7 @@ def _sample_blocks(draw: Draw, powers: Shape) -> None:
 
 @operator(
     "SPACE_TO_DEPTH",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={"T -> T for f32 i8": EVERYWHERE, "T -> T for u8 i32 i64": LITERT},
     sample=lambda draw: _sample_blocks(draw, (0, 1, 1, 0)),
     quantization="same",
     defaults={"block_size": ...},
@@ -176,7 +199,7 @@ def space_to_depth(y: Operand, x: Operand, *, options: SpaceToDepthOptions) -> P
 
 @operator(
     "DEPTH_TO_SPACE",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={"T -> T for f32 i8": LITERT | TFLM, "T -> T for u8 i32 i64": LITERT},
     sample=lambda draw: _sample_blocks(draw, (0, 0, 0, 2)),
     quantization="same",
     defaults={"block_size": ...},
@@ -211,23 +234,35 @@ def _sample_batches(draw: Draw, *, to_space: bool) -> None:
     batch, *places, depth = draw.shape(3, 4, largest=3, empty=False)
     blocks = [draw.integer(1, 3) for _ in places]
     wholes = np.multiply(places, blocks)
-    edges = [[draw.integer(0, (whole - 1) // 2) for _ in range(2)] for whole in wholes]
+    has_edges = draw.chance(0.7)
+    edges = [[draw.integer(0, (whole - 1) // 2) * has_edges for _ in range(2)] for whole in wholes]
     space = batch, *map(int, wholes - np.sum(edges, 1)), depth
     x = draw.tensor(0, (batch * math.prod(blocks), *places, depth) if to_space else space)
     draw.apply(x, draw.indices(1, blocks), draw.indices(2, edges))
 
 
-_BATCH_VERSIONS = {2: "i8", 3: lambda call: call["x"].rank != 4, 4: "i16"}
+_BATCH_TYPES = {
+    "T, i32 -> T for f32": EVERYWHERE,
+    "T, i32 -> T for i8": LITERT | TFLM,
+    f"T, i32 -> T for u8 i16 i32 i64 bool {RARE_TYPES}": LITERT,
+}
+_BATCH_VERSIONS: dict[int, Condition] = {2: "i8", 3: lambda call: call["x"].rank != 4, 4: "i16"}
 _BATCH_CAVEATS = [needs_same_encoding(LITERT), needs_symmetric_int16(LITERT)]
 
 
 @operator(
     "SPACE_TO_BATCH_ND",
-    types={"T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types=_BATCH_TYPES,
     sample=lambda draw: _sample_batches(draw, to_space=False),
     quantization="same",
     versions=_BATCH_VERSIONS,
-    caveats=_BATCH_CAVEATS,
+    caveats=[
+        *_BATCH_CAVEATS,
+        miscomputes(
+            TFLM, "pads with a value that it never sets", lambda call: call.y.size > call["x"].size
+        ),
+    ],
+    trusts_declared_shape=MICROS,
 )
 def space_to_batch_nd(y: Operand, x: Operand, block_shape: Operand, paddings: Operand) -> Plan:
     """Pad an image, then make a batch of each position within its blocks."""
@@ -248,11 +283,12 @@ def space_to_batch_nd(y: Operand, x: Operand, block_shape: Operand, paddings: Op
 
 @operator(
     "BATCH_TO_SPACE_ND",
-    types={"T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types=_BATCH_TYPES,
     sample=lambda draw: _sample_batches(draw, to_space=True),
     quantization="same",
     versions=_BATCH_VERSIONS,
     caveats=_BATCH_CAVEATS,
+    trusts_declared_shape=MICROS,
 )
 def batch_to_space_nd(y: Operand, x: Operand, block_shape: Operand, crops: Operand) -> Plan:
     """Interleave batches as the positions within an image's blocks, then crop it."""

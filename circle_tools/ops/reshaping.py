@@ -7,6 +7,7 @@ import numpy as np
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    ONERT_MICRO,
     TFLM,
     Array,
     Call,
@@ -23,6 +24,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     moved,
+    needs_int32,
     needs_same_encoding,
     needs_symmetric_int16,
     short_list,
@@ -53,9 +55,9 @@ def _constant_shape(call: Call) -> list[int]:
 @operator(
     "RESHAPE",
     types={
-        "T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE,
-        "T, i32|i64 -> T for f16 bf16 f64 u32 u64 c64 c128": LITERT | TFLM,
-        "T, i32|i64 -> T for u16 str": LITERT,
+        "T, i32|i64 -> T for f32 f16 bf16 f64 i8 u8 i16 i32 u32 i64 u64 bool c64": EVERYWHERE,
+        "T, i32|i64 -> T for c128": LITERT | TFLM,
+        "T, i32|i64 -> T for i4 u16 str": LITERT,
     },
     sample=_sample_reshape,
     quantization="same",
@@ -107,7 +109,10 @@ def _sample_squeeze(draw: Draw) -> None:
 
 @operator(
     "SQUEEZE",
-    types={"T -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={
+        "T -> T for f32 f16 bf16 f64 i8 u8 i16 i32 u32 i64 u64 bool c64 c128": LITERT | TFLM,
+        "T -> T for i4 u16 str": LITERT,
+    },
     sample=_sample_squeeze,
     quantization="same",
     versions={2: "str"},
@@ -130,10 +135,14 @@ def _sample_expand_dims(draw: Draw) -> None:
 
 @operator(
     "EXPAND_DIMS",
-    types={"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32|i64 -> T for f32 i8 i16": EVERYWHERE,
+        "T, i32|i64 -> T for f16 u8 i32 i64 bool": LITERT | ONERT_MICRO,
+        "T, i32|i64 -> T for bf16 f64 i4 u16 u32 u64 c64 c128 str": LITERT,
+    },
     sample=_sample_expand_dims,
     quantization="same",
-    caveats=[needs_same_encoding(LITERT), needs_symmetric_int16(LITERT)],
+    caveats=[needs_same_encoding(LITERT), needs_symmetric_int16(LITERT), needs_int32(TFLM, "axis")],
 )
 def expand_dims(y: Operand, x: Operand, axis: Operand) -> Plan:
     """Insert an axis of size 1."""

@@ -8,16 +8,26 @@ from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
     MICROS,
+    ONERT_MICRO,
     TFLM,
     Array,
+    Call,
     Draw,
     Operand,
     Plan,
     max_rank,
+    miscomputes,
     operator,
     require,
 )
-from circle_tools.ops.core.copying import moved, one_per_axis, rank_above, short_list
+from circle_tools.ops.core.copying import (
+    RARE_TYPES,
+    moved,
+    needs_int32,
+    one_per_axis,
+    rank_above,
+    short_list,
+)
 from circle_tools_generated.options import StridedSliceOptions
 
 
@@ -31,12 +41,17 @@ def _sample_slice(draw: Draw) -> None:
 
 @operator(
     "SLICE",
-    types={"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32|i64 -> T for f32 i32": EVERYWHERE,
+        "T, i32|i64 -> T for i8 i16 bool": LITERT | TFLM,
+        "T, i32|i64 -> T for i64": LITERT | ONERT_MICRO,
+        f"T, i32|i64 -> T for i4 u8 str {RARE_TYPES}": LITERT,
+    },
     sample=_sample_slice,
     quantization="same",
     versions={2: "i8", 3: "str", 4: "i16", 5: rank_above(4), 6: "u32", 7: "i4", 8: "f16"},
-    caveats=[max_rank(MICROS, 5)],
     trusts_declared_shape=MICROS,
+    caveats=[max_rank(MICROS, 5), needs_int32(ONERT_MICRO, "begin")],
 )
 def slice_(y: Operand, x: Operand, begin: Operand, size: Operand) -> Plan:
     """The box of the given size that starts at `begin`; a size of -1 reaches to the end."""
@@ -126,9 +141,26 @@ def _sample_strided_slice(draw: Draw) -> None:
     draw.apply(draw.tensor(0, shape), *bounds, offset=offset, **masks)
 
 
+def _changes_axes(call: Call) -> bool:
+    return bool(call.options.ellipsis_mask or call.options.new_axis_mask)
+
+
+def _is_offset_cut_short(call: Call) -> bool:
+    """Whether the output's sizes are not simply `end` over `strides`."""
+    if not call.options.offset:
+        return False
+    pairs = enumerate(zip(call["end"].ints, call["strides"].ints, strict=True))
+    kept = [pair for at, pair in pairs if not _has_bit(call.options.shrink_axis_mask, at)]
+    return _changes_axes(call) or call.y.shape != tuple(len(range(0, *pair)) for pair in kept)
+
+
 @operator(
     "STRIDED_SLICE",
-    types={"T, i32 -> T for f32 i8 u8 i16 i32 i64 bool": EVERYWHERE},
+    types={
+        "T, i32 -> T for f32 i8 i32": EVERYWHERE,
+        "T, i32 -> T for i16 bool": LITERT | TFLM,
+        f"T, i32 -> T for u8 i64 str {RARE_TYPES}": LITERT,
+    },
     sample=_sample_strided_slice,
     quantization="same",
     versions={
@@ -136,10 +168,30 @@ def _sample_strided_slice(draw: Draw) -> None:
         3: "bool",
         4: rank_above(4),
         5: "str",
-        6: lambda call: call.options.ellipsis_mask or call.options.new_axis_mask,
+        6: _changes_axes,
         7: "u32",
         8: lambda call: call.options.offset,
     },
+    caveats=[
+        max_rank(TFLM, 4),
+        max_rank(ONERT_MICRO, 5),
+        miscomputes(
+            MICROS,
+            "ignores `ellipsis_mask`, `new_axis_mask` and `offset`",
+            lambda call: _changes_axes(call) or call.options.offset,
+        ),
+        miscomputes(
+            MICROS,
+            "reads an entry of `begin` for every axis, even past its end",
+            lambda call: call["begin"].size < call["x"].rank,
+        ),
+        miscomputes(
+            LITERT,
+            "sizes the output by `end` alone with `offset`, heedless of masks and edges",
+            _is_offset_cut_short,
+        ),
+    ],
+    trusts_declared_shape=ONERT_MICRO,
 )
 def strided_slice(
     y: Operand,
@@ -169,7 +221,10 @@ def _sample_dynamic_update_slice(draw: Draw) -> None:
 
 @operator(
     "DYNAMIC_UPDATE_SLICE",
-    types={"T, T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool": LITERT | TFLM},
+    types={
+        "T, T, i32|i64 -> T for f32 i8 i16 i32": LITERT | TFLM,
+        f"T, T, i32|i64 -> T for i4 u8 i64 bool c128 {RARE_TYPES}": LITERT,
+    },
     sample=_sample_dynamic_update_slice,
     quantization="same",
     versions={2: "any, any, i64", 3: "f16", 4: "i16", 5: "i4", 6: "bf16"},

@@ -5,11 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from circle_tools.errors import require
+from circle_tools.graph import TensorType
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.profiles import Runtime
 from circle_tools.ops.core.call import Call, Caveat, Condition, refuses
 from circle_tools.ops.core.operand import Operand, Plan
 from circle_tools.ops.core.prepare import MAX_RANK
+
+# Many of LiteRT's kernels copy by the width of a value, so they take these rare types too.
+RARE_TYPES = "f16 bf16 f64 u16 u32 u64 c64"
 
 
 def moved(x: Operand, shape: Shape, move: Callable[[Array, Shape], Array]) -> Plan:
@@ -97,6 +101,14 @@ def needs_symmetric_int16(runtimes: Runtime) -> Caveat:
         runtimes,
         "int16 with a zero point",
         lambda call: call.meets("any -> i16") and encoding(call.y)[1],
+    )
+
+
+def needs_int32(runtimes: Runtime, name: str) -> Caveat:
+    return refuses(
+        runtimes,
+        f"`{name}` that is not int32",
+        lambda call: call[name].type is not TensorType.INT32,
     )
 
 
