@@ -23,6 +23,7 @@ from circle_tools.ops.core.copying import (
     RARE_TYPES,
     filled,
     moved,
+    needs_axes,
     needs_same_encoding,
     needs_symmetric_int16,
     one_per_axis,
@@ -54,6 +55,7 @@ def _sample_fill(draw: Draw) -> None:
         refuses(LITERT | TFLM, "a `value` that is not a scalar", lambda call: call["value"].rank),
         needs_same_encoding(LITERT, "value"),
         needs_symmetric_int16(LITERT),
+        needs_axes(TFLM, "dims"),
     ],
     trusts_declared_shape=ONERT_MICRO,
 )
@@ -167,8 +169,8 @@ def _sample_broadcast_to(draw: Draw) -> None:
     sample=_sample_broadcast_to,
     quantization="same",
     versions={2: "", 3: "i8|i16"},
-    newest_version=4,
-    caveats=[max_rank(TFLM, 5)],
+    newest_version=5,
+    caveats=[max_rank(TFLM, 5), needs_axes(TFLM, "shape")],
 )
 def broadcast_to(y: Operand, x: Operand, shape: Operand) -> Plan:
     """Repeat a tensor along new leading axes and those of size 1."""

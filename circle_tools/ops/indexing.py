@@ -36,20 +36,20 @@ from circle_tools_generated.options import (
 )
 
 
-def _locator(indices: Operand, shape: Shape) -> tuple[Shape, Callable[[Array], Array]]:
-    """For indices that each name a part of `shape`: their parts' shape, and their flat places."""
+def _locator(indices: Operand, sizes: Shape) -> Callable[[Array], Array]:
+    """From indices into axes of these sizes, along the last axis, to flat positions."""
+    check = index_checker(indices, sizes)
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    return lambda values: check(values) @ np.array(strides, np.int64)
+
+
+def _indexed_axes(indices: Operand, shape: Shape) -> tuple[Shape, Shape]:
+    """`shape`, cut into the axes that `indices` names and those of the parts that it picks."""
     require(
         indices.rank > 0 and indices.shape[-1] <= len(shape),
         f"the last axis of {indices} must hold indices for at most {len(shape)} axes",
     )
-    outer = shape[: indices.shape[-1]]
-    check = index_checker(indices, outer)
-
-    def locate(values: Array) -> Array:
-        strides = [math.prod(outer[axis + 1 :]) for axis in range(len(outer))]
-        return np.asarray(check(values) @ np.array(strides, np.int64))
-
-    return shape[len(outer) :], locate
+    return shape[: indices.shape[-1]], shape[indices.shape[-1] :]
 
 
 def _draw_places(draw: Draw, position: int, counts: Shape, sizes: Shape) -> Tensor:
@@ -156,7 +156,8 @@ def _sample_gather_nd(draw: Draw) -> None:
 )
 def gather_nd(y: Operand, x: Operand, indices: Operand) -> Plan:
     """Pick the parts that are named along the last axis of `indices`."""
-    part, locate = _locator(indices, x.shape)
+    named, part = _indexed_axes(indices, x.shape)
+    locate = _locator(indices, named)
     return Plan(
         [indices.shape[:-1] + part],
         lambda values, picks: values.reshape(-1, *part).take(locate(picks), 0),
@@ -179,7 +180,8 @@ def _sample_scatter_nd(draw: Draw) -> None:
 def scatter_nd(y: Operand, indices: Operand, updates: Operand, shape: Operand) -> Plan:
     """Add stored `updates` to zeros, at the places named along the last axis of `indices`."""
     sizes = sizes_in(shape)
-    part, locate = _locator(indices, sizes)
+    named, part = _indexed_axes(indices, sizes)
+    locate = _locator(indices, named)
     updates.require_shape(*indices.shape[:-1], *part)
 
     def run(places: Array, values: Array, _: Array) -> Array:
@@ -219,7 +221,7 @@ def sparse_to_dense(
     if values.rank:
         values.require_shape(count)
     shape = sizes_in(dense_shape)
-    _, locate = _locator(Operand(indices.tensor, (count, depth)), shape)
+    locate = _locator(indices, shape)
 
     def run(places: Array, _: Array, given: Array, default: Array) -> Array:
         result = filled(shape, default)

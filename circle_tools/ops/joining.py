@@ -9,6 +9,7 @@ from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
     ONERT_MICRO,
     TFLM,
     Array,
@@ -20,6 +21,7 @@ from circle_tools.ops.core import (
     TensorType,
     has_empty_tensor,
     miscomputes,
+    needs_constant,
     operator,
     refuses,
     require,
@@ -61,8 +63,8 @@ def _uint8_rescaler(y: Operand, x: Operand) -> Callable[[Array], Array]:
     if encoding(x) == encoding(y):
         return np.asarray
     ratio = np.float32(x.scale) * (np.float32(1) / np.float32(y.scale))
-    require(np.isfinite(ratio * 256), f"the scale of {x} is too far above the output's")
     steps = np.arange(256, dtype=np.float32) * ratio + np.float32(-x.zero_point) * ratio
+    require(np.isfinite(steps).all(), f"the scale of {x} is too far above the output's")
     return saturator(y)(round_half_away(steps)).take
 
 
@@ -290,7 +292,8 @@ def _sample_split_v(draw: Draw) -> None:
     versions={2: "i8"},
     newest_version=3,
     caveats=[
-        needs_int32(ONERT_MICRO, "size_splits"),
+        needs_constant(MICROS, "axis"),
+        needs_int32(MICROS, "size_splits"),
         refuses(ONERT_MICRO, "a negative axis", _has_negative_axis),
         miscomputes(
             ONERT_MICRO,
@@ -298,6 +301,7 @@ def _sample_split_v(draw: Draw) -> None:
             lambda call: len({y.shape for y in call.outputs}) > 1,
         ),
     ],
+    trusts_declared_shape=MICROS,
 )
 def split_v(
     ys: Sequence[Operand],

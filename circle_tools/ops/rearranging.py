@@ -18,6 +18,7 @@ from circle_tools.ops.core import (
     Operand,
     Plan,
     Shape,
+    has_empty_tensor,
     max_rank,
     miscomputes,
     operator,
@@ -95,7 +96,8 @@ def transpose(y: Operand, x: Operand, perm: Operand) -> Plan:
 def _sample_reverse(draw: Draw) -> None:
     shape = draw.shape(1, 5, largest=4)
     axes = draw.rng.permutation(len(shape))[: draw.choice(1, 1, 2, 3)]
-    draw.apply(draw.tensor(0, shape), draw.indices(1, axes - len(shape) * draw.chance(0.3)))
+    axis = draw.tensor(1, axes.shape, values=axes - len(shape) * draw.chance(0.3), constant=True)
+    draw.apply(draw.tensor(0, shape), axis)
 
 
 def _has_gap_between_axes(call: Call) -> bool:
@@ -115,6 +117,7 @@ def _has_gap_between_axes(call: Call) -> bool:
     newest_version=4,
     caveats=[
         max_rank(LITERT | TFLM, 8),
+        refuses(LITERT, "an empty tensor", has_empty_tensor),
         refuses(LITERT | TFLM, "axes that are not adjacent", _has_gap_between_axes),
     ],
     trusts_declared_shape=TFLM,
@@ -140,6 +143,7 @@ def _sample_reverse_sequence(draw: Draw) -> None:
     sample=_sample_reverse_sequence,
     quantization="same",
     defaults={"seq_dim": 1},
+    caveats=[refuses(LITERT, "an empty tensor", has_empty_tensor)],
 )
 def reverse_sequence(
     y: Operand, x: Operand, seq_lengths: Operand, *, options: ReverseSequenceOptions

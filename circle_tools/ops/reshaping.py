@@ -24,6 +24,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     moved,
+    needs_axes,
     needs_int32,
     needs_same_encoding,
     needs_symmetric_int16,
@@ -52,32 +53,39 @@ def _constant_shape(call: Call) -> list[int]:
     return shape.ints if shape and shape.is_constant else []
 
 
+def _is_int32_vector(shape: Operand | None) -> bool:
+    return shape is not None and shape.rank == 1 and shape.type is TensorType.INT32
+
+
+def _lacks_litert_shape(call: Call) -> bool:
+    return call.y.rank > 0 and not (_is_int32_vector(call.get("shape")) or call.options.new_shape)
+
+
 @operator(
     "RESHAPE",
     types={
-        "T, i32|i64 -> T for f32 f16 bf16 f64 i8 u8 i16 i32 u32 i64 u64 bool c64": EVERYWHERE,
-        "T, i32|i64 -> T for c128": LITERT | TFLM,
+        "T, i32|i64 -> T for f32 f16 i8 u8 i16 i32 i64 bool": EVERYWHERE,
+        "T, i32|i64 -> T for bf16 f64 u32 u64 c64 c128": LITERT | TFLM,
         "T, i32|i64 -> T for i4 u16 str": LITERT,
     },
     sample=_sample_reshape,
     quantization="same",
     derived={"new_shape": _constant_shape},
+    trusts_declared_shape=TFLM,
     caveats=[
         refuses(
             LITERT,
-            "an int64 `shape` without the option `new_shape`",
-            lambda call: (
-                call.get("shape") and call.meets("any, i64") and not call.options.new_shape
-            ),
-        )
+            "a shape from neither an int32 `shape` nor the option `new_shape`",
+            _lacks_litert_shape,
+        ),
+        needs_axes(ONERT_MICRO, "shape"),
     ],
-    trusts_declared_shape=TFLM,
 )
 def reshape(
     y: Operand, x: Operand, shape: Operand | None = None, *, options: ReshapeOptions
 ) -> Plan:
     """Give the values another shape, in which one size may be -1."""
-    if shape and shape.rank == 1 and shape.type is TensorType.INT32:
+    if shape and _is_int32_vector(shape):
         sizes = short_list(shape)
     elif options.new_shape:
         # Old converters wrote a scalar's shape as [0].

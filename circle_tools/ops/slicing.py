@@ -70,14 +70,19 @@ def _has_bit(mask: int, position: int) -> bool:
     return bool(mask >> position & 1)
 
 
+def _named_axes(count: int, options: StridedSliceOptions) -> int:
+    """How many of `count` entries stand for one axis of the input."""
+    others = options.ellipsis_mask | options.new_axis_mask
+    return sum(not _has_bit(others, at) for at in range(count))
+
+
 def _strided_index(
     x: Operand, bounds: Sequence[tuple[int, int, int]], options: StridedSliceOptions
 ) -> list[range | int | None]:
     """What is taken of each axis: a range or one position; None stands for a new axis."""
-    entries = range(len(bounds))
-    ellipses = [at for at in entries if _has_bit(options.ellipsis_mask, at)]
+    ellipses = [at for at in range(len(bounds)) if _has_bit(options.ellipsis_mask, at)]
     require(len(ellipses) <= 1, f"ellipsis_mask may have one bit set, found {len(ellipses)}")
-    named = sum(not _has_bit(options.ellipsis_mask | options.new_axis_mask, at) for at in entries)
+    named = _named_axes(len(bounds), options)
     require(named <= x.rank, f"begin, end and strides slice {named} axes of {x}")
 
     sizes = iter(x.shape)
@@ -133,7 +138,7 @@ def _sample_strided_slice(draw: Draw) -> None:
         f"{name}_mask": sum((name in entry[3]) << at for at, entry in enumerate(entries))
         for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
     }
-    constant = draw.chance(0.8)
+    constant = offset or draw.chance(0.8)
     bounds = [
         draw.tensor(1, (len(entries),), values=[it[part] for it in entries], constant=constant)
         for part in range(3)
@@ -143,6 +148,11 @@ def _sample_strided_slice(draw: Draw) -> None:
 
 def _changes_axes(call: Call) -> bool:
     return bool(call.options.ellipsis_mask or call.options.new_axis_mask)
+
+
+def _has_idle_ellipsis(call: Call) -> bool:
+    count, options = call["begin"].size, call.options
+    return bool(options.ellipsis_mask) and _named_axes(count, options) == call["x"].rank
 
 
 def _is_offset_cut_short(call: Call) -> bool:
@@ -173,6 +183,7 @@ def _is_offset_cut_short(call: Call) -> bool:
         8: lambda call: call.options.offset,
     },
     caveats=[
+        miscomputes(LITERT, "gives an axis to an ellipsis that has none", _has_idle_ellipsis),
         max_rank(TFLM, 4),
         max_rank(ONERT_MICRO, 5),
         miscomputes(

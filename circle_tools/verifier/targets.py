@@ -4,12 +4,26 @@ from collections.abc import Iterator
 
 from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.numerics.profiles import LITERT, MICROS, ONERT_MICRO, TFLM, Runtime
+from circle_tools.ops.core.call import max_rank, refuses
 from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.text import listed
 from circle_tools.verifier.findings import Severity
 
 _TFLITE_VERSION = 3
+_CAVEATS_OF_ALL = (
+    max_rank(ONERT_MICRO, 6),
+    refuses(
+        ONERT_MICRO,
+        "more than 6 inputs or 5 outputs",
+        lambda call: len(call.inputs) > 6 or len(call.outputs) > 5,
+    ),
+    refuses(
+        ONERT_MICRO,
+        "to allocate an empty tensor",
+        lambda call: any(not (it.size or it.is_constant) for it in call.operands),
+    ),
+)
 
 
 def model_findings(model: Model, target: Runtime) -> Iterator[tuple[Severity, str]]:
@@ -74,9 +88,7 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
             yield "error", f"{target} cannot run an operator whose shape depends on values"
     if target is TFLM and any(0 in it.shape for it in call.outputs):
         yield "error", f"{target} takes an empty output for a dynamic one, and refuses it"
-    if target is ONERT_MICRO and any(0 in it.shape for it in call.outputs):
-        yield "error", f"{target} cannot allocate an empty output"
-    for caveat in definition.caveats:
+    for caveat in *_CAVEATS_OF_ALL, *definition.caveats:
         if target in caveat.runtimes and call.meets(caveat.condition):
             if caveat.is_refusal:
                 yield "error", f"{target} refuses {caveat.what}"

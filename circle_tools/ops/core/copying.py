@@ -112,5 +112,12 @@ def needs_int32(runtimes: Runtime, name: str) -> Caveat:
     )
 
 
+def needs_axes(runtimes: Runtime, name: str) -> Caveat:
+    """An empty constant has no buffer, so these runtimes do not take it for a constant."""
+    return refuses(
+        runtimes, f"an empty `{name}`", lambda call: (it := call.get(name)) and not it.size
+    )
+
+
 def rank_above(rank: int) -> Condition:
     return lambda call: call["x"].rank > rank

@@ -6,18 +6,24 @@ import numpy as np
 
 from circle_tools.errors import InputError
 from circle_tools.numerics import Array, Shape
-from circle_tools.ops.core.operand import Operand, from_constants
+from circle_tools.ops.core.operand import Operand
 
 
 def index_checker(indices: Operand, sizes: int | Shape) -> Callable[[Array], Array]:
-    """Hands indices on if they are within `sizes`: one size, or one for each of the last axis."""
+    """Hands indices on if they are within `sizes`: one size, or one for each of the last axis.
+
+    Constant indices are checked at once, so that verifying finds a wrong one.
+    """
+    ends = (sizes,) if isinstance(sizes, int) else sizes
 
     def checked(values: Array) -> Array:
-        limits = np.broadcast_to(sizes, values.shape)
-        is_outside = (values < 0) | (values >= limits)
-        if is_outside.any():
-            index, size = values[is_outside][0], limits[is_outside][0]
-            raise InputError(f"the index {index} in {indices} is outside an axis of size {size}")
+        columns = values.reshape(-1, len(ends)).T if values.size else ()
+        for column, end in zip(columns, ends, strict=False):
+            if (index := column.min()) < 0 or (index := column.max()) >= end:
+                raise InputError(f"the index {index} in {indices} is outside an axis of size {end}")
         return values
 
-    return from_constants(checked, indices)
+    if not indices.is_constant:
+        return checked
+    checked(indices.value)
+    return np.asarray
