@@ -50,7 +50,9 @@ _ARGUMENT_BITS = 4
 
 
 def pointwise(function: Unary, x: Operand) -> Plan:
-    return Plan([x.shape], tabulated(function, x.dtype) if x.type.bits == 8 else function, 1)
+    return Plan(
+        [x.shape], tabulated(function, x.dtype) if x.type.bits == 8 else function, stackable=1
+    )
 
 
 def sample_activation(draw: Draw, **arguments: Any) -> None:
@@ -88,9 +90,9 @@ def _sigmoid_8(function: Callable[[Array, int], Array], y: Operand, x: Operand) 
 def _sigmoid_16(
     function: Callable[[Array, int, int], Array], y: Operand, x: Operand, *native: int
 ) -> Plan:
-    """An input scale within a thousandth of an octave of 2**`native` is taken to be just that."""
+    """An input scale that is very near 2**n, for a `native` n, is taken to be just that."""
     require_symmetric(x)
-    require_quantization(y, Quantization(2**-15, 0))
+    require_quantization(y, signed_unit_range(y))
     scale = next((2.0**it for it in native if abs(math.log2(x.scale) - it) < 1e-3), x.scale)
     multiplier, shift = min(scale * 3 * 4096, 2.0**31), 0
     while multiplier <= 32767 / 2 and shift <= 30:
@@ -99,7 +101,7 @@ def _sigmoid_16(
 
 
 def _logistic_output(y: Operand) -> Quantization:
-    return Quantization(2**-15, 0) if y.type.bits == 16 else Quantization(2**-8, y.type.range[0])
+    return signed_unit_range(y) if y.type.bits == 16 else Quantization(2**-8, y.type.range[0])
 
 
 @operator(

@@ -9,6 +9,7 @@ from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
     NOWHERE,
+    ONERT_MICRO,
     TFLM,
     Array,
     Draw,
@@ -42,7 +43,7 @@ _FORMULA = "the formula of luci-interpreter and onert, worked out apart"
     ),
     quantization=lambda call: signed_unit_range(call.y),
     versions={2: "q8"},
-    caveats=[max_rank(TFLM, 4)],
+    caveats=[max_rank(TFLM, 4), miscomputes(ONERT_MICRO, "gives NaN for a row of zeros", "f32")],
 )
 def l2_normalization(y: Operand, x: Operand, *, options: L2NormOptions) -> Plan:
     """Divide each row of the last axis by its Euclidean length."""

@@ -13,6 +13,7 @@ from circle_tools.ops.core import (
     ONERT_MICRO,
     TFLM,
     Array,
+    Call,
     Draw,
     Operand,
     Plan,
@@ -22,16 +23,27 @@ from circle_tools.ops.core import (
     refuses,
     stored_bounds,
 )
-from circle_tools.ops.core.copying import needs_same_encoding
+from circle_tools.ops.core.copying import encoding
 from circle_tools_generated.options import Pool2DOptions
 
 Pool = Callable[[Window, Array], Array]
 
-_NEEDS_SCALE = refuses(
-    ONERT_MICRO,
-    "int8 without quantization",
-    lambda call: call.meets("i8") and not call.meets("q8 -> q8"),
-)
+_TYPES = {"T -> T for f32 i8": EVERYWHERE, "i16 -> i16": LITERT | TFLM, "u8 -> u8": LITERT}
+
+
+def _changes_encoding(call: Call) -> bool:
+    change = np.subtract(encoding(call["x"]), encoding(call.y))
+    return call.y.type.is_integer and bool(np.abs(change).max() > 1e-6)
+
+
+_CAVEATS = [
+    refuses(TFLM, "an output that is not quantized as `x` is", _changes_encoding),
+    refuses(
+        ONERT_MICRO,
+        "int8 without quantization",
+        lambda call: call.meets("i8") and not call.meets("q8 -> q8"),
+    ),
+]
 
 
 def _sample(draw: Draw) -> None:
@@ -68,8 +80,9 @@ def _plan(pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions) -> Plan
 
 
 def _finisher(y: Operand, activation: str) -> Callable[[Array], Array]:
-    if not y.is_quantized or (bounds := stored_bounds(y, activation)) == y.type.range:
-        return activator(y, "NONE" if y.is_quantized else activation)
+    if activation == "NONE" or not y.type.is_integer:
+        return activator(y, activation)
+    bounds = stored_bounds(y, activation)
     return lambda values: values.clip(*bounds).astype(y.dtype)
 
 
@@ -82,15 +95,12 @@ def _pooling(code: str, types: Mapping[str, Runtime]) -> Callable[[Pool], Pool]:
             sample=_sample,
             quantization="same",
             defaults={"filter_height": ..., "filter_width": ..., "stride_h": 1, "stride_w": 1},
-            versions={2: "i8", 3: "i16"} if len(types) > 1 else {},
-            caveats=[needs_same_encoding(TFLM, when="i8|i16"), _NEEDS_SCALE],
+            versions={2: "i8", 3: "i16"} if types is _TYPES else {},
+            caveats=_CAVEATS,
         )(partial(_plan, pool))
         return pool
 
     return define
-
-
-_TYPES = {"T -> T for f32 i8": EVERYWHERE, "i16 -> i16": LITERT | TFLM, "u8 -> u8": LITERT}
 
 
 @_pooling("AVERAGE_POOL_2D", _TYPES)

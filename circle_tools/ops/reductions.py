@@ -105,7 +105,8 @@ def _total(rows: Array) -> Array:
 def _sample(draw: Draw) -> None:
     is_product = draw.definition.code == "REDUCE_PROD"
     shape = draw.shape(0, 5, largest=3 if is_product else 6)
-    axes = [draw.axis(len(shape)) for _ in range(draw.integer(0, len(shape)))]
+    count = min(draw.choice(1, 2, draw.integer(0, 5)), len(shape))
+    axes = [draw.axis(len(shape)) for _ in range(count)]
     axes = [axis % len(shape) for axis in axes] if draw.chance() else axes
     axes = draw.choice([1, 2], [2, 1]) if len(shape) == 4 and draw.chance() else axes
     is_bool = draw.type(0) is TensorType.BOOL
@@ -124,11 +125,15 @@ def _use(call: Call) -> Reduction:
 
 
 _ONERT_MICRO_LIMITS = [
-    refuses(ONERT_MICRO, "more than two axes", lambda call: call["axes"].size > 2),
+    refuses(ONERT_MICRO, "no axes, or more than two", lambda call: call["axes"].size not in (1, 2)),
     refuses(
         ONERT_MICRO, "a scalar or empty input", lambda call: not (call["x"].rank and call["x"].size)
     ),
-    miscomputes(ONERT_MICRO, "ignores negative axes", lambda call: min([0, *_axes(call)]) < 0),
+    miscomputes(
+        ONERT_MICRO,
+        "ignores negative axes",
+        lambda call: not call["axes"].is_constant or min([0, *_axes(call)]) < 0,
+    ),
     miscomputes(
         ONERT_MICRO,
         "ignores axis 0 after another axis",

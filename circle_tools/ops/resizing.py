@@ -1,6 +1,6 @@
 """Resizing NHWC images."""
 
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -47,6 +47,7 @@ def _positions(old: int, new: int, options: Options) -> Array:
 
 
 def _neighbours(old: int, new: int, options: Options, *, is_fixed: bool) -> Neighbours:
+    positions: Array
     if is_fixed:
         one, (span, steps) = 1 << _BITS, _step(old, new, options)
         step = (span * one + steps // 2) // steps
@@ -93,12 +94,12 @@ def resize_bilinear(
         return _neighbours(x.shape[axis], shape[axis], options, is_fixed=is_fixed)
 
     def run(values: Array, _: Array) -> Array:
-        first, *others = (
+        corners = (
             values[..., rows[:, None], columns, :] * down[:, None, None] * across[:, None]
             for columns, across in neighbours(2)
             for rows, down in neighbours(1)
         )
-        total = sum(others, first)
+        total = reduce(np.add, corners)
         if is_fixed:
             total = rounding_shift(total, 2 * _BITS)
         return np.asarray(total + 0.5 if x.dtype.kind == "u" else total, y.dtype)
@@ -132,4 +133,6 @@ def resize_nearest_neighbor(
         rounded = round_half_away(positions) if options.align_corners else positions
         return np.minimum(rounded.astype(np.intp), x.shape[axis] - 1)
 
-    return Plan([shape], lambda values, _: values[..., nearest(1)[:, None], nearest(2), :], 1)
+    return Plan(
+        [shape], lambda values, _: values[..., nearest(1)[:, None], nearest(2), :], stackable=1
+    )

@@ -16,6 +16,7 @@ from circle_tools.ops.core import (
     Draw,
     Operand,
     Plan,
+    Runtime,
     centrer,
     miscomputes,
     operator,
@@ -39,12 +40,15 @@ def _from_the_end(x: Operand, axis: Operand) -> int:
 def _sample_along(draw: Draw, *, empty: bool = True, **arguments: Any) -> None:
     shape = draw.shape(1, 5, empty=empty)
     axis = draw.axis(len(shape))
-    draw.apply(draw.tensor(0, shape), draw.indices(1, draw.choice(axis, [axis])), **arguments)
+    given = draw.indices(1, axis if draw.chance() else [axis])
+    draw.apply(draw.tensor(0, shape), given, **arguments)
 
 
 def _place_of(
-    find: Callable[..., Array], better: np.ufunc, y: Operand, x: Operand, axis: Operand, kind: str
+    y: Operand, x: Operand, axis: Operand, kind: str, profile: Runtime, *, is_largest: bool
 ) -> Plan:
+    find, better = (np.argmax, np.fmax) if is_largest else (np.argmin, np.fmin)
+    worst = np.float32(-np.inf if is_largest else np.inf)
     require(
         kind == y.type.name or kind not in _INDEX_TYPES,
         f"the option output_type is {kind}, but the output is {y}",
@@ -53,8 +57,8 @@ def _place_of(
     require(x.shape[along] > 0, f"{x} has no values along axis {along + x.rank}")
 
     def run(values: Array, _: Array) -> Array:
-        if values.dtype.kind == "f":  # In the kernels, a NaN wins only where it comes first.
-            values = better(values, values.take([0], along))
+        if values.dtype.kind == "f":  # NaN loses, but microcontrollers keep one that comes first.
+            values = better(values, worst if profile is LITERT else values.take([0], along))
         return np.asarray(find(values, along), y.dtype)
 
     return Plan([x.shape[:along] + x.shape[along:][1:]], run, stackable=1)
@@ -85,15 +89,19 @@ def _place_operator(code: str) -> Callable[[Kernel], Kernel]:
 
 
 @_place_operator("ARG_MAX")
-def arg_max(y: Operand, x: Operand, axis: Operand, *, options: ArgMaxOptions) -> Plan:
+def arg_max(
+    y: Operand, x: Operand, axis: Operand, *, options: ArgMaxOptions, profile: Runtime
+) -> Plan:
     """Find the index of the first largest value along an axis."""
-    return _place_of(np.argmax, np.fmax, y, x, axis, options.output_type)
+    return _place_of(y, x, axis, options.output_type, profile, is_largest=True)
 
 
 @_place_operator("ARG_MIN")
-def arg_min(y: Operand, x: Operand, axis: Operand, *, options: ArgMinOptions) -> Plan:
+def arg_min(
+    y: Operand, x: Operand, axis: Operand, *, options: ArgMinOptions, profile: Runtime
+) -> Plan:
     """Find the index of the first smallest value along an axis."""
-    return _place_of(np.argmin, np.fmin, y, x, axis, options.output_type)
+    return _place_of(y, x, axis, options.output_type, profile, is_largest=False)
 
 
 @operator(

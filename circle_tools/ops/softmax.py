@@ -40,6 +40,8 @@ from circle_tools.ops.core import (
     require_symmetric,
     saturator,
 )
+from circle_tools.ops.core.call import Caveat
+from circle_tools.ops.core.quantized import dequantizer
 from circle_tools_generated.options import SoftmaxOptions
 
 Rows = Callable[[Array], Array]
@@ -79,20 +81,16 @@ def _below_maximum(values: Array) -> Array:
 
 
 def _float_softmax(values: Array, beta: float, precision: type[np.floating[Any]]) -> Array:
-    powers = libm(np.exp)(_below_maximum(values).astype(precision) * precision(beta))
-    powers = powers.astype(np.float32, copy=False)
+    exponents = _below_maximum(np.asarray(values, np.float32)).astype(precision) * precision(beta)
+    powers = np.asarray(np.exp(exponents, dtype=np.float64), np.float32)
     return powers / row_sums(powers)
 
 
 def _softmax_through_floats(y: Operand, x: Operand, beta: float) -> Rows:
-    scale, zero_point, saturate = np.float32(x.scale), np.float32(x.zero_point), saturator(y)
-    step = np.float32(y.scale)
-
-    def run(values: Array) -> Array:
-        shares = _float_softmax((values.astype(np.float32) - zero_point) * scale, beta, np.float64)
-        return saturate(round_half_away(shares / step))
-
-    return run
+    dequantize, step, saturate = dequantizer(x), np.float32(y.scale), saturator(y)
+    return lambda values: saturate(
+        round_half_away(_float_softmax(dequantize(values), beta, np.float64) / step)
+    )
 
 
 def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
@@ -160,6 +158,12 @@ def _sample_rows(draw: Draw, **options: float) -> None:
     draw.apply(draw.tensor(0, shape, **draw.quantization(draw.type(0), reach)), **options)
 
 
+def _long_rows(what: str, types: str, length: int) -> Caveat:
+    return miscomputes(
+        LITERT | TFLM, what, lambda call: call.meets(types) and call["x"].shape[-1:] >= (length,)
+    )
+
+
 def _has_other_shares(call: Call) -> bool:
     return call.meets("qu8") and not has_quantization(call.y, _shares(call.y, call["x"]))
 
@@ -176,23 +180,22 @@ def _has_other_shares(call: Call) -> bool:
     quantization=lambda call: _shares(call.y, call["x"]),
     defaults={"beta": 1.0},
     versions={2: "q8", 3: "q16", 4: "f16"},
-    caveats=[miscomputes(LITERT, "ignores the quantization of the output", _has_other_shares)],
+    caveats=[
+        miscomputes(LITERT, "ignores the quantization of the output", _has_other_shares),
+        _long_rows("aborts on a row with no share above 1/512", "any -> q8|qu8", 512),
+        _long_rows("overflows on a row with no share above 1/8192", "q8|qu8 -> q16", 8192),
+    ],
 )
 def softmax(y: Operand, x: Operand, *, options: SoftmaxOptions, profile: Runtime) -> Plan:
     """Turn each row into probabilities, in proportion to exp(beta * x)."""
     beta = options.beta
     if not x.is_quantized:
-        return _along_rows(
-            lambda values: _float_softmax(np.asarray(values, np.float32), beta, np.float32).astype(
-                y.dtype, copy=False
-            ),
-            x,
-        )
+        return _along_rows(lambda it: np.asarray(_float_softmax(it, beta, np.float32), y.dtype), x)
     # circle's quantizer gives uint8 shares the scale 1/255, which fixed point cannot produce.
-    is_unusual = x.type is TensorType.UINT8 and not has_quantization(y, _shares(y, x))
-    if profile is ONERT_MICRO or is_unusual:
+    if x.type is not TensorType.UINT8:
+        require_quantization(y, _shares(y, x))
+    if profile is ONERT_MICRO or not has_quantization(y, _shares(y, x)):
         return _along_rows(_softmax_through_floats(y, x, beta), x)
-    require_quantization(y, _shares(y, x))
     is_wide = x.type is TensorType.INT16
     return _along_rows(_softmax_16(x, beta, profile) if is_wide else _softmax_8(y, x, beta), x)
 
@@ -208,6 +211,7 @@ def _float_log_softmax(values: Array) -> Array:
     sample=_sample_rows,
     quantization=lambda call: _logarithms(call.y),
     versions={2: "q8"},
+    caveats=[_long_rows("overflows on a row with no share above 1/4096", "q8|qu8", 4096)],
 )
 def log_softmax(y: Operand, x: Operand) -> Plan:
     """Take the logarithm of each row's softmax."""

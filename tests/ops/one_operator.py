@@ -1,0 +1,40 @@
+"""Models of one operator with one input, which is given as the keywords of `GraphBuilder.input`."""
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+
+
+def int8(shape, scale=0.1, zero_point=0):
+    return {"shape": shape, "dtype": "int8", "scale": scale, "zero_point": zero_point}
+
+
+def int16(shape, scale=0.001, zero_point=0):
+    return int8(shape, scale, zero_point) | {"dtype": "int16"}
+
+
+def floats(*shape):
+    return {"shape": shape, "dtype": "float32"}
+
+
+def model_of(method, x, **arguments):
+    g = ct.GraphBuilder()
+    g.output(getattr(g, method)(g.input("x", **x), **arguments))
+    return g.build()
+
+
+def refusal(method, x, **arguments):
+    with pytest.raises(ct.CircleToolsError) as error:
+        model_of(method, x, **arguments)
+    return str(error.value)
+
+
+def run(model, values, profile="litert"):
+    [x] = model.subgraphs[0].inputs
+    [y] = ct.Executor(model, profile).run([np.array(values, x.type.dtype).reshape(x.shape)])
+    return y
+
+
+def warnings(model, target):
+    return "\n".join(it.message for it in ct.verify(model, target) if it.severity == "warning")
