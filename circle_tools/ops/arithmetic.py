@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,14 @@ from circle_tools.numerics.fixed_point import (
 )
 from circle_tools.numerics.rescale import Rescaler, multiply
 from circle_tools.numerics.tables import tabulated_pairs
-from circle_tools.ops.binary import Binary, draw_pair, is_broadcast, max_broadcast_rank, nonzero
+from circle_tools.ops.binary import (
+    Binary,
+    broadcast_limits,
+    broadcasts_beyond,
+    draw_pair,
+    is_broadcast,
+    nonzero,
+)
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
@@ -36,16 +44,11 @@ from circle_tools.ops.core import (
     require_symmetric,
     saturator,
 )
-from circle_tools.ops.core.quantized import dequantizer, truncator
+from circle_tools.ops.core.quantized import dequantizer, is_scaled, truncator
 from circle_tools_generated.options import AddOptions, DivOptions, MulOptions, SubOptions
 
 # Below this many elements, computing all 65,536 pairs costs more than it saves.
 _TABLE_FROM = 1024
-
-
-def _is_scaled(*operands: Operand) -> bool:
-    """Kernels ignore any quantization of integers wider than 16 bits."""
-    return any(it.is_quantized and it.dtype.itemsize <= 2 for it in operands)
 
 
 def _is_plain_int16(call: Call) -> bool:
@@ -56,9 +59,17 @@ def _has_activation(call: Call) -> bool:
     return bool(call.options.fused_activation_function != "NONE")
 
 
+def _finite(values: Array) -> Array:
+    """Even without an activation, the kernels clamp infinities to the largest float."""
+    if values.dtype.kind != "f":
+        return values
+    largest = np.finfo(values.dtype).max
+    return np.asarray(np.maximum(np.minimum(values, largest), -largest))
+
+
 def _plain(function: Binary, y: Operand, a: Operand, b: Operand, activation: str) -> Plan:
     activate = activator(y, activation)
-    return elementwise(lambda left, right: activate(function(left, right)), a, b)
+    return elementwise(lambda left, right: _finite(activate(function(left, right))), a, b)
 
 
 def _quantized(function: Binary, y: Operand, a: Operand, b: Operand) -> Plan:
@@ -83,7 +94,10 @@ def _aligned(function: Binary, a: Operand, b: Operand, headroom: int) -> tuple[B
 
 
 def _sample_sum(draw: Draw) -> None:
-    options = {"fused_activation_function": draw.activation(), "pot_scale_int16": draw.chance()}
+    options: dict[str, Any] = {
+        "fused_activation_function": draw.activation(),
+        "pot_scale_int16": draw.chance(),
+    }
     if draw.kind(0).name == "q16" and draw.chance(0.3):
         scales = draw.rng.permutation([2.0**-12, 2.0 ** -draw.integer(12, 16)])
         shapes = draw.broadcastable()
@@ -115,7 +129,7 @@ def _sum(
     options: AddOptions | SubOptions,
     profile: Runtime,
 ) -> Plan:
-    if not _is_scaled(a, b, y):
+    if not is_scaled(a, b, y):
         return _plain(function, y, a, b, options.fused_activation_function)
     saturate, shifts = saturator(y, options.fused_activation_function), _shifts(y, a, b, options)
     if profile is LITERT and shifts and min(shifts) == 0:
@@ -160,6 +174,7 @@ _SCALED_INT32 = refuses(
         6: "f16",
     },
     caveats=[
+        *broadcast_limits(has_int8_kernel_for_6=True),
         _ONLY_SHIFTS,
         _SCALED_INT32,
         refuses(
@@ -186,11 +201,11 @@ def add(y: Operand, a: Operand, b: Operand, *, options: AddOptions, profile: Run
     defaults={"pot_scale_int16": False},
     versions={
         2: "q8",
-        3: max_broadcast_rank(LITERT, 4).condition,
+        3: broadcasts_beyond(4),
         4: "i64",
         5: lambda call: call.meets("i16") and not call.options.pot_scale_int16,
     },
-    caveats=[_ONLY_SHIFTS, _SCALED_INT32],
+    caveats=[*broadcast_limits(has_int8_kernel_for_6=True), _ONLY_SHIFTS, _SCALED_INT32],
     checked_against="Python's integers",
 )
 def sub(y: Operand, a: Operand, b: Operand, *, options: SubOptions, profile: Runtime) -> Plan:
@@ -235,6 +250,7 @@ _NARROWING_RATIO = 2.0**-23
         8: "f16",
     },
     caveats=[
+        *broadcast_limits(has_int8_kernel_for_6=True),
         miscomputes(
             ONERT_MICRO,
             "adds the inputs' zero points instead of subtracting them",
@@ -257,7 +273,7 @@ _NARROWING_RATIO = 2.0**-23
 def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions) -> Plan:
     """Multiply two tensors."""
     activation = options.fused_activation_function
-    if not _is_scaled(a, b, y):
+    if not is_scaled(a, b, y):
         require(y.dtype.kind != "c" or activation == "NONE", f"complex values have no {activation}")
         return _plain(np.multiply, y, a, b, activation)
 
@@ -278,7 +294,23 @@ def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions) -> Plan:
 def _sample_div(draw: Draw) -> None:
     divisors = (-9, 9) if draw.kind(1).name in ("i32", "i64") else None
     operands = draw_pair(draw, None, divisors, divides=True)
-    draw.apply(*operands, fused_activation_function=draw.activation())
+    reach = draw.choice(1, 1, 8)
+    draw.apply(*operands, reach=reach, fused_activation_function=draw.activation())
+
+
+def _quotient_ratio(y: Operand, a: Operand, b: Operand) -> Rescaler:
+    return Rescaler(a.scale / (b.scale * y.scale))
+
+
+def _may_overshift(call: Call) -> bool:
+    """The kernels' last shift is only right from 0 to 31, and grows with |b| / |a|."""
+    if not call.meets("q8|qu8|q16"):
+        return False
+    a, b = call["a"], call["b"]
+    a_bits, b_bits = (
+        max(abs(end - it.zero_point) for end in it.type.range).bit_length() for it in (a, b)
+    )
+    return not b_bits - 1 <= _quotient_ratio(call.y, a, b).shift <= 31 - a_bits
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:
@@ -294,19 +326,27 @@ def _truncating_divide(a: Array, b: Array) -> Array:
         "i64, i64 -> i64": ONERT_MICRO,
     },
     sample=_sample_div,
-    versions={2: max_broadcast_rank(LITERT, 4).condition},
-    caveats=[_SCALED_INT32],
+    versions={2: broadcasts_beyond(4)},
+    caveats=[
+        *broadcast_limits(),
+        _SCALED_INT32,
+        miscomputes(
+            LITERT | TFLM,
+            "shifts too far where a quotient is near 0 or far beyond the output's range",
+            _may_overshift,
+        ),
+    ],
     checked_against="Python's integers",
 )
 def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions) -> Plan:
     """Divide `a` by `b`. Plain integers round toward zero."""
     activation = options.fused_activation_function
-    if not _is_scaled(a, b, y):
+    if not is_scaled(a, b, y):
         return _plain(_truncating_divide if y.type.is_integer else np.divide, y, a, b, activation)
 
     require_symmetric(a, b, y)
     centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
-    ratio = Rescaler(a.scale / (b.scale * y.scale))
+    ratio = _quotient_ratio(y, a, b)
 
     def run(left: Array, right: Array) -> Array:
         divisors = nonzero(centre_b(right))
@@ -314,7 +354,8 @@ def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions) -> Plan:
         inverses, shifts = reciprocal(np.abs(divisors), 31)
         headroom = leading_zeros(dividends ^ (dividends >> 63)) - 1
         quotients = high_multiply(dividends << headroom, inverses)
-        return saturate(multiply(quotients, ratio.multiplier, ratio.shift - shifts - headroom))
+        total = np.maximum(ratio.shift - shifts - headroom, -32)
+        return saturate(multiply(quotients, ratio.multiplier, total))
 
     return elementwise(run, a, b)
 
@@ -332,10 +373,11 @@ def _squared_difference(a: Array, b: Array) -> Array:
     },
     sample=lambda draw: draw.apply(*draw_pair(draw), reach=40),
     versions={2: "q8"},
+    caveats=broadcast_limits(),
 )
 def squared_difference(y: Operand, a: Operand, b: Operand, *, profile: Runtime) -> Plan:
     """Square the difference of two tensors."""
-    if not _is_scaled(a, b, y):
+    if not is_scaled(a, b, y):
         return elementwise(_squared_difference, a, b)
     if profile is ONERT_MICRO:
         real_a, real_b, truncate = dequantizer(a), dequantizer(b), truncator(y)
@@ -368,14 +410,15 @@ def _sample_add_n(draw: Draw) -> None:
         )
     ],
 )
-def add_n(y: Operand, *inputs: Operand) -> Plan:
+def add_n(y: Operand, *inputs: Operand, profile: Runtime) -> Plan:
     """Add two or more tensors of one shape and one quantization."""
     require(len(inputs) >= 2, f"takes 2 or more inputs, found {len(inputs)}")
     first = inputs[0]
     for other in inputs:
         other.require_shape(*first.shape)
-    if not _is_scaled(y):
-        return elementwise(lambda *values: reduce(np.add, values), *inputs)
+    if not is_scaled(y):
+        plus: Binary = (lambda a, b: _finite(a + b)) if profile is LITERT else np.add
+        return elementwise(lambda *values: reduce(plus, values), *inputs)
 
     for other in inputs:
         is_same = (other.scale, other.zero_point) == (first.scale, first.zero_point)

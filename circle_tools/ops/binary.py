@@ -9,6 +9,7 @@ from circle_tools.graph import Tensor
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    ONERT_MICRO,
     TFLM,
     Array,
     Call,
@@ -57,11 +58,18 @@ def is_broadcast(call: Call) -> bool:
     return len({operand.shape for operand in call.inputs if operand}) > 1
 
 
-def max_broadcast_rank(runtimes: Runtime, rank: int) -> Caveat:
-    def is_higher(call: Call) -> bool:
-        return is_broadcast(call) and any(operand.rank > rank for operand in call.operands)
+def broadcasts_beyond(rank: int) -> Callable[[Call], bool]:
+    return lambda call: is_broadcast(call) and any(it.rank > rank for it in call.operands)
 
-    return refuses(runtimes, f"broadcasting over more than {rank} dimensions", is_higher)
+
+def broadcast_limits(*, has_int8_kernel_for_6: bool = False) -> list[Caveat]:
+    def is_too_high(call: Call) -> bool:
+        return broadcasts_beyond(4)(call) and not (has_int8_kernel_for_6 and call.meets("q8"))
+
+    return [
+        refuses(LITERT, "broadcasting over more than 8 dimensions", broadcasts_beyond(8)),
+        refuses(ONERT_MICRO, "broadcasting over more than 4 dimensions", is_too_high),
+    ]
 
 
 def nonzero(divisors: Array) -> Array:
@@ -84,6 +92,7 @@ def _define(
         return elementwise(function, a, b)
 
     details.setdefault("sample", _sampler(broadcasts=broadcasts))
+    details["caveats"] = broadcast_limits() if broadcasts else ()
     operator(code, types, **details)(kernel)
 
 
@@ -91,33 +100,38 @@ def _sampler(*ranges: Range, **keywords: Any) -> Callable[[Draw], None]:
     return lambda draw: draw.apply(*draw_pair(draw, *ranges, **keywords))
 
 
-def _extreme(function: np.ufunc, is_first: np.ufunc) -> Binary:
-    """The kernels take `b` unless `a` wins a comparison, so they keep a NaN only from `b`."""
-    return lambda a, b: function(a, b) if a.dtype.kind in "iub" else np.where(is_first(a, b), a, b)
+_STABLEHLO_INTEGERS = "i8 i16 i32 i64 u8 u16 u32 u64 bool"
+_STABLEHLO_TYPES = {f"T, T -> T for f32 f16 f64 {_STABLEHLO_INTEGERS}": LITERT}
 
 
-_maximum, _minimum = _extreme(np.maximum, np.greater), _extreme(np.minimum, np.less)
+def _define_extreme(code: str, function: np.ufunc, wins: np.ufunc, word: str) -> None:
+    def extreme(a: Array, b: Array) -> Array:
+        """The kernels take `b` unless `a` wins a comparison, so they keep a NaN only from `b`."""
+        return function(a, b) if a.dtype.kind in "iub" else np.where(wins(a, b), a, b)
 
-for _code, _function, _word in ("MAXIMUM", _maximum, "larger"), ("MINIMUM", _minimum, "smaller"):
     _define(
-        _code,
-        _function,
+        code,
+        extreme,
         types={
             "f32, f32 -> f32": EVERYWHERE,
             "T, T -> T for i8 i16 i32 i64": LITERT | TFLM,
             "T, T -> T for u8 f16 bf16": LITERT,
         },
-        summary=f"Take the {_word} of two values.",
+        summary=f"Take the {word} of two values.",
         quantization="same",
-        versions={2: "i8", 3: max_broadcast_rank(LITERT, 4).condition, 4: "i16"},
+        versions={2: "i8", 3: broadcasts_beyond(4), 4: "i16"},
     )
     _define(
-        f"STABLEHLO_{_code}",
-        lambda a, b, function=_function: function(b, a),
-        types={"T, T -> T for f32 f16 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool": LITERT},
-        summary=f"Take the {_word} of two values, from tensors of one shape.",
+        f"STABLEHLO_{code}",
+        lambda a, b: extreme(b, a),
+        _STABLEHLO_TYPES,
+        summary=f"Take the {word} of two values, from tensors of one shape.",
         broadcasts=False,
     )
+
+
+_define_extreme("MAXIMUM", np.maximum, np.greater, "larger")
+_define_extreme("MINIMUM", np.minimum, np.less, "smaller")
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -141,6 +155,11 @@ def _floor_div(a: Array, b: Array) -> Array:
     return np.asarray(np.floor(a.astype(np.float64) / nonzero(b)), a.dtype)
 
 
+def _floor_mod(a: Array, b: Array) -> Array:
+    rest = np.fmod(a, nonzero(b) if b.dtype.kind == "i" else b)
+    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
 _define(
     "FLOOR_DIV",
     _floor_div,
@@ -151,7 +170,7 @@ _define(
 )
 _define(
     "FLOOR_MOD",
-    lambda a, b: np.mod(a, nonzero(b) if b.dtype.kind == "i" else b),
+    _floor_mod,
     types={"f32, f32 -> f32": EVERYWHERE, "T, T -> T for i8 i16 i32 i64": LITERT},
     summary="Take the remainder of a division that rounds down, which has the sign of `b`.",
     sample=_sampler(None, (-9, 9), divides=True),
@@ -178,18 +197,24 @@ _define(
     sample=_sampler(None, (-3, 34)),
 )
 
-for _code, _function, _word in ("ADD", np.add, "Add"), ("MULTIPLY", np.multiply, "Multiply"):
-    _define(
-        f"STABLEHLO_{_code}",
-        _function,
-        types={"T, T -> T for f32 f16 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool": LITERT},
-        summary=f"{_word} two tensors of one shape.",
-        broadcasts=False,
-    )
+_define(
+    "STABLEHLO_ADD",
+    np.add,
+    _STABLEHLO_TYPES,
+    summary="Add two tensors of one shape.",
+    broadcasts=False,
+)
+_define(
+    "STABLEHLO_MULTIPLY",
+    np.multiply,
+    _STABLEHLO_TYPES,
+    summary="Multiply two tensors of one shape.",
+    broadcasts=False,
+)
 _define(
     "STABLEHLO_AND",
     np.bitwise_and,
-    types={"T, T -> T for i8 i16 i32 i64 u8 u16 u32 u64 bool": LITERT},
+    types={f"T, T -> T for {_STABLEHLO_INTEGERS}": LITERT},
     summary="Keep the bits that are set in both of two tensors of one shape.",
     broadcasts=False,
 )

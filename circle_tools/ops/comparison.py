@@ -1,26 +1,40 @@
 """Comparisons, logic on their results, and choosing values by them."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from circle_tools.numerics.rescale import Rescaler
-from circle_tools.ops.binary import draw_pair
+from circle_tools.ops.binary import broadcast_limits, draw_pair, is_broadcast
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
+    MICROS,
+    NOWHERE,
+    ONERT_MICRO,
     TFLM,
     Array,
+    Call,
     Draw,
     Operand,
     Plan,
     Runtime,
     Shape,
+    broadcast_shape,
     centrer,
     elementwise,
+    miscomputes,
     operator,
+    refuses,
     require,
 )
+from circle_tools.ops.core.copying import encoding
+from circle_tools.ops.core.definition import Details
+from circle_tools.ops.core.quantized import is_scaled
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def _sample_comparison(draw: Draw) -> None:
@@ -44,44 +58,83 @@ def _in_256ths(x: Operand) -> Callable[[Array], Array]:
     return lambda values: rescale(centre(values) << 8)
 
 
+def _exact(x: Operand) -> Callable[[Array], Array]:
+    centre, scale = centrer(x), x.scale
+    return lambda values: centre(values) * scale
+
+
+def _repeats_values(call: Call) -> bool:
+    return any(operand.size != call.y.size for operand in call.operands)
+
+
+_EQUAL_SIZES = miscomputes(
+    ONERT_MICRO,
+    "does not broadcast inputs that have equally many elements",
+    lambda call: call["a"].size == call["b"].size and _repeats_values(call),
+)
+_COMPARABLE = {
+    **dict.fromkeys(("f32", "i32", "i64"), EVERYWHERE),
+    "q8": LITERT | TFLM,
+    **dict.fromkeys(("qu8", "q16", "i16", "f16"), LITERT),
+}
+
+
 def _comparison(
     code: str,
     function: np.ufunc,
     words: str,
-    types: Mapping[str, Runtime],
-    versions: Mapping[int, str],
+    kinds: Mapping[str, Runtime],
+    **details: "Unpack[Details]",
 ) -> None:
-    @operator(
-        code,
-        types={
-            "T, T -> bool for f32 i32 i64": EVERYWHERE,
-            "q8, q8 -> bool": LITERT | TFLM,
-            "T, T -> bool for qu8 q16 i16 f16": LITERT,
-            **types,
-        },
-        summary=f"Tell where `a` {words} `b`.",
-        sample=_sample_comparison,
-        versions={2: "i8", **versions},
-    )
+    rescaled = "q8|qu8|q16" if function in (np.equal, np.not_equal) else "q8|qu8"
+
+    def has_coarse_scale(call: Call) -> bool:
+        return call.meets(rescaled) and max(call["a"].scale, call["b"].scale) >= 1
+
+    def has_ignored_scales(call: Call) -> bool:
+        is_raw = call.meets("q16") and not call.meets(rescaled)
+        return is_raw and encoding(call["a"]) != encoding(call["b"])
+
     def compare(y: Operand, a: Operand, b: Operand) -> Plan:
-        is_ordering = function not in (np.equal, np.not_equal)
-        if (
-            not (a.is_quantized or b.is_quantized)
-            or a.dtype.itemsize > 2
-            or (is_ordering and a.type.bits == 16)
-        ):
+        if not is_scaled(a, b):
             return elementwise(function, a, b)
-        left, right = _in_256ths(a), _in_256ths(b)
+        left, right = map(_in_256ths if f"q{a.type.bits}" in rescaled else _exact, (a, b))
         return elementwise(lambda first, second: function(left(first), right(second)), a, b)
 
+    details["summary"], details["sample"] = f"Tell where `a` {words} `b`.", _sample_comparison
+    details["caveats"] = [
+        *broadcast_limits(),
+        _EQUAL_SIZES,
+        refuses(MICROS, "a scale of 1 or more", has_coarse_scale),
+        miscomputes(LITERT, "aborts on a scale of 1 and misreads larger ones", has_coarse_scale),
+        miscomputes(LITERT, "orders int16 values without their scales", has_ignored_scales),
+    ]
+    types = {f"{kind}, {kind} -> bool": it for kind, it in {**_COMPARABLE, **kinds}.items()}
+    operator(code, types, **details)(compare)
 
-_EQUALITY = {"bool, bool -> bool": LITERT | TFLM, "str, str -> bool": LITERT}
-_comparison("EQUAL", np.equal, "equals", _EQUALITY, {3: "str", 5: "i16"})
-_comparison("NOT_EQUAL", np.not_equal, "differs from", _EQUALITY, {3: "str", 4: "i16"})
-_comparison("LESS", np.less, "is less than", {"bf16, bf16 -> bool": LITERT}, {3: "i16"})
-_comparison("LESS_EQUAL", np.less_equal, "is at most", {}, {})
-_comparison("GREATER", np.greater, "is greater than", {"bf16, bf16 -> bool": LITERT}, {})
-_comparison("GREATER_EQUAL", np.greater_equal, "is at least", {}, {3: "i16"})
+
+_UNORDERED = {"bool": LITERT | TFLM, "str": LITERT}
+_comparison("EQUAL", np.equal, "equals", _UNORDERED, versions={2: "i8", 3: "str", 5: "i16"})
+_comparison(
+    "NOT_EQUAL",
+    np.not_equal,
+    "differs from",
+    _UNORDERED | {"i16": NOWHERE},  # LiteRT takes it, but writes no result.
+    versions={2: "i8", 3: "str", 4: "i16"},
+    checked_against="Python's integers",
+)
+_comparison(
+    "LESS",
+    np.less,
+    "is less than",
+    {"q8": EVERYWHERE, "qu8": LITERT | ONERT_MICRO, "bf16": LITERT},
+    versions={2: "i8", 3: "i16"},
+)
+_comparison("LESS_EQUAL", np.less_equal, "is at most", {}, versions={2: "i8"})
+_comparison(
+    "GREATER", np.greater, "is greater than", {"bf16": LITERT}, versions={2: "i8"}, newest_version=3
+)
+_comparison("GREATER_EQUAL", np.greater_equal, "is at least", {}, versions={2: "i8", 3: "i16"})
 
 
 def _logical(code: str, function: np.ufunc, summary: str) -> None:
@@ -90,6 +143,7 @@ def _logical(code: str, function: np.ufunc, summary: str) -> None:
         types={"bool, bool -> bool": EVERYWHERE},
         summary=summary,
         sample=lambda draw: draw.apply(*draw_pair(draw)),
+        caveats=[refuses(ONERT_MICRO, "broadcasting", is_broadcast)],
     )
     def combine(y: Operand, a: Operand, b: Operand) -> Plan:
         return elementwise(function, a, b)
@@ -119,14 +173,14 @@ def _sample_select(draw: Draw) -> None:
     _draw_choice(draw, draw.choice(shape, shape[:1], ()), shape, shape)
 
 
-def _single_value(y: Operand, *inputs: Operand) -> Plan | None:
+def _single_value(y: Operand, shape: Shape, *inputs: Operand) -> Plan | None:
     """Where every tensor holds one value, runtimes take any ranks and keep the declared one."""
-    if y.shape and all(operand.size == 1 for operand in (y, *inputs)):
-        return Plan([y.shape], lambda *values: np.where(*values).reshape(y.shape))
-    return None
+    if any(operand.size != 1 for operand in (y, *inputs)):
+        return None
+    return Plan([y.shape or shape], lambda *values: np.where(*values).reshape(y.shape or shape))
 
 
-_OTHER_TYPES = "u8 i32 i64 bool u16 u32 u64 f16 bf16 f64"
+_OTHER_TYPES = "u8 i32 i64 bool u16 u32 u64 f16 bf16 f64 c64"
 
 
 @operator(
@@ -138,7 +192,7 @@ _OTHER_TYPES = "u8 i32 i64 bool u16 u32 u64 f16 bf16 f64"
 )
 def select(y: Operand, condition: Operand, a: Operand, b: Operand) -> Plan:
     """Take `a` where `condition` is true, else `b`. A vector of conditions goes by first axis."""
-    if plan := _single_value(y, condition, a, b):
+    if plan := _single_value(y, a.shape, condition, a, b):
         return plan
     b.require_shape(*a.shape)
     require(
@@ -159,7 +213,9 @@ def select(y: Operand, condition: Operand, a: Operand, b: Operand) -> Plan:
     sample=lambda draw: _draw_choice(draw, *draw.broadcastable(3, 6)),
     quantization="same",
     versions={2: "any, u32"},
+    caveats=[miscomputes(ONERT_MICRO, "does not broadcast", _repeats_values)],
 )
 def select_v2(y: Operand, condition: Operand, a: Operand, b: Operand) -> Plan:
     """Take `a` where `condition` is true, else `b`. All three broadcast."""
-    return _single_value(y, condition, a, b) or elementwise(np.where, condition, a, b)
+    shape = broadcast_shape(condition.shape, a.shape, b.shape)
+    return _single_value(y, shape, condition, a, b) or elementwise(np.where, condition, a, b)

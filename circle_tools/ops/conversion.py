@@ -39,22 +39,22 @@ _NOT_IN_TFLM = "u8|u16|i64|f16|bf16|f64|c64"
 _BITCASTABLE = "f32|f16|f64|i8|u8|i16|u16|i32|u32|i64|u64|c64"
 
 
-def _is_internal(kind: TensorType) -> bool:
+def _is_packed(kind: TensorType) -> bool:
     """The runtimes' Python interfaces cannot take or give values of these types."""
-    return kind.dtype.name != kind.value or kind is TensorType.BFLOAT16
+    return kind.bits in (2, 4)
 
 
 def _draw_input(
     draw: Draw, shape: Shape, within: tuple[float, float] | None = None, **quantization: Any
 ) -> Tensor:
-    return draw.tensor(0, shape, within, constant=_is_internal(draw.type(0)), **quantization)
+    return draw.tensor(0, shape, within, constant=_is_packed(draw.type(0)), **quantization)
 
 
 def _draw_conversion(draw: Draw, x: Tensor, **quantization: Any) -> None:
     graph, kind = draw.graph, draw.type(0, output=True)
     y = graph.tensor("converted", x.shape, kind, **quantization)
     graph.operator(draw.definition.code, [x], [y])
-    if _is_internal(kind):
+    if _is_packed(kind):
         [y] = graph.apply("DEQUANTIZE" if quantization else "CAST", y, dtype="float32")
     graph.output(y)
 
@@ -286,7 +286,7 @@ def fake_quant(y: Operand, x: Operand, *, options: FakeQuantOptions) -> Plan:
     require(0 < high - low < math.inf, f"min must be below max, found {low} and {high}")
     first, last = np.float32(options.narrow_range), np.float32(2**bits - 1)
     scale = (high - low) / (last - first)
-    zero_point = round_half_away(np.clip(first - low / scale, first, last))
+    zero_point = round_half_away(np.asarray(first - low / scale)).clip(first, last)
     lowest, highest = (first - zero_point) * scale, (last - zero_point) * scale
     inverse = np.float32(1) / scale
 

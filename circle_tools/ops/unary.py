@@ -26,7 +26,7 @@ from circle_tools.ops.core import (
     saturator,
 )
 from circle_tools.ops.core.definition import Details
-from circle_tools.ops.core.quantized import dequantizer, looked_up, truncator
+from circle_tools.ops.core.quantized import dequantizer, is_scaled, looked_up, truncator
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -118,7 +118,7 @@ def _quantized(function: Unary, y: Operand, x: Operand, *, takes_negatives: bool
 )
 def absolute(y: Operand, x: Operand) -> Plan:
     """Take the absolute value."""
-    if not x.is_quantized or x.type.bits == 32:
+    if not is_scaled(x, y):
         return elementwise(np.abs, x)
     centre, rescale, saturate = centrer(x), Rescaler(x.scale / y.scale), saturator(y)
     return _quantized(lambda values: saturate(rescale(np.abs(centre(values)))), y, x)
@@ -165,7 +165,7 @@ def _rsqrt(values: Array) -> Array:
 
 @operator(
     "RSQRT",
-    types={"T -> T for f32 q8": EVERYWHERE, "q16 -> q16": LITERT},
+    types={"T -> T for f32 q8": EVERYWHERE, "q16 -> q16": LITERT | TFLM},
     sample=_sample_not_negative,
     versions={2: "q8", 3: "q16"},
 )
@@ -176,19 +176,19 @@ def rsqrt(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
     if profile is ONERT_MICRO:
         real, truncate = dequantizer(x), truncator(y)
         return _quantized(lambda it: truncate(_rsqrt(real(it))), y, x, takes_negatives=False)
-    if x.type.bits == 16:
+    if x.type.bits == 16 and profile is LITERT:
         highest = np.float32(y.type.range[1] * y.scale)
         table = looked_up(lambda it: np.where(it > 0, _rsqrt(it), highest), y, x)
         return _quantized(table, y, x, takes_negatives=False)
 
     fraction_bits = 20
     centre, saturate = centrer(x), saturator(y)
-    rescale = Rescaler(1 / float(np.sqrt(np.float32(x.scale)) * np.float32(y.scale)))
+    rescale = Rescaler(1 / np.float64(np.sqrt(np.float32(x.scale)) * np.float32(y.scale)))
 
     def run(values: Array) -> Array:
         steps = centre(values)
         multiplier, shift = inverse_square_root(np.maximum(steps, 1))
-        roots = multiply(np.int64(1), multiplier, shift + fraction_bits)
+        roots = multiply(np.ones_like(steps), multiplier, shift + fraction_bits)
         scaled = multiply(roots, rescale.multiplier, rescale.shift - fraction_bits)
         return saturate(np.where(steps > 0, scaled, np.inf))
 

@@ -35,6 +35,11 @@ def stored_bounds(y: Operand, activation: str = "NONE") -> tuple[int, int]:
     return int(low), int(high)
 
 
+def is_scaled(*operands: Operand) -> bool:
+    """Whether any has a scale that counts: kernels take wider integers than int16 as plain."""
+    return any(it.is_quantized and it.dtype.itemsize <= 2 for it in operands)
+
+
 def centrer(x: Operand) -> Callable[[Array], Array]:
     """Stored values less the zero point, as int64."""
     zero_point = x.zero_point
@@ -56,9 +61,7 @@ def dequantizer(x: Operand) -> Callable[[Array], Array]:
 def truncator(y: Operand) -> Callable[[Array], Array]:
     """From float32 to stored values as onert-micro goes: toward zero, after the zero point."""
     scale, zero_point = np.float32(y.scale), np.float32(y.zero_point)
-    return lambda reals: np.asarray(np.clip(reals / scale + zero_point, *y.type.range)).astype(
-        y.dtype
-    )
+    return lambda reals: np.asarray(np.clip(reals / scale + zero_point, *y.type.range), y.dtype)
 
 
 def looked_up(
