@@ -181,6 +181,8 @@ class GraphBuilder(Methods):
             operation.add_outputs(definition, call, output, is_checked=self._is_checked)
             for index, tensor in enumerate(operator.outputs):
                 tensor.name = f"{name}_{index}" if len(operator.outputs) > 1 else name
+            if definition.completes:
+                definition.completes(call)
             shapes = output.get("output_shape")
             if shapes is not None and definition.output_count == 1:
                 shapes = [shapes]

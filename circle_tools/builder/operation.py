@@ -105,7 +105,7 @@ def _default_quantization(
 ) -> Quantization | None:
     if callable(definition.quantization):
         return definition.quantization(call)
-    if definition.quantization == "own" and "weights" in definition.names:
+    if definition.quantization == "own" and any(it.endswith("weights") for it in definition.names):
         return None  # A layer's sums have nothing like its input's range.
     peers = (it.tensor for it in call.inputs if it and it.type is kind and it.is_quantized)
     return next((tensor.quantization for tensor in peers), None)

@@ -1,9 +1,11 @@
 """The 32-bit fixed-point operations of quantized kernels, computed in int64.
 
-A value in Qm.n has m integer and n = 31 - m fraction bits.
+A value in Qm.n has m integer and n = 31 - m fraction bits. With `bits` = 16, a function is
+gemmlowp's 16-bit one instead, and n = 15 - m.
 """
 
 import math
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -37,9 +39,10 @@ def saturating_left_shift(values: Integers, shift: Integers) -> Array:
     return np.asarray(np.clip(within << np.minimum(shift, 31), INT32_MIN, INT32_MAX))
 
 
-def high_multiply(a: Integers, b: Integers) -> Array:
+def high_multiply(a: Integers, b: Integers, bits: int = 32) -> Array:
     """a * b / 2**31, ties upward: gemmlowp's SaturatingRoundingDoublingHighMul."""
-    return np.asarray(np.minimum((np.asarray(a, np.int64) * b + 2**30) >> 31, INT32_MAX))
+    product = np.asarray(a, np.int64) * b + (1 << (bits - 2))
+    return np.asarray(np.minimum(product >> (bits - 1), largest(bits)))
 
 
 def rounding_shift(values: Integers, shift: Integers) -> Array:
@@ -59,52 +62,58 @@ def leading_zeros(values: Array) -> Array:
     return np.asarray(32 - np.frexp(values)[1], np.int64)
 
 
-def constant(real: float, integer_bits: int = 0) -> int:
-    return round(math.ldexp(real, 31 - integer_bits))
+def largest(bits: int) -> int:
+    return (1 << (bits - 1)) - 1
 
 
-def exp_on_negative(values: Array, integer_bits: int) -> Array:
+def constant(real: float, integer_bits: int = 0, bits: int = 32) -> int:
+    return round(math.ldexp(real, bits - 1 - integer_bits))
+
+
+def exp_on_negative(values: Array, integer_bits: int, bits: int = 32) -> Array:
     """exp(x) in Q0.31 for x <= 0 with `integer_bits`: gemmlowp's exp_on_negative_values."""
-    fraction_bits = 31 - integer_bits
+    fraction_bits = bits - 1 - integer_bits
     quarter = 1 << (fraction_bits - 2)
     rest = (values & (quarter - 1)) - quarter
-    result = _exp_on_last_quarter(saturating_left_shift(rest, integer_bits))
+    result = _exp_on_last_quarter(saturating_left_shift(rest, integer_bits), bits)
     # The whole quarters that remain multiply the result bit by bit.
     quarters = rest - values
     for power in range(-2, min(integer_bits, 5)):
-        scaled = high_multiply(result, constant(math.exp(-(2.0**power))))
+        scaled = high_multiply(result, constant(math.exp(-(2.0**power)), 0, bits), bits)
         result = np.where(quarters & (1 << (fraction_bits + power)), scaled, result)
     if integer_bits > 5:
         result = np.where(values < -(32 << fraction_bits), 0, result)
-    return np.where(values == 0, INT32_MAX, result)
+    return np.where(values == 0, largest(bits), result)
 
 
-def _exp_on_last_quarter(values: Array) -> Array:
+def _exp_on_last_quarter(values: Array, bits: int) -> Array:
     """For x in [-1/4, 0): the Taylor series about -1/8, to the fourth power."""
-    x = values + constant(1 / 8)
-    x2 = high_multiply(x, x)
-    x3, x4 = high_multiply(x2, x), high_multiply(x2, x2)
-    higher = rounding_shift(high_multiply(rounding_shift(x4, 2) + x3, constant(1 / 3)) + x2, 1)
-    centre = constant(math.exp(-1 / 8))
-    return centre + high_multiply(centre, x + higher)
+    times = partial(high_multiply, bits=bits)
+    eighth, third, centre = (constant(it, 0, bits) for it in (1 / 8, 1 / 3, math.exp(-1 / 8)))
+    x = values + eighth
+    x2 = times(x, x)
+    x3, x4 = times(x2, x), times(x2, x2)
+    higher = rounding_shift(times(rounding_shift(x4, 2) + x3, third) + x2, 1)
+    return np.minimum(centre + times(centre, x + higher), largest(bits))
 
 
-def one_over_one_plus(values: Array) -> Array:
+def one_over_one_plus(values: Array, bits: int = 32) -> Array:
     """1 / (1 + x) for x in [0, 1), both in Q0.31."""
-    return np.minimum(two_over_one_plus(values) << 1, INT32_MAX)
+    return np.minimum(two_over_one_plus(values, bits) << 1, largest(bits))
 
 
-def two_over_one_plus(values: Array) -> Array:
+def two_over_one_plus(values: Array, bits: int = 32) -> Array:
     """2 / (1 + x) in Q2.29 for x in [0, 1) in Q0.31: gemmlowp's three Newton-Raphson steps."""
+    point, half, one = bits - 1, 1 << (bits - 2), constant(1, 2, bits)
 
     # Nothing here can saturate, and bare operators are quick on the scalar of a single row.
     def times(a: Array, b: Integers) -> Array:
-        return (a * b + 2**30) >> 31
+        return (a * b + half) >> point
 
-    half_denominator = (values + 2**31) >> 1
-    estimate = constant(48 / 17, 2) + times(half_denominator, constant(-32 / 17, 2))
+    half_denominator = (values + 2 * half) >> 1
+    estimate = constant(48 / 17, 2, bits) + times(half_denominator, constant(-32 / 17, 2, bits))
     for _ in range(3):
-        error = 2**29 - times(half_denominator, estimate)
+        error = one - times(half_denominator, estimate)
         estimate = estimate + (times(estimate, error) << 2)
     return estimate
 

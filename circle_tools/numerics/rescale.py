@@ -1,5 +1,6 @@
 """Multiplying integers by a real number, with each runtime's rounding."""
 
+from collections.abc import Callable
 from enum import Enum
 
 import numpy as np
@@ -18,6 +19,7 @@ from circle_tools.numerics.fixed_point import (
 
 class Rounding(Enum):
     DOUBLE = "to 31 bits with ties upward, then by the shift with ties away from zero"
+    UPWARD = "to 31 bits, then by the shift, with ties upward both times"
     SINGLE = "once, with ties upward"
     WIDE = "once, with ties upward, after cutting the multiplier to 15 bits"
     FLOAT64 = "the float64 product, with ties away from zero"
@@ -43,6 +45,17 @@ class Rescaler:
         """The largest value whose product surely fits `integer_bits`: CalculateInputRadius."""
         return int(np.ldexp(2.0**integer_bits - 1, 31 - integer_bits - int(self.shift)))
 
+    def within(self, reach: int) -> Callable[[Array], Array]:
+        """The same for int64 values of at most this magnitude, in few calls, for use in loops."""
+        left, right = np.maximum(self.shift, 0), np.maximum(-self.shift, 0)
+        if self.rounding is not Rounding.DOUBLE or reach << int(left.max()) > INT32_MAX:
+            return self
+        # Without saturation, the two roundings are one shift after an offset that goes by sign.
+        up = 2**30 + ((1 << right) >> 1 << 31)
+        terms = self.multiplier << left, up, up - (np.sign(right) << 31), right + 31, 0
+        multiplier, up, down, shift, zero = map(np.asarray, terms)
+        return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
+
 
 def multiply(
     values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding = Rounding.DOUBLE
@@ -56,4 +69,6 @@ def multiply(
     raised, right = saturating_left_shift(values, np.maximum(shift, 0)), np.maximum(-shift, 0)
     if rounding is Rounding.SINGLE:
         return np.asarray((raised * multiplier + (1 << (30 + right))) >> (31 + right))
+    if rounding is Rounding.UPWARD:
+        return np.asarray((high_multiply(raised, multiplier) + ((1 << right) >> 1)) >> right)
     return rounding_shift(high_multiply(raised, multiplier), right)

@@ -12,6 +12,7 @@ from circle_tools.numerics.fixed_point import (
     constant,
     exp_on_negative,
     high_multiply,
+    largest,
     leading_zeros,
     one_over_one_plus,
     rounding_shift,
@@ -19,21 +20,20 @@ from circle_tools.numerics.fixed_point import (
     two_over_one_plus,
 )
 
-_ONE_HALF = 2**30
+
+def logistic(values: Array, integer_bits: int, bits: int = 32) -> Array:
+    """In Q0.31 or Q0.15, of values with `integer_bits`: gemmlowp's logistic."""
+    upper = one_over_one_plus(exp_on_negative(-np.abs(values), integer_bits, bits), bits)
+    half = constant(1 / 2, 0, bits)
+    return np.select([values > 0, values < 0], [upper, largest(bits) - upper], half)
 
 
-def logistic(values: Array, integer_bits: int) -> Array:
-    """In Q0.31, of 32-bit values with `integer_bits`: gemmlowp's logistic."""
-    upper = one_over_one_plus(exp_on_negative(-np.abs(values), integer_bits))
-    return np.select([values > 0, values < 0], [upper, INT32_MAX - upper], _ONE_HALF)
-
-
-def tanh(values: Array, integer_bits: int) -> Array:
-    """In Q0.31, of 32-bit values with `integer_bits`: gemmlowp's tanh."""
+def tanh(values: Array, integer_bits: int, bits: int = 32) -> Array:
+    """In Q0.31 or Q0.15, of values with `integer_bits`: gemmlowp's tanh."""
     # Reading the same bits with one more integer bit doubles the value.
-    decay = exp_on_negative(-np.abs(values), integer_bits + 1)
-    magnitude = saturating_left_shift(two_over_one_plus(decay) - constant(1, 2), 2)
-    return np.asarray(np.sign(values) * magnitude)
+    decay = exp_on_negative(-np.abs(values), integer_bits + 1, bits)
+    magnitude = (two_over_one_plus(decay, bits) - constant(1, 2, bits)) << 2
+    return np.asarray(np.sign(values) * np.minimum(magnitude, largest(bits)))
 
 
 def logarithm(values: Array, integer_bits: Integers, result_bits: int) -> Array:

@@ -26,6 +26,7 @@ from circle_tools.ops import (  # noqa: F401
     random,
     rearranging,
     rectifiers,
+    recurrent,
     reductions,
     reshaping,
     resizing,

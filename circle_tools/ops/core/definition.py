@@ -35,6 +35,7 @@ class Details(TypedDict, total=False):
     derived: Mapping[str, Callable[[Call], Any]]
     outputs: Callable[[Call], int | Sequence[Tensor]]
     rules: Callable[[Call], object]
+    completes: Callable[[Call], None]
     channel_axis: int
     versions: Mapping[int, Condition]
     newest_version: int
@@ -69,12 +70,14 @@ class Definition:
     """For the builder, where the row does not say: how many outputs, or tensors that they copy."""
     rules: Callable[[Call], object] | None = None
     """Checks that need no shapes, so they are made even where the kernel must wait for the run."""
+    completes: Callable[[Call], None] | None = None
+    """Adds to a built operator what its user need not give, such as variables for its state."""
     channel_axis: int | None = None
     """The builder quantizes float `weights` along this axis, or per tensor if there is none."""
     versions: Mapping[int, Condition] = field(default_factory=dict)
     """A built operator gets the highest version whose condition it meets."""
-    newest_version: int = 1
-    """The highest version that LiteRT takes; at least the highest of `versions`."""
+    newest_version: int = 0
+    """The highest version that LiteRT takes; by default the highest of `versions`."""
     caveats: Sequence[Caveat] = ()
     trusts_declared_shape: Runtime = NOWHERE
     """Microcontroller runtimes that cope when a shape depends on values from the run."""
@@ -85,7 +88,7 @@ class Definition:
 
     def __post_init__(self) -> None:
         self.summary = self.summary or (self.kernel.__doc__ or "").strip().partition("\n")[0]
-        self.newest_version = max([self.newest_version, *self.versions])
+        self.newest_version = self.newest_version or max([1, *self.versions])
 
     @property
     def is_custom(self) -> bool:

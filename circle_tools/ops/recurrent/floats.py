@@ -1,0 +1,45 @@
+"""The float arithmetic that recurrent layers share, with float or hybrid weights."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from circle_tools.numerics.convolution import Dense
+from circle_tools.numerics.hybrid import HybridDense, signed
+from circle_tools.ops.core import Array, Operand, activator
+
+Function = Callable[[Array], Array]
+
+
+def sigmoid(values: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-values)))
+
+
+def activation(y: Operand, name: str) -> Function:
+    if name == "TANH":
+        return np.tanh
+    if name == "SIGN_BIT":
+        return lambda values: np.signbit(values).astype(np.float32)
+    return activator(y, name)
+
+
+def real(weights: Operand) -> Array:
+    if not weights.type.is_integer:
+        return weights.value
+    return signed(weights.value) * np.float32(weights.scale)
+
+
+def per_row(matrices: Sequence[Operand], values: Sequence[float] | Array) -> Array:
+    """Each matrix's value, once for each of its rows."""
+    return np.repeat(values, [matrix.shape[0] for matrix in matrices])
+
+
+def product(matrices: Sequence[Operand], *, asymmetric: bool) -> Function:
+    """Multiplies by all the matrices at once. Vectors stand for diagonal matrices."""
+    weights = np.concatenate([matrix.value for matrix in matrices])
+    if weights.ndim == 1:
+        return lambda values: np.tile(values, len(matrices)) * weights
+    if not matrices[0].type.is_integer:
+        return Dense(weights)
+    scales = per_row(matrices, [matrix.scale for matrix in matrices])
+    return HybridDense(weights, scales, asymmetric=asymmetric)

@@ -1,0 +1,269 @@
+"""The integer arithmetic of the full LSTM cell. Gates are Q3.12 before activation, Q0.15 after."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from circle_tools.numerics import transcendental
+from circle_tools.numerics.convolution import Dense, Span
+from circle_tools.numerics.fixed_point import Integers, round_half_away, rounding_shift
+from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
+from circle_tools.numerics.tables import libm
+from circle_tools.ops.core import Array, Operand, require
+from circle_tools.ops.recurrent.cell import FEED, GATES, RECURRENT, Lstm
+from circle_tools.ops.recurrent.floats import Function, per_row
+from circle_tools.ops.recurrent.layer import Operands
+
+GATE_SCALE = 2.0**-12
+LITERT_POWERS = range(-15, -8)
+"""The exponents of the cell state's scale for which LiteRT has a tanh."""
+_LOW, _HIGH = np.array(-(2**15)), np.array(2**15 - 1)
+
+
+def power_of(cell_state: Operand) -> int:
+    """The exponent of the cell state's scale, within the tolerance of the kernels' CheckedLog2."""
+    power = math.log2(cell_state.scale)
+    require(
+        abs(power - round(power)) < 1e-3 and -24 <= round(power) <= 0,
+        f"{cell_state} needs a scale that is a power of two, from 2^-24 to 1, "
+        f"found {cell_state.scale:.6g}",
+    )
+    return round(power)
+
+
+def clamp(values: Array, low: Integers = _LOW, high: Integers = _HIGH) -> Array:
+    """On a few values this is much faster than `clip`."""
+    return np.minimum(np.maximum(values, low), high)  # type: ignore[no-any-return]
+
+
+@cache
+def table(function: Callable[..., Array], *arguments: object) -> Function:
+    """A function of int16 values, computed once for all of them."""
+    every = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.int64)
+    return function(every, *arguments).astype(np.int64).take
+
+
+def _ratio(a: Any, b: Any, target: Any) -> Array:
+    """a * b / target, all in float32."""
+    return np.asarray(np.float32(a) * np.float32(b) / np.float32(target))
+
+
+def _wide_ratio(a: Any, b: Any, target: Any) -> Array:
+    return np.asarray(np.multiply(a, b) / target)
+
+
+def _shifter(shift: int) -> Function:
+    """`rounding_shift` in four calls."""
+    half, amount, sign = np.array(1 << shift - 1), np.array(shift), np.array(63)
+    return lambda values: (values + half + (values >> sign)) >> amount
+
+
+def _interpolated_tanh(power: int) -> Function:
+    """TFLM's tanh, of values with the scale 2**power."""
+    return table(transcendental.tanh_16, 3 << max(power + 12, 0), max(-12 - power, 0))
+
+
+class Layer:
+    """Exact products of `source` with all the matrices, plus a bias, times each row's `real`."""
+
+    def __init__(
+        self,
+        matrices: Sequence[Operand],
+        span: Span,
+        real: Array,
+        bias: Array | None = None,
+        rounding: Rounding = Rounding.DOUBLE,
+    ) -> None:
+        self.dense, self.bias = Dense(np.concatenate([it.value for it in matrices]), span), bias
+        reach = self.dense.reach + (0 if bias is None else np.abs(bias.astype(np.int64)))
+        self.rescale = Rescaler(per_row(matrices, real)[None], rounding).within(int(reach.max()))
+
+    def __call__(self, values: Array) -> Array:
+        sums = self.dense(values).astype(np.int64)
+        return self.rescale(sums if self.bias is None else sums + self.bias)
+
+
+class IntegerLstm(Lstm):
+    """LiteRT's 8x8->16 form: float32 multipliers, and gemmlowp's 16-bit logistic and tanh."""
+
+    one = 2**15 - 1
+
+    def __init__(self, y: Operand, options: Any, operands: Operands) -> None:
+        super().__init__(operands)
+        self.x, self.state = operands["x"], operands["output_state"]
+        self.cell_scale, self.power = operands["cell_state"].scale, power_of(operands["cell_state"])
+        steps = int(min(options.cell_clip / self.cell_scale, 2**15 - 1))
+        self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (_LOW, _HIGH)
+        # As in LiteRT, this limits the stored values, whatever their zero point.
+        steps = int(min(np.float32(options.proj_clip) / np.float32(y.scale), 127))
+        self.projection_bounds = (-steps, steps) if steps > 0 else y.type.range
+        self.hidden_bounds = [*map(np.array, y.type.range)]
+        self.scale_kept, self.scale_admitted = _shifter(15), _shifter(30 + self.power)
+        self.choose_arithmetic()
+
+    def choose_arithmetic(self) -> None:
+        targets = [self.intermediate(GATES.index(it)).scale for it in self.norms] or GATE_SCALE
+        self.make_layers(_ratio, targets, targets, self.early_bias)
+        self.gate_sigmoid = table(transcendental.logistic, 3, 16)
+        self.gate_tanh = table(transcendental.tanh, 3, 16)
+        if self.power in LITERT_POWERS:
+            self.cell_tanh = table(transcendental.tanh, 15 + self.power, 16)
+        else:
+            self.cell_tanh = _interpolated_tanh(self.power)
+        hidden = self.operands.get("intermediate 4", self.state)
+        self.scale_hidden = Rescaler(_ratio(1, 2.0**-30, hidden.scale)).within(2**30)
+        self.zero_point, self.projection = np.array(hidden.zero_point), None
+        if "projection_weights" in self.operands:
+            # Before a projection, LiteRT stores the hidden values with the zero point negated.
+            self.zero_point = -self.zero_point
+            self.projection = self.projector(hidden.scale, Span(-128, 127, -hidden.zero_point))
+
+    def intermediate(self, index: int) -> Operand:
+        return self.operands[f"intermediate {index}"]
+
+    def make_layers(
+        self,
+        ratio: Callable[..., Array],
+        feed_targets: Any,
+        recurrent_targets: Any,
+        bias: Array | None,
+        rounding: Rounding = Rounding.DOUBLE,
+    ) -> None:
+        def layer(pattern: str, source: Operand, targets: Any, bias: Array | None) -> Layer:
+            matrices = self.each(pattern)
+            real = ratio([it.scale for it in matrices], source.scale, targets)
+            return Layer(
+                matrices, Span(*source.type.range, source.zero_point), real, bias, rounding
+            )
+
+        self.feed_layer = layer(FEED, self.x, feed_targets, bias)
+        self.recurrent_layer = layer(RECURRENT, self.state, recurrent_targets, None)
+
+    def projector(self, scale: float, span: Span, rounding: Rounding = Rounding.DOUBLE) -> Function:
+        weights, bias = self.operands["projection_weights"], self.operands.get("projection_bias")
+        real = _ratio([weights.scale], scale, self.state.scale)
+        layer = Layer([weights], span, real, bias.value if bias else None, rounding)
+        zero_point = self.state.zero_point
+        return lambda hidden: clamp(layer(hidden) + zero_point, *self.projection_bounds)
+
+    def feed(self, sequences: Sequence[Array]) -> Array:
+        return clamp(self.feed_layer(sequences[0]))
+
+    def recur(self, fed: Array, output: Array) -> Array:
+        return clamp(fed + self.recurrent_layer(output))
+
+    def peep(self, gate: str, sums: Array, cell: Array) -> Array:
+        weights = self.peepholes[gate]
+        target = self.intermediate(GATES.index(gate)).scale if self.norms else GATE_SCALE
+        rescale = Rescaler(_ratio(2.0**self.power, weights.scale, target))
+        return clamp(sums + rescale(weights.value.astype(np.int64) * cell))
+
+    def normalize(self, gate: str, sums: Array) -> Array:
+        """LiteRT's ApplyLayerNorm, which gives the mean 10 more bits."""
+        weights, count = self.norms[gate], sums.shape[-1]
+        total = sums.sum(axis=-1, keepdims=True) * 1024
+        mean = np.sign(total) * (np.abs(total) // count)
+        variance = ((sums**2).sum(axis=-1, keepdims=True) * (2**20 // count) - mean**2) >> 20
+        least = int(np.clip(np.float32(10000) * np.float32(weights.scale), 1, 2**30))
+        inverse = transcendental.inverse_square_root(np.where(variance < 1, least, variance))
+        weighted = multiply(1024 * sums - mean, *inverse) * weights.value + self.biases[gate].value
+        return clamp(Rescaler(weights.scale / GATE_SCALE)(rounding_shift(weighted, 10)))
+
+    def sigmoid(self, sums: Array) -> Array:
+        return self.gate_sigmoid(sums)
+
+    def activate(self, sums: Array) -> Array:
+        return self.gate_tanh(sums)
+
+    def update(self, forget: Array, cell: Array, admit: Array, candidate: Array) -> Array:
+        total = self.scale_kept(forget * cell) + self.scale_admitted(admit * candidate)
+        return clamp(total, *self.cell_bounds)
+
+    def emit(self, gate: Array, cell: Array) -> Array:
+        steps = self.scale_hidden(gate * self.cell_tanh(cell))
+        hidden = clamp(steps + self.zero_point, *self.hidden_bounds)
+        return self.projection(hidden) if self.projection else hidden
+
+
+class TflmLstm(IntegerLstm):
+    """TFLM's form, made of its FULLY_CONNECTED, MUL, LOGISTIC and TANH, each with int16 results."""
+
+    def choose_arithmetic(self) -> None:
+        rounding = Rounding.WIDE if self.x.type.bits == 16 else Rounding.DOUBLE
+        self.make_layers(_wide_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding)
+        self.gate_sigmoid = table(transcendental.logistic_16)
+        self.gate_tanh, self.cell_tanh = _interpolated_tanh(-12), _interpolated_tanh(self.power)
+        self.scale_kept, admit, self.scale_hidden = (
+            Rescaler(real).within(2**30)
+            for real in (2.0**-15, 2.0**-30 / self.cell_scale, 2.0**-30 / self.state.scale)
+        )
+        self.scale_admitted = admit if self.power >= -15 else lambda values: clamp(admit(values))
+        self.zero_point, self.projection = np.array(self.state.zero_point), None
+
+    def recur(self, fed: Array, output: Array) -> Array:
+        return clamp(fed + clamp(self.recurrent_layer(output)))
+
+
+class NarrowLstm(IntegerLstm):
+    """LiteRT's 8x8->8 form: int8 products, and normalization and activations in float32.
+
+    Each gate has three intermediates: its sum, the input's share, and the last output's share.
+    """
+
+    def choose_arithmetic(self) -> None:
+        totals, feeds, recurrents = (
+            [self.intermediate(3 * GATES.index(gate) + at) for gate in self.gates]
+            for at in range(3)
+        )
+        self.make_layers(_ratio, *([it.scale for it in side] for side in (feeds, recurrents)), None)
+        self.feed_share, self.recurrent_share = (
+            self.sharer(it, totals) for it in (feeds, recurrents)
+        )
+        self.gate_sigmoid = table(_through_float, _float_logistic, -12)
+        self.gate_tanh, self.cell_tanh = (
+            table(_through_float, _float_tanh, it) for it in (-12, -15)
+        )
+        self.scale_hidden, self.zero_point = _shifter(15), np.array(0)
+        self.hidden_bounds = [_LOW, _HIGH]
+        self.projection = self.projector(2.0**-15, Span(-(2**15), 2**15), Rounding.WIDE)
+
+    def sharer(self, shares: Sequence[Operand], totals: Sequence[Operand]) -> Function:
+        """Stores one side's products as int8, then moves them to the scale of the sum."""
+        real = _ratio(1, [it.scale for it in shares], [it.scale for it in totals])
+        rescale = Rescaler(per_row(self.each(FEED), real))
+        zero_points = per_row(self.each(FEED), [it.zero_point for it in shares])
+        return lambda products: rescale(clamp(products, -128 - zero_points, 127 - zero_points))
+
+    def feed(self, sequences: Sequence[Array]) -> Array:
+        return self.feed_share(self.feed_layer(sequences[0]))
+
+    def recur(self, fed: Array, output: Array) -> Array:
+        return clamp(fed + self.recurrent_share(self.recurrent_layer(output)))
+
+    def normalize(self, gate: str, sums: Array) -> Array:
+        def mean_of(terms: Array) -> Array:  # A running sum adds in the kernel's order.
+            return np.asarray(terms.cumsum(axis=-1)[..., -1:] / np.float32(terms.shape[-1]))
+
+        values, weights = sums.astype(np.float32), self.norms[gate]
+        mean, scale = mean_of(values), np.float32(weights.scale)
+        variance = mean_of(values * values) - mean * mean
+        normal = (values - mean) * (
+            1 / np.sqrt(np.where(variance == 0, np.float32(1e-8), variance))
+        )
+        bias = self.biases[gate].value.astype(np.float32) * (scale / np.float32(1024))
+        steps = round_half_away((normal * weights.value * scale + bias) * 4096)
+        return clamp(steps.astype(np.int64))
+
+
+def _through_float(values: Array, function: Function, power: int) -> Array:
+    return clamp(np.trunc(function(np.ldexp(values.astype(np.float32), power)) * 2**15))
+
+
+def _float_logistic(values: Array) -> Array:
+    return 1 / (1 + libm(np.exp)(-values))
+
+
+_float_tanh = libm(np.tanh)

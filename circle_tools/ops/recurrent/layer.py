@@ -1,0 +1,196 @@
+"""What recurrent operators share: operands by name, state, and passes over a sequence."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from circle_tools.errors import InvalidModelError
+from circle_tools.graph import Quantization, Tensor
+from circle_tools.ops.core import (
+    Array,
+    Call,
+    Operand,
+    Plan,
+    Shape,
+    TensorType,
+    from_constants,
+    require,
+)
+from circle_tools.ops.core.definition import Kernel
+
+
+class Operands(dict[str, Operand]):
+    """The operands that are present, by their role in a cell."""
+
+    def __missing__(self, role: str) -> Operand:
+        raise InvalidModelError(f"{role} cannot be omitted")
+
+
+class Cell(NamedTuple):
+    """A layer whose operands have been checked."""
+
+    width: int
+    """Of its output."""
+    load: Callable[[Operands], Callable[..., Array]]
+    """Given the weights with their values, returns a function of the (time, batch, features)
+    sequences and the states. That updates the states and returns (time, batch, width) outputs."""
+
+
+Checker: TypeAlias = Callable[[Operands, int], Cell]
+"""Checks the operands for a batch size."""
+
+
+def takes(names: Sequence[str]) -> Callable[[Kernel], Kernel]:
+    """Name a kernel's `*inputs`, where there are too many to spell out. Only the first is due."""
+
+    def rename(kernel: Kernel) -> Kernel:
+        outputs, _, *keywords = inspect.signature(kernel).parameters.values()
+        first, *others = (inspect.Parameter(name, outputs.kind) for name in names)
+        parameters = [outputs, first, *(it.replace(default=None) for it in others), *keywords]
+        vars(kernel)["__signature__"] = inspect.Signature(parameters)
+        return kernel
+
+    return rename
+
+
+def require_state(state: Operand, batch: int, width: int) -> None:
+    require(state.tensor.is_variable, f"the state {state} must be a variable")
+    require(state.size == batch * width, f"the state {state} must have shape {[batch, width]}")
+
+
+def require_weights(weights: Operand, *shape: int) -> None:
+    weights.require_shape(*shape)
+    require(weights.size > 0, f"{weights} must not be empty")
+    if weights.type.is_integer and weights.type.bits in (8, 16):
+        _ = weights.scale  # Recurrent kernels have no scales per channel.
+
+
+def length(operand: Operand, axis: int, rank: int = 2) -> int:
+    operand.require_rank(rank)
+    return operand.shape[axis]
+
+
+def one_way(
+    check: Checker,
+    names: Sequence[str],
+    inputs: Sequence[Operand | None],
+    *,
+    time_major: bool | None,
+    is_backward: bool = False,
+    places: Mapping[str, int] | None = None,
+) -> Plan:
+    """One pass over `x`, which is a single step if `time_major` is None.
+
+    `places` says which input has which role, where that is not just its name.
+    """
+    places = places or {name: at for at, name in enumerate(names[: len(inputs)])}
+    operands = Operands({role: it for role, at in places.items() if (it := inputs[at])})
+    x = operands["x"]
+    batch = length(x, 1 if time_major else 0, 2 if time_major is None else 3)
+    if aux := operands.get("aux_x"):
+        aux.require_shape(*x.shape[:2], length(aux, 2, 3))
+    width, load = check(operands, batch)
+
+    sequences = [places[role] for role in operands if role in ("x", "aux_x")]
+    states = [places[role] for role in operands if role.endswith("state")]
+    weights = {role: places[role] for role in operands if places[role] not in sequences + states}
+
+    def load_values(*values: Array) -> Callable[..., Array]:
+        loaded = Operands(operands)
+        for role, value in zip(weights, values, strict=True):
+            loaded[role] = Operand(operands[role].tensor, value.shape, value)
+        return load(loaded)
+
+    cell = from_constants(load_values, *(operands[role] for role in weights))
+    order = slice(None, None, -1 if is_backward else 1)
+
+    def to_steps(values: Array) -> Array:
+        if time_major is None:
+            return values[None]
+        return (values if time_major else values.swapaxes(0, 1))[order]
+
+    def run(*values: Array) -> Array:
+        outputs = cell(*(values[at] for at in weights.values()))(
+            [to_steps(values[at]) for at in sequences],
+            *(values[at].reshape(batch, -1) for at in states),
+        )[order]
+        if time_major is None:
+            return outputs[0, ...]
+        return outputs if time_major else outputs.swapaxes(0, 1)
+
+    return Plan([(*x.shape[:-1], width)], run)
+
+
+def both_ways(
+    check: Checker, names: Sequence[str], inputs: Sequence[Operand | None], options: Any
+) -> Plan:
+    """A pass with the operands named `fw_`, and one from the end with those named `bw_`."""
+    require(len(inputs) == len(names), f"takes {len(names)} inputs, found {len(inputs)}")
+    present = {name: at for at, name in enumerate(names) if inputs[at]}
+    has_aux_weights = any("_aux_" in name for name in present)
+    plans = []
+    for prefix in "fw_", "bw_":
+        places = {"x": 0} | {name[3:]: at for name, at in present.items() if name[:3] == prefix}
+        if has_aux_weights:
+            require("aux_x" in present, "aux_x cannot be omitted, since it has weights")
+            places["aux_x"] = present["aux_x"]
+        elif prefix == "bw_":  # Without weights, aux_x is the backward output of a layer below.
+            places["x"] = present.get("aux_x", 0)
+        way = {"time_major": options.time_major, "is_backward": prefix == "bw_"}
+        plans.append(one_way(check, names, inputs, places=places, **way))
+
+    shapes = [shape for plan in plans for shape in plan.shapes or ()]
+    first, second = (list(shape[:2]) for shape in shapes)
+    require(first == second, f"the shape of aux_x must start with {first}, found {second}")
+    if not options.merge_outputs:
+        return Plan(shapes, lambda *values: [plan.run(*values) for plan in plans])
+    merged = (*first, sum(shape[2] for shape in shapes))
+    return Plan([merged], lambda *values: np.concatenate([it.run(*values) for it in plans], -1))
+
+
+def output_count(call: Call) -> int:
+    return 1 if call.options.merge_outputs else 2
+
+
+def has_other_aux_width(call: Call) -> bool:
+    aux = call.get("aux_x")
+    return aux is not None and aux.shape[-1:] != call["x"].shape[-1:]
+
+
+def size_along(call: Call, name: str, axis: int) -> int:
+    """For the builder, which asks before any check: a size that is not there counts as 1."""
+    operand = call.get(name)
+    shape: Shape = operand.shape if operand else ()
+    return math.prod(shape[axis:][:1])
+
+
+def supply_state(
+    call: Call,
+    name: str,
+    width: int,
+    kind: TensorType = TensorType.FLOAT32,
+    quantization: Quantization | None = None,
+) -> None:
+    """Make the variable `name` if the builder was not given one, and list every input."""
+    inputs, position = call.operator.inputs, call.names.index(name)
+    inputs += [None] * (len(call.names) - len(inputs))
+    shape = size_along(call, "x", int(getattr(call.options, "time_major", False))), width
+    title = f"{call.y.tensor.name}_{name}"
+    inputs[position] = inputs[position] or Tensor(
+        title, shape, kind, quantization, is_variable=True
+    )
+
+
+def hybrid_versions(weights: str, symmetric: int) -> dict[int, Any]:
+    """Int8 weights on floats came with one version, and asymmetric inputs with the next."""
+
+    def is_hybrid(call: Call) -> bool:
+        return call.meets("f32") and call[weights].type is TensorType.INT8
+
+    return {
+        symmetric: is_hybrid,
+        symmetric + 1: lambda call: is_hybrid(call) and call.options.asymmetric_quantize_inputs,
+    }

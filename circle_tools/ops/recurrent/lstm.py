@@ -1,0 +1,314 @@
+"""The three LSTM operators."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from circle_tools.graph import Quantization, Tensor
+from circle_tools.ops.core import (
+    LITERT,
+    TFLM,
+    Call,
+    Context,
+    Operand,
+    Plan,
+    Runtime,
+    TensorType,
+    UnsupportedError,
+    miscomputes,
+    operator,
+    refuses,
+    require,
+)
+from circle_tools.ops.recurrent import basic_cell, lstm_samples
+from circle_tools.ops.recurrent.cell import (
+    AUX_FEED,
+    FEED,
+    NORM,
+    PEEPHOLE,
+    RECURRENT,
+    STATES,
+    WEIGHTS,
+    FloatLstm,
+    check_operands,
+    roles,
+)
+from circle_tools.ops.recurrent.integer_cells import (
+    LITERT_POWERS,
+    IntegerLstm,
+    NarrowLstm,
+    TflmLstm,
+    power_of,
+)
+from circle_tools.ops.recurrent.layer import (
+    Cell,
+    Checker,
+    Operands,
+    both_ways,
+    has_other_aux_width,
+    hybrid_versions,
+    one_way,
+    output_count,
+    size_along,
+    supply_state,
+    takes,
+)
+from circle_tools_generated.options import (
+    BidirectionalSequenceLSTMOptions,
+    LSTMOptions,
+    UnidirectionalSequenceLSTMOptions,
+)
+
+
+def _each_way(names: Sequence[str]) -> list[str]:
+    return [f"{way}_{name}" for way in ("fw", "bw") for name in names]
+
+
+_NAMES = "x", *WEIGHTS, *STATES, *roles(NORM)
+_BOTH_NAMES = "x", *_each_way(WEIGHTS), *_each_way(STATES), "aux_x", *_each_way(roles(AUX_FEED))
+_EXTRAS = *roles(PEEPHOLE, NORM), "projection_weights"
+
+_HYBRID = "T*11, f32*4, T, f32"
+_INTEGER = "q8*9, q16*3, i32*4, q8, i32, q8, q16 -> q8"
+
+
+def _checker(
+    y: Operand, options: Any, profile: Runtime = LITERT, intermediates: Sequence[Tensor] = ()
+) -> Checker:
+    def check(operands: Operands, batch: int) -> Cell:
+        width = check_operands(operands, batch)
+        for name in "cell_clip", "proj_clip":
+            limit = getattr(options, name)
+            require(limit >= 0, f"{name} must not be negative, found {limit}")
+        if not operands["x"].type.is_integer:
+            return Cell(width, partial(FloatLstm, y, options))
+        scaled = {f"intermediate {at}": Operand(it) for at, it in enumerate(intermediates)}
+        form = _integer_form(y, options, Operands(operands | scaled), profile)
+        return Cell(width, lambda loaded: form(y, options, Operands(loaded | scaled)))
+
+    return check
+
+
+def _is_plain(names: Sequence[str]) -> bool:
+    """With an input gate, and no peephole, projection or layer normalization."""
+    return FEED.format("input") in names and not any(name in names for name in _EXTRAS)
+
+
+def _integer_form(
+    y: Operand, options: Any, operands: Operands, profile: Runtime
+) -> type[IntegerLstm]:
+    """Checks what the integer forms need, and chooses among them."""
+    if options.fused_activation_function != "TANH":
+        raise UnsupportedError("an activation but TANH, for which there is no integer kernel")
+    power, is_plain = power_of(operands["cell_state"]), _is_plain([*operands])
+    count = sum(name.startswith("intermediate") for name in operands)
+    if y.type.bits == 16 and not is_plain:
+        raise UnsupportedError("int16 with CIFG, a peephole, a projection or layer normalization")
+    if y.type.bits == 16 or (profile is TFLM and is_plain):
+        form, scaled = TflmLstm, range(0)
+    elif count == 12 and isinstance(options, LSTMOptions):
+        needs = NORM.format("forget"), "projection_weights"
+        require(
+            power == -15
+            and all(name in operands for name in needs)
+            and not any(name in operands for name in (FEED.format("input"), *roles(PEEPHOLE))),
+            "the form with 12 intermediates needs CIFG, layer normalization, a projection, "
+            "no peephole, and a cell state with the scale 2^-15",
+        )
+        form, scaled = NarrowLstm, range(3, 12)
+    else:
+        require(count == 5 or (is_plain and not count), f"needs 5 intermediates, found {count}")
+        first = int(FEED.format("input") not in operands) if NORM.format("cell") in operands else 4
+        form, scaled = IntegerLstm, range(first, count)
+    intermediates = (operands[f"intermediate {at}"] for at in scaled)
+    for operand in y, operands["x"], operands["output_state"], *intermediates:
+        _ = operand.scale, operand.zero_point
+    return form
+
+
+def _require_count(inputs: Sequence[Operand | None]) -> None:
+    require(len(inputs) in (20, 24), f"takes 20 or 24 inputs, found {len(inputs)}")
+
+
+def _is_basic(call: Call) -> bool:
+    return getattr(call.options, "kernel_type", "") == "BASIC"
+
+
+def _complete(call: Call) -> None:
+    """States start at zero. A quantized cell state reaches to 16 unless the user makes one."""
+    if _is_basic(call):
+        return
+    y, is_quantized = call.y.tensor, call.y.is_quantized
+    cell = (TensorType.INT16, Quantization(2.0**-11, 0)) if is_quantized else (y.type, None)
+    for way in ("fw_", "bw_") if "aux_x" in call.names else ("",):
+        recurrent = way + RECURRENT.format("output")
+        width, cells = (size_along(call, recurrent, axis) for axis in (-1, 0))
+        supply_state(call, f"{way}output_state", width, y.type, y.quantization)
+        supply_state(call, f"{way}cell_state", cells, *cell)
+    if y.type is TensorType.INT8 and _is_plain(_present(call)) and not call.operator.intermediates:
+        call.operator.intermediates = [
+            Tensor(f"{y.name}_intermediate_{at}", (0,), y.type, y.quantization) for at in range(5)
+        ]
+
+
+def _present(call: Call) -> list[str]:
+    return [name for name in call.names if call.get(name)]
+
+
+def _has_power_outside_litert(call: Call) -> bool:
+    return call.meets("q8") and power_of(call["cell_state"]) not in LITERT_POWERS
+
+
+def _has_short_peephole(call: Call) -> bool:
+    peephole = call.meets("q8") and call.get(PEEPHOLE.format("output"))
+    return bool(peephole and peephole.size != call.y.shape[-1])
+
+
+_NO_ACTIVATION = miscomputes(
+    LITERT,
+    "leaves stale values where the activation is NONE",
+    lambda call: call.options.fused_activation_function == "NONE",
+)
+_LITERT_CAVEATS = [
+    _NO_ACTIVATION,
+    refuses(
+        LITERT,
+        "int8 without intermediates",
+        lambda call: call.meets("q8") and not call.operator.intermediates,
+    ),
+    miscomputes(
+        LITERT, "has no tanh for a cell scale outside 2^-15 to 2^-9", _has_power_outside_litert
+    ),
+    miscomputes(
+        LITERT, "takes int8 peepholes to be as wide as a projected output", _has_short_peephole
+    ),
+]
+_DETAILS: dict[str, Any] = {
+    "sample": lstm_samples.lstm,
+    "defaults": {"fused_activation_function": "TANH"},
+    "completes": _complete,
+}
+
+
+@operator(
+    "LSTM",
+    types={
+        "f32 -> f32": LITERT,
+        f"f32, {_HYBRID} -> f32 for q8 qu8": LITERT,
+        _INTEGER: LITERT,
+        "qu8*3, q32, q16 -> qu8, q16, qu8, q16": LITERT,
+    },
+    outputs=lambda call: (
+        basic_cell.outputs_like([it.tensor for it in call.operands])
+        if _is_basic(call) and len(call.operands) == 5
+        else 1
+    ),
+    versions={2: _is_basic, **hybrid_versions(FEED.format("forget"), 3)},
+    caveats=[
+        *_LITERT_CAVEATS,
+        miscomputes(
+            LITERT,
+            "drops the output gate's recurrent term in the form with 12 intermediates",
+            lambda call: (
+                call.meets("q8")
+                and len(call.operator.intermediates) == 12
+                and call[RECURRENT.format("output")].value.any()
+            ),
+        ),
+    ],
+    **_DETAILS,
+)
+@takes(_NAMES)
+def lstm(
+    ys: Sequence[Operand], *inputs: Operand | None, options: LSTMOptions, context: Context
+) -> Plan:
+    """One step of an LSTM. The BASIC kernel takes x, output state, weights, bias and cell state."""
+    if options.kernel_type == "BASIC":
+        return basic_cell.basic_lstm(ys, inputs, options)
+    _require_count(inputs)
+    require(ys[0].type is not TensorType.UINT8, "only the basic kernel takes uint8")
+    check = _checker(ys[0], options, LITERT, context.operator.intermediates)
+    return one_way(check, _NAMES, inputs, time_major=None)
+
+
+@operator(
+    "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    types={
+        "f32 -> f32": LITERT | TFLM,
+        f"f32, {_HYBRID} -> f32 for q8 qu8": LITERT,
+        "f32, q8*4, f32*4, q8*3, f32*4, q8, f32 -> f32": LITERT,
+        _INTEGER: LITERT | TFLM,
+        "q16, q8*8, q16*3, i64*4, q8, i64, q16 -> q16": TFLM,
+    },
+    versions={
+        **hybrid_versions(FEED.format("forget"), 2),
+        4: lambda call: call.options.diagonal_recurrent_tensors,
+        5: "q16",
+    },
+    newest_version=4,
+    caveats=[
+        *_LITERT_CAVEATS,
+        refuses(TFLM, "20 inputs instead of 24", lambda call: len(call.inputs) == 20),
+        refuses(
+            TFLM,
+            "CIFG, peepholes, a projection, layer normalization or diagonal weights",
+            lambda call: (
+                not _is_plain(_present(call)) or call[RECURRENT.format("output")].rank == 1
+            ),
+        ),
+        refuses(
+            TFLM,
+            "an activation but TANH",
+            lambda call: call.options.fused_activation_function != "TANH",
+        ),
+    ],
+    **_DETAILS,
+)
+@takes(_NAMES)
+def sequence_lstm(
+    y: Operand,
+    *inputs: Operand | None,
+    options: UnidirectionalSequenceLSTMOptions,
+    profile: Runtime,
+    context: Context,
+) -> Plan:
+    """Run an LSTM over a sequence."""
+    _require_count(inputs)
+    check = _checker(y, options, profile, context.operator.intermediates)
+    return one_way(check, _NAMES, inputs, time_major=options.time_major)
+
+
+@operator(
+    "BIDIRECTIONAL_SEQUENCE_LSTM",
+    types={
+        "f32 -> f32": LITERT,
+        f"f32, {_HYBRID}, {_HYBRID}, f32*5, T -> f32 for q8 qu8": LITERT,
+    },
+    outputs=output_count,
+    versions=hybrid_versions("fw_" + FEED.format("forget"), 2),
+    caveats=[
+        _NO_ACTIVATION,
+        refuses(LITERT, "an aux_x that is not as wide as x", has_other_aux_width),
+        refuses(
+            LITERT,
+            "directions of different sizes",
+            lambda call: len({call[it].shape for it in _each_way([RECURRENT.format("cell")])}) > 1,
+        ),
+        miscomputes(
+            LITERT,
+            "overruns the output state when it merges the outputs of several batch-major sequences",
+            lambda call: (
+                call.options.merge_outputs
+                and not call.options.time_major
+                and call["x"].shape[0] > 1
+            ),
+        ),
+    ],
+    **_DETAILS,
+)
+@takes(_BOTH_NAMES)
+def bidirectional_lstm(
+    ys: Sequence[Operand], *inputs: Operand | None, options: BidirectionalSequenceLSTMOptions
+) -> Plan:
+    """Run two LSTMs over a sequence, one from each end."""
+    return both_ways(_checker(ys[0], options), _BOTH_NAMES, inputs, options)

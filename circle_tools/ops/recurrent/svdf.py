@@ -1,0 +1,165 @@
+"""SVDF: filters over the features, then over each filter's last few results."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from circle_tools.numerics.convolution import Dense, Span
+from circle_tools.numerics.rescale import Rescaler
+from circle_tools.ops.core import (
+    EVERYWHERE,
+    LITERT,
+    ONERT_MICRO,
+    TFLM,
+    Array,
+    Call,
+    Operand,
+    Plan,
+    miscomputes,
+    needs_operand,
+    operator,
+    refuses,
+    require,
+    require_symmetric,
+    saturator,
+)
+from circle_tools.ops.recurrent import floats, samples
+from circle_tools.ops.recurrent.floats import Function
+from circle_tools.ops.recurrent.layer import (
+    Cell,
+    Operands,
+    hybrid_versions,
+    length,
+    one_way,
+    require_state,
+    require_weights,
+    size_along,
+    supply_state,
+    takes,
+)
+from circle_tools_generated.options import SVDFOptions
+
+_NAMES = "x", "feature_weights", "time_weights", "bias", "state"
+
+
+def _complete(call: Call) -> None:
+    if call.meets("f32"):  # Only the user knows the range of a quantized state.
+        filters, memory = (size_along(call, "time_weights", axis) for axis in (0, 1))
+        supply_state(call, "state", filters * memory)
+
+
+def _has_stray_bias_scale(call: Call) -> bool:
+    if not call.meets("q8") or not (bias := call.get("bias")):
+        return False
+    scale = bias.scale if bias.is_quantized else 0
+    return abs(scale - call["state"].scale * call["time_weights"].scale) >= 1e-5
+
+
+@operator(
+    "SVDF",
+    types={
+        "f32 -> f32": EVERYWHERE,
+        "f32, T, T, f32 -> f32 for q8 qu8": LITERT,
+        "q8, q8, q16, i32, q16 -> q8": LITERT | TFLM,
+        "q8, q8, q8, i32, q8 -> q8": TFLM,
+    },
+    sample=samples.svdf,
+    defaults={"rank": 1},
+    completes=_complete,
+    versions={
+        2: (_hybrid := hybrid_versions("feature_weights", 2))[2],
+        3: "q8",
+        4: _hybrid[3],
+    },
+    caveats=[
+        needs_operand(TFLM, "bias"),
+        refuses(TFLM, "a bias scale other than state's times time_weights'", _has_stray_bias_scale),
+        refuses(
+            LITERT,
+            "int8 without the fused activation RELU",
+            lambda call: call.meets("q8") and call.options.fused_activation_function != "RELU",
+        ),
+        miscomputes(
+            ONERT_MICRO,
+            "clears the state before every run",
+            lambda call: call["time_weights"].shape[1] > 1,
+        ),
+    ],
+)
+@takes(_NAMES)
+def svdf(y: Operand, *inputs: Operand | None, options: SVDFOptions) -> Plan:
+    """One step of a layer of low-rank filters over features and time.
+
+    On int8, no runtime applies the fused activation; only the output's range limits the result.
+    """
+
+    def check(operands: Operands, batch: int) -> Cell:
+        x, state, rank = operands["x"], operands["state"], options.rank
+        filters, memory = (
+            length(operands["feature_weights"], 0),
+            length(operands["time_weights"], 1),
+        )
+        require_weights(operands["feature_weights"], filters, x.shape[1])
+        require_weights(operands["time_weights"], filters, memory)
+        require(rank > 0 and filters % rank == 0, f"rank {rank} must divide the {filters} filters")
+        if "bias" in operands:
+            operands["bias"].require_shape(filters // rank)
+        require_state(state, batch, filters * memory)
+        state.require_shape(batch, filters * memory)
+        stages = _integer_stages(y, operands) if x.is_quantized else _float_stages(y, options)
+        return Cell(filters // rank, lambda loaded: _stepper(loaded, rank, *stages(loaded)))
+
+    return one_way(check, _NAMES, inputs, time_major=None)
+
+
+Stages = Callable[[Operands], tuple[Function, Array, Function]]
+"""From the weights: x to the newest state, the time weights, and sums to the output."""
+
+
+def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
+    activate = floats.activation(y, options.fused_activation_function)
+    asymmetric = options.asymmetric_quantize_inputs
+    return lambda operands: (
+        floats.product([operands["feature_weights"]], asymmetric=asymmetric),
+        floats.real(operands["time_weights"]),
+        activate,
+    )
+
+
+def _integer_stages(y: Operand, operands: Operands) -> Stages:
+    x, features, times, state = (operands[name] for name in _NAMES if name != "bias")
+    require_symmetric(state)
+    to_state, to_output = (
+        Rescaler(np.float32(a.scale) * np.float32(b.scale) / np.float32(target.scale))
+        for a, b, target in ((x, features, state), (state, times, y))
+    )
+    span, zero_point, saturate = Span(*x.type.range, x.zero_point), state.zero_point, saturator(y)
+
+    def stages(loaded: Operands) -> tuple[Function, Array, Function]:
+        dense = Dense(loaded["feature_weights"].value, span)
+        # TFLM clamps before it adds the zero point, so an int8 state can wrap around.
+        return (
+            lambda values: to_state(dense(values)).clip(*state.type.range) + zero_point,
+            loaded["time_weights"].value.astype(np.int64),
+            lambda sums: saturate(to_output(sums.astype(np.int32))),
+        )
+
+    return stages
+
+
+def _stepper(
+    operands: Operands, rank: int, feed: Function, times: Array, finish: Function
+) -> Callable[..., Array]:
+    by_unit = times.reshape(len(times) // rank, -1)
+    offset = operands["bias"].value if "bias" in operands else 0
+    if operands["state"].is_quantized:
+        offset = offset - operands["state"].zero_point * by_unit.sum(axis=1)
+
+    def run(sequences: Sequence[Array], state: Array) -> Array:
+        history = state.reshape(-1, *times.shape)
+        history[..., :-1] = history[..., 1:]
+        history[..., -1] = feed(sequences[0][0])
+        sums = np.einsum("bum,um->bu", state.reshape(-1, *by_unit.shape), by_unit)
+        return finish(sums + offset)[None]
+
+    return run
