@@ -265,7 +265,8 @@ class GraphBuilder(Methods):
             trial.operands[tensor] = self._inference.operand(tensor)
             if tensor in self._examples:
                 trial.add_input(tensor, value=self._examples[tensor])
-        trial.add(operator)
+        if trial.add(operator).is_folded:  # Later shapes may depend on these values in turn.
+            self._examples |= {it: trial.operands[it].value for it in operator.outputs}
         if trial.shapeless.isdisjoint(operator.outputs):
             return [trial.operands[tensor].shape for tensor in operator.outputs]
         assert prepared is not None

@@ -13,7 +13,7 @@ from circle_tools.cases import folders
 from circle_tools.cases.case import Vector
 from circle_tools.errors import FileError, InputError, located
 from circle_tools.graph import Model
-from circle_tools.importers import headers, nnpackage
+from circle_tools.importers import headers, nnapi, nnpackage
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
 from circle_tools.text import counted, listed
 
@@ -23,6 +23,7 @@ __all__ = ["Document", "Sources", "matching", "read_model", "read_vectors"]
 FILE_FORMATS: list[FileFormat] = [
     nnpackage.ARCHIVE,
     headers.FORMAT,
+    nnapi.FORMAT,
 ]  # fmt: skip
 FOLDER_FORMATS = [
     nnpackage.FOLDER,

@@ -47,17 +47,19 @@ def json_body(text: str) -> str:
 def without_line_numbers(text: str) -> str:
     """Drop a column of line numbers above the code, or numbers at the start of its lines."""
     lines = text.split("\n")
-    for start in (index for index, line in enumerate(lines) if line.lstrip().startswith("1")):
+    for start, line in enumerate(lines):
         stop = start
         while stop < len(lines) and lines[stop].strip() == str(stop - start + 1):
             stop += 1
         if stop - start >= _FEWEST_NUMBERS:
             say(f"ignored the column of line numbers that ends in line {stop}")
-            code = ["" if line.strip() == "|" else line for line in lines[stop:]]
+            code = ["" if it.strip() == "|" else it for it in lines[stop:]]
             return "\n" * stop + "\n".join(code)
         first = lines[start : start + _FEWEST_NUMBERS]
         if sum(it.lstrip().startswith(str(n)) for n, it in enumerate(first, 1)) == _FEWEST_NUMBERS:
             return "\n" * start + "\n".join(_unnumbered(lines[start:], start))
+        if line.rstrip().endswith(("{", "[", "(", ",", ";")):
+            break  # The code has begun, so numbers from here on are its data.
     return text
 
 
