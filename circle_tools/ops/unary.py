@@ -1,5 +1,6 @@
 """Mathematical functions of one tensor."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
@@ -183,7 +184,7 @@ def rsqrt(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
 
     fraction_bits = 20
     centre, saturate = centrer(x), saturator(y)
-    rescale = Rescaler(1 / np.float64(np.sqrt(np.float32(x.scale)) * np.float32(y.scale)))
+    rescale = Rescaler(1 / (math.sqrt(x.scale) * y.scale))
 
     def run(values: Array) -> Array:
         steps = centre(values)

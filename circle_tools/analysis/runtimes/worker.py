@@ -23,6 +23,7 @@ class Request(NamedTuple):
 
 
 def _litert(request: Request) -> list[list[Array]]:
+    import ml_dtypes  # noqa: F401  Without it, LiteRT cannot hand over bfloat16 values.
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     resolver = {
