@@ -24,6 +24,7 @@ from circle_tools.ops.core.copying import (
     filled,
     moved,
     needs_axes,
+    needs_int8_scale,
     needs_same_encoding,
     needs_symmetric_int16,
     one_per_axis,
@@ -75,6 +76,7 @@ def fill(y: Operand, dims: Operand, value: Operand) -> Plan:
     },
     sample=lambda draw: draw.apply(draw.tensor(0, draw.shape())),
     quantization="same",
+    caveats=[needs_int8_scale(ONERT_MICRO)],
 )
 def zeros_like(y: Operand, x: Operand) -> Plan:
     """Stored zeros in the shape of a tensor, whatever its zero point."""

@@ -26,6 +26,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     filled,
+    needs_int8_scale,
     needs_int32,
     needs_same_encoding,
     require_one_value,
@@ -90,6 +91,7 @@ def _sample_gather(draw: Draw) -> None:
     caveats=[
         needs_int32(MICROS, "indices"),
         needs_same_encoding(ONERT_MICRO),
+        needs_int8_scale(ONERT_MICRO),
         refuses(
             LITERT,
             "strings that are not a vector",

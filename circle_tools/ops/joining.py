@@ -29,6 +29,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     encoding,
+    needs_int8_scale,
     needs_int32,
     needs_same_encoding,
     needs_symmetric_int16,
@@ -99,6 +100,7 @@ def _sample_concatenation(draw: Draw) -> None:
     caveats=[
         refuses(TFLM, "more than 10 inputs", lambda call: len(call.inputs) > 10),
         needs_symmetric_int16(LITERT | TFLM),
+        needs_int8_scale(ONERT_MICRO),
     ],
 )
 def concatenation(y: Operand, x: Operand, *others: Operand, options: ConcatenationOptions) -> Plan:

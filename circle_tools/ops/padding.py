@@ -19,14 +19,17 @@ from circle_tools.ops.core import (
     Shape,
     TensorType,
     max_rank,
+    miscomputes,
     operator,
     require,
 )
 from circle_tools.ops.core.copying import (
     RARE_TYPES,
+    encoding,
     filled,
     margins,
     moved,
+    needs_int8_scale,
     needs_int32,
     needs_same_encoding,
     needs_symmetric_int16,
@@ -109,7 +112,19 @@ def _define_pad(code: str, summary: str, types: dict[str, Runtime]) -> None:
         quantization="same",
         versions={2: "i8", 3: "i16", 4: rank_above(4), 5: "bool"},
         newest_version=6,
-        caveats=[max_rank(EVERYWHERE, 5), needs_int32(MICROS, "paddings")],
+        caveats=[
+            max_rank(EVERYWHERE, 5),
+            needs_int32(MICROS, "paddings"),
+            needs_int8_scale(ONERT_MICRO),
+            needs_same_encoding(LITERT, "constant_values"),
+            miscomputes(
+                TFLM,
+                "pads int16 with 0 instead of the zero point",
+                lambda call: (
+                    call.meets("i16") and encoding(call.y)[1] and not call.get("constant_values")
+                ),
+            ),
+        ],
         trusts_declared_shape=ONERT_MICRO,
     )(pad)
 

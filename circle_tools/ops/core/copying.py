@@ -87,11 +87,12 @@ def require_same_encoding(y: Operand, *operands: Operand) -> None:
         )
 
 
-def needs_same_encoding(runtimes: Runtime, name: str = "x", when: Condition = "") -> Caveat:
+def needs_same_encoding(runtimes: Runtime, name: str = "x") -> Caveat:
     """Where other runtimes copy the stored values all the same."""
 
     def differs(call: Call) -> bool:
-        return call.meets(when) and any(encoding(y) != encoding(call[name]) for y in call.outputs)
+        source = call.get(name)
+        return source is not None and any(encoding(y) != encoding(source) for y in call.outputs)
 
     return refuses(runtimes, f"an output that is not quantized as `{name}` is", differs)
 
@@ -101,6 +102,14 @@ def needs_symmetric_int16(runtimes: Runtime) -> Caveat:
         runtimes,
         "int16 with a zero point",
         lambda call: call.meets("any -> i16") and encoding(call.y)[1],
+    )
+
+
+def needs_int8_scale(runtimes: Runtime) -> Caveat:
+    return refuses(
+        runtimes,
+        "int8 without quantization",
+        lambda call: call.meets("i8") and not (call["x"].is_quantized and call.y.is_quantized),
     )
 
 
