@@ -129,7 +129,9 @@ def embedding_lookup_sparse(
     if options.combiner not in ("SUM", "MEAN", "SQRTN"):
         raise UnsupportedError(f"the combiner {options.combiner} is not supported")
     groups, width = tuple(dense_shape.ints[:-1]), math.prod(table.shape[1:])
-    check_rows, check_places = index_checker(ids, table.shape[0]), index_checker(indices, groups)
+    check_rows = index_checker(ids, table.shape[0])
+    # The last column is not an index into `groups`, so not even a constant is checked whole.
+    check_places = index_checker(Operand(indices.tensor, indices.shape), groups)
     shape = (*groups, *table.shape[1:])
 
     def run(rows: Array, places: Array, _: Array, weights: Array, values: Array) -> Array:

@@ -29,6 +29,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     encoding,
+    last_axes,
     needs_int8_scale,
     needs_int32,
     needs_same_encoding,
@@ -185,7 +186,7 @@ def _require_outputs(ys: Sequence[Operand], option: str, count: int) -> None:
 
 
 def _cutter(x: Operand, axis: int, cuts: Sequence[int | slice]) -> Callable[..., list[Array]]:
-    indices = [(..., cut, *[slice(None)] * (x.rank - axis - 1)) for cut in cuts]
+    indices = [last_axes(cut, *[slice(None)] * (x.rank - axis - 1)) for cut in cuts]
     return lambda values, *_: [values[index] for index in indices]
 
 

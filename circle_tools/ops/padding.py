@@ -27,6 +27,7 @@ from circle_tools.ops.core.copying import (
     RARE_TYPES,
     encoding,
     filled,
+    last_axes,
     margins,
     moved,
     needs_int8_scale,
@@ -43,7 +44,7 @@ from circle_tools_generated.options import MirrorPadOptions
 
 def _embedded(values: Array, shape: Shape, places: Sequence[slice], padding: Array) -> Array:
     result = filled(values.shape[: values.ndim - len(shape)] + shape, padding)
-    result[(..., *places)] = values
+    result[last_axes(*places)] = values
     return result
 
 
@@ -65,9 +66,8 @@ def constant_padding(y: Operand, x: Operand, widths: Sequence[tuple[int, int]]) 
 
 def _truncating_requantizer(y: Operand, x: Operand) -> Callable[[Array], Array]:
     """onert-micro's QuantizedZeroPad goes through float32, even between equal scales."""
-    zero_in, scale_in, zero_out, scale_out = np.float32(
-        [x.zero_point, x.scale, y.zero_point, y.scale]
-    )
+    zero_in, zero_out = np.float32(x.zero_point), np.float32(y.zero_point)
+    scale_in, scale_out = np.float32(x.scale), np.float32(y.scale)
 
     def requantize(values: Array) -> Array:
         real = (values.astype(np.float32) - zero_in) * scale_in

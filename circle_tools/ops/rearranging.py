@@ -28,6 +28,7 @@ from circle_tools.ops.core import (
 from circle_tools.ops.core.call import Condition
 from circle_tools.ops.core.copying import (
     RARE_TYPES,
+    last_axes,
     margins,
     moved,
     needs_same_encoding,
@@ -126,7 +127,7 @@ def reverse_v2(y: Operand, x: Operand, axis: Operand) -> Plan:
     """Reverse the order of the values along the given axes."""
     axes = {x.axis(it) for it in short_list(axis)}
     require(len(axes) == axis.size, f"{axis} must name no axis twice, found {axis.ints}")
-    index = ..., *(slice(None, None, -1 if it in axes else 1) for it in range(x.rank))
+    index = last_axes(*(slice(None, None, -1 if it in axes else 1) for it in range(x.rank)))
     return moved(x, x.shape, lambda values, _: values[index])
 
 
@@ -304,6 +305,6 @@ def batch_to_space_nd(y: Operand, x: Operand, block_shape: Operand, crops: Opera
     kept = [slice(first, whole - last) for whole, (first, last) in zip(wholes, cuts, strict=True)]
     sizes = [it.stop - it.start for it in kept]
     require(min(sizes) >= 0, f"crops {crops.ints} take more than the sizes {wholes}")
-    split, index = (*blocks, batch, *places, depth), (..., *kept, slice(None))
+    split, index = (*blocks, batch, *places, depth), last_axes(*kept, slice(None))
     permute = _permuter(split, _BLOCKS_TO_SPACE[x.rank], (batch, *wholes, depth))
     return moved(x, (batch, *sizes, depth), lambda values, stack: permute(values, stack)[index])

@@ -22,6 +22,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import (
     RARE_TYPES,
+    last_axes,
     moved,
     needs_int32,
     one_per_axis,
@@ -62,7 +63,7 @@ def slice_(y: Operand, x: Operand, begin: Operand, size: Operand) -> Plan:
         stop = whole if count == -1 else start + count
         require(start <= stop <= whole, f"begin {starts} with size {sizes} reaches outside {x}")
         box.append(slice(start, stop))
-    index = ..., *box
+    index = last_axes(*box)
     return moved(x, tuple(it.stop - it.start for it in box), lambda values, _: values[index])
 
 
@@ -219,7 +220,7 @@ def strided_slice(
     bounds = list(zip(short_list(begin), end.ints, strides.ints, strict=True))
     taken = _strided_index(x, bounds, options)
     shape = tuple(1 if it is None else len(it) for it in taken if not isinstance(it, int))
-    index = ..., *(_as_slice(it) if isinstance(it, range) else it for it in taken)
+    index = last_axes(*(_as_slice(it) if isinstance(it, range) else it for it in taken))
     return moved(x, shape, lambda values, _: values[index])
 
 
@@ -249,8 +250,9 @@ def dynamic_update_slice(y: Operand, x: Operand, update: Operand, start_indices:
 
     def run(values: Array, new: Array, wanted: Array) -> Array:
         starts = [min(max(it, 0), last) for it, last in zip(wanted.tolist(), room, strict=True)]
+        box = [slice(start, start + size) for start, size in zip(starts, new.shape, strict=True)]
         result = values.copy()
-        result[(..., *(slice(it, it + n) for it, n in zip(starts, new.shape, strict=True)))] = new
+        result[last_axes(*box)] = new
         return result
 
     return Plan([x.shape], run, stackable=1)

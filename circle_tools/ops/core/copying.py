@@ -1,6 +1,7 @@
 """What the operators share that only move stored values about."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,11 @@ def moved(x: Operand, shape: Shape, move: Callable[[Array, Shape], Array]) -> Pl
     return Plan(
         [shape], lambda values, *_: move(values, values.shape[: values.ndim - rank]), stackable=1
     )
+
+
+def last_axes(*parts: int | slice | None) -> tuple[Any, ...]:
+    """An index that passes over any axis of samples, and gives an array even at rank 0."""
+    return ..., *parts
 
 
 def short_list(operand: Operand) -> list[int]:
