@@ -93,11 +93,11 @@ def require_same_encoding(y: Operand, *operands: Operand) -> None:
         )
 
 
-def needs_same_encoding(runtimes: Runtime, name: str = "x") -> Caveat:
+def needs_same_encoding(runtimes: Runtime, name: str = "x", when: Condition = "") -> Caveat:
     """Where other runtimes copy the stored values all the same."""
 
     def differs(call: Call) -> bool:
-        source = call.get(name)
+        source = call.get(name) if call.meets(when) else None
         return source is not None and any(encoding(y) != encoding(source) for y in call.outputs)
 
     return refuses(runtimes, f"an output that is not quantized as `{name}` is", differs)
