@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,10 @@ def _sample(draw: Draw) -> None:
     if len(draw.row.outputs) == 2:
         return _sample_shuffled(draw)
     units, keeps = draw.integer(1, 24), draw.chance(0.4)
-    options = {"fused_activation_function": draw.activation(), "keep_num_dims": keeps}
+    options: dict[str, Any] = {
+        "fused_activation_function": draw.activation(),
+        "keep_num_dims": keeps,
+    }
     if draw.kind(1).name == "i4":
         blockwise = draw_blockwise(draw, 1, units, 32)
         return draw.apply(draw.tensor(0, (2, blockwise.shape[1])), blockwise, **options)

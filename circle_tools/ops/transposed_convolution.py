@@ -37,8 +37,11 @@ from circle_tools.ops.layers.windows import require_fit, unit_strides, window_on
 from circle_tools_generated.options import Conv3DOptions, TransposeConvOptions
 
 
-def _kernel(weights: Operand) -> Shape:
-    return weights.shape[1:3] if weights.rank == 4 else weights.shape[:3]
+def _window(shape: Shape, weights: Operand, options: Any) -> Window:
+    """That of the convolution which is transposed, over an output of this shape."""
+    weights.require_rank(4, 5)
+    weights.require_rank(len(shape))
+    return window_on(shape, weights.shape[1:3] if weights.rank == 4 else weights.shape[:3], options)
 
 
 def _layer(
@@ -58,7 +61,7 @@ def _layer(
         f"the output shape must be [{x.shape[0]}, positive sizes, {weights.shape[axis]}], "
         f"found {list(wanted)}",
     )
-    window = window_on(wanted, _kernel(weights), options)
+    window = _window(wanted, weights, options)
     covering(window, x.shape[1:-1]).check_cost(wanted[0], wanted[-1])
     return Layer(
         *(y, x, weights, bias),
@@ -80,14 +83,13 @@ def _reordered(plan: Plan, shape: Operand, weights: Operand) -> Plan:
     return Plan(plan.shapes, run, stackable=3 if stacks else 0)
 
 
-def _window(call: Call) -> Window:
-    return window_on(tuple(call["shape"].ints), _kernel(call["weights"]), call.options)
-
-
 _UNFITTING_SHAPE = refuses(
     LITERT,
     "an output shape from which a convolution would not give the input's",
-    lambda call: _window(call).output != call["x"].shape[1:-1],
+    lambda call: (
+        _window(tuple(call["shape"].ints), call["weights"], call.options).output
+        != call["x"].shape[1:-1]
+    ),
 )
 
 
@@ -95,8 +97,8 @@ def _pads_differently(call: Call) -> bool:
     """The padding that the input's size would give is not that of the output's size."""
     if call.options.padding != "SAME":
         return False
-    wrong = window_on(call["x"].shape, _kernel(call["weights"]), call.options)
-    return [before for before, _ in wrong.pads] != [before for before, _ in _window(call).pads]
+    wrong, right = (_window(it.shape, call["weights"], call.options) for it in (call["x"], call.y))
+    return [before for before, _ in wrong.pads] != [before for before, _ in right.pads]
 
 
 def _sample(draw: Draw, axes: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from circle_tools.errors import CircleToolsError
 from circle_tools.graph import Model, Operator
 from circle_tools.numerics.profiles import Runtime
 from circle_tools.ops.core.operand import Operand, ValueNeeded
@@ -40,7 +41,7 @@ class Call:
         return [operand for operand in (*self.inputs, *self.outputs) if operand is not None]
 
     def meets(self, condition: "Condition") -> bool:
-        """A condition on a value that is not known before the run is not met."""
+        """A condition is not met if it needs a value from the run, or finds an operand faulty."""
         if isinstance(condition, str):
             inputs, _, outputs = map(parse_side, condition.replace("->", "\n", 1).partition("\n"))
             first_inputs, first_outputs = self.operator.inputs, self.operator.outputs
@@ -49,7 +50,7 @@ class Call:
             )
         try:
             return bool(condition(self))
-        except ValueNeeded:
+        except (ValueNeeded, CircleToolsError):
             return False
 
 

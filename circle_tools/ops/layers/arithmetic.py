@@ -148,7 +148,8 @@ class Layer:
         return Plan([self.shape], kernel, stackable)
 
 
-class Kernel(NamedTuple):
+@dataclass
+class Kernel:
     """The `run` of a layer's plan. Its stages can also be called one by one."""
 
     layer: Layer

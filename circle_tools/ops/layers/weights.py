@@ -24,7 +24,7 @@ def zero_points(weights: Operand, axis: int) -> Array:
     )
     require(
         len(points) in (1, count) and all(low <= it <= high for it in points),
-        f"{weights} needs 1 or {count} zero points from {low} to {high}",
+        f"{weights} needs 1 or {count} zero points from {low} to {high}, found {list(points[:4])}",
     )
     return np.array(points, np.int32).reshape(-1, *[1] * (weights.rank - 1 - axis))
 
