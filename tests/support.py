@@ -76,3 +76,11 @@ def tiny_model(name="x"):
 def saved(model, path):
     ct.save(model, path)
     return path
+
+
+def run_built(make):
+    """The outputs of a model without inputs, whose output or outputs `make(builder)` gives."""
+    g = ct.GraphBuilder()
+    outputs = make(g)
+    g.output(*outputs if isinstance(outputs, list) else [outputs])
+    return ct.Executor(g.build()).run()

@@ -25,7 +25,6 @@ from circle_tools.ops.core import (
     refuses,
     require,
 )
-from circle_tools.ops.core.call import Caveat
 from circle_tools.ops.core.copying import require_one_value
 from circle_tools.ops.core.subgraphs import output_shapes, require_same_types, subgraph_at
 from circle_tools_generated.options import (
@@ -53,7 +52,8 @@ def _branches(options: Any) -> Sequence[int]:
 
 def _passed(call: Call) -> Sequence[Tensor | None]:
     """The inputs that go on to the subgraphs: all but a selector."""
-    return call.operator.inputs[len(call.names[:-1]) :]
+    has_selector = isinstance(call.options, IfOptions | StablehloCaseOptions)
+    return call.operator.inputs[has_selector:]
 
 
 def _first_branch_outputs(call: Call) -> list[Tensor]:
@@ -69,27 +69,30 @@ def _check_branches(call: Call) -> None:
 
 def _check_loop(call: Call) -> None:
     index, inputs = call.options.cond_subgraph_index, call.operator.inputs
-    condition, name = subgraph_at(call.model, index), f"the condition, subgraph {index},"
+    condition = subgraph_at(call.model, index)
     require_same_types(call.operator.outputs, inputs, "output", "the loop")
     require_same_types(condition.inputs, inputs, "input", f"subgraph {index}")
     found = ", ".join(map(str, condition.outputs)) or "none"
     require(
         [tensor.type for tensor in condition.outputs] == [TensorType.BOOL],
-        f"{name} must have one output of type bool, found {found}",
+        f"the condition, subgraph {index}, must have one output of type bool, found {found}",
     )
     _check_branches(call)
 
 
-def _needs_fixed_shapes(what: str) -> Caveat:
-    def shapes_differ(call: Call) -> bool:
-        graphs = [call.model.subgraphs[index] for index in _branches(call.options)]
-        ends = [(_passed(call), graph.inputs) for graph in graphs]
-        ends += [(call.operator.outputs, graph.outputs) for graph in graphs]
-        if isinstance(call.options, WhileOptions):
-            ends.append((call.operator.inputs, call.operator.outputs))
-        return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
+def _declares_other_sizes(call: Call) -> bool:
+    graphs = [call.model.subgraphs[index] for index in _branches(call.options)]
+    ends = [(_passed(call), graph.inputs) for graph in graphs]
+    ends += [(call.operator.outputs, graph.outputs) for graph in graphs]
+    if isinstance(call.options, WhileOptions):
+        condition = call.model.subgraphs[call.options.cond_subgraph_index]
+        ends += [(_passed(call), condition.inputs), (_passed(call), graphs[0].outputs)]
+    return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
 
-    return refuses(MICROS, what, shapes_differ)
+
+_FIXED_SIZES = refuses(
+    MICROS, "a subgraph that declares other sizes than it is handed", _declares_other_sizes
+)
 
 
 def _settled(*candidates: list[Shape] | None) -> list[Shape] | None:
@@ -115,8 +118,7 @@ def _carried(draw: Draw, count: int) -> list[Tensor]:
     """Inputs of one random type and shape."""
     kind = TensorType(draw.choice("float32", "int32", "int8", "int16", "int64", "bool"))
     shape = draw.shape(0, 3, empty=False)
-    draw.inputs += [draw.values(kind, shape) for _ in range(count)]
-    return [draw.graph.input(f"carried_{index}", shape, kind) for index in range(count)]
+    return [draw.input(kind, shape) for _ in range(count)]
 
 
 def _sampled_subgraph(
@@ -161,7 +163,7 @@ def _sample_if(draw: Draw) -> None:
     defaults={"then_subgraph_index": ..., "else_subgraph_index": ...},
     outputs=_first_branch_outputs,
     rules=_check_branches,
-    caveats=[_needs_fixed_shapes("branches that declare other sizes than the operator")],
+    caveats=[_FIXED_SIZES],
     trusts_declared_shape=MICROS,
 )
 def if_(
@@ -243,9 +245,7 @@ def composite(
 
 
 def _sample_while(draw: Draw) -> None:
-    xs = [draw.graph.input("count", (1,), "int32")]
-    draw.inputs.append(draw.values(TensorType.INT32, (1,), (-1, 5)))
-    xs += _carried(draw, 2)
+    xs = [draw.input(TensorType.INT32, (1,), (-1, 5)), *_carried(draw, 2)]
     condition = _sampled_subgraph(draw, xs, lambda graph, count, *_: [graph.less(count, [4])])
     body = _sampled_subgraph(
         draw, xs, lambda graph, count, a, b: [graph.add(count, [1]), *_copies(graph, b, a)]
@@ -261,7 +261,7 @@ def _sample_while(draw: Draw) -> None:
     outputs=_first_branch_outputs,
     rules=_check_loop,
     caveats=[
-        _needs_fixed_shapes("loop values that change their size"),
+        _FIXED_SIZES,
         miscomputes(
             ONERT_MICRO,
             "copies four bytes for each element, whatever its type",
@@ -293,8 +293,7 @@ def while_(ys: Sequence[Operand], *xs: Operand, options: WhileOptions, context: 
 
 
 def _sample_call_once(draw: Draw) -> None:
-    step, graph, start = draw.graph.input("step", (3,)), draw.graph, draw.graph.subgraph()
-    draw.inputs.append(draw.values(step.type, step.shape))
+    step, graph, start = draw.input(TensorType.FLOAT32, (3,)), draw.graph, draw.graph.subgraph()
     start.assign_variable(start.var_handle(shared_name="sum"), draw.values(step.type, step.shape))
     draw.apply(init_subgraph_index=start.index)
     handle = graph.var_handle(shared_name="sum")

@@ -1,11 +1,23 @@
 """The operators of projection models: n-grams of a sentence, and locality-sensitive hashes."""
 
+import re
+
 import numpy as np
 
 from circle_tools import limits
 from circle_tools.graph import Tensor
 from circle_tools.numerics.farmhash import fingerprint64
-from circle_tools.ops.core import LITERT, Array, Draw, Operand, Plan, TensorType, operator, require
+from circle_tools.ops.core import (
+    LITERT,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    TensorType,
+    miscomputes,
+    operator,
+    require,
+)
 from circle_tools_generated.options import LSHProjectionOptions, SkipGramOptions
 
 # The keys of this many bytes are hashed together.
@@ -83,6 +95,13 @@ def _sample_skip_gram(draw: Draw) -> None:
     sample=_sample_skip_gram,
     defaults={"ngram_size": ...},
     outputs=lambda _: [Tensor("", (1,), TensorType.STRING)],
+    caveats=[
+        miscomputes(
+            LITERT,
+            "loses the first word if exactly one space comes before it",
+            lambda call: call["x"].size and re.match(rb"\s\S", call["x"].value.flat[0]),
+        )
+    ],
 )
 def skip_gram(y: Operand, x: Operand, *, options: SkipGramOptions) -> Plan:
     """The runs of `ngram_size` words of a sentence, with up to `max_skip_size` between two."""

@@ -23,9 +23,14 @@ from circle_tools_generated.options import RandomOptions, StablehloRngBitGenerat
 
 _UNSEEDED = miscomputes(
     LITERT,
-    "picks new seeds in every process when both are 0",
-    lambda call: not (call.options.seed or call.options.seed2),
+    "picks its own seeds when both are 0",
+    lambda call: not any(_kept_seeds(call.options)),
 )
+
+
+def _kept_seeds(options: RandomOptions) -> list[int]:
+    """LiteRT holds each seed in an int32."""
+    return [(seed + 2**31) % 2**32 - 2**31 for seed in (options.seed, options.seed2)]
 
 
 def _next_words(context: Context, options: RandomOptions, count: int, advance: int) -> Array:
@@ -33,9 +38,9 @@ def _next_words(context: Context, options: RandomOptions, count: int, advance: i
     positions = context.state.setdefault("random streams", {})
     position = positions.setdefault(context.operator, 0)
     positions[context.operator] += advance
-    seeds = options.seed, options.seed2
+    seeds = _kept_seeds(options)
     if not any(seeds):  # Repeatable, yet not the same for two operators.
-        seeds = 0, list(positions).index(context.operator)
+        seeds[1] = list(positions).index(context.operator)
     return philox(seeds[0], position, seeds[1], count)
 
 

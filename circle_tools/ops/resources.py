@@ -27,7 +27,7 @@ from circle_tools_generated.options import HashtableOptions, VarHandleOptions
 
 
 def _sample_variable(draw: Draw) -> None:
-    """Two variables, which swap their values on the way through."""
+    """Two variables are assigned, and read in the other order."""
     graph, shape = draw.graph, draw.shape(0, 3, empty=False)
     names = "float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool"
     kind = TensorType(draw.choice(*names))
@@ -36,9 +36,8 @@ def _sample_variable(draw: Draw) -> None:
         graph.constant(number) if is_numbered else graph.var_handle(shared_name=f"v{number}")
         for number in range(2)
     ]
-    for number, handle in enumerate(handles):
-        draw.inputs.append(draw.values(kind, shape))
-        graph.assign_variable(handle, graph.input(f"value_{number}", shape, kind))
+    for handle in handles:
+        graph.assign_variable(handle, draw.input(kind, shape))
     graph.output(*(graph.read_variable(it, dtype=kind, output_shape=shape) for it in handles[::-1]))
 
 
@@ -124,8 +123,7 @@ def _sample_table(draw: Draw) -> None:
     table = graph.hashtable(table_id=draw.integer(0, 9), key_dtype=key.name, value_dtype=value.name)
     for count in draw.integer(1, 5), 2:
         graph.hashtable_import(table, *(draw.values(it, (count,), (-3, 3)) for it in (key, value)))
-    draw.inputs.append(draw.values(key, draw.shape(1, 3, empty=False), (-3, 3)))
-    keys = graph.input("keys", draw.inputs[0].shape, key)
+    keys = draw.input(key, draw.shape(1, 3, empty=False), (-3, 3))
     graph.output(graph.hashtable_find(table, keys, draw.values(value, (1,))))
     graph.output(graph.hashtable_size(table))
     draw.runs = 2

@@ -20,6 +20,7 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.copying import single_int
+from circle_tools.ops.core.prepare import check_size
 from circle_tools_generated.options import BucketizeOptions, UniqueOptions
 
 
@@ -77,7 +78,12 @@ def _sample_where(draw: Draw) -> None:
 )
 def where(y: Operand, condition: Operand) -> Plan:
     """The indices of the values that are not zero, one row for each."""
-    return Plan(None, lambda values: np.argwhere(values).astype(np.int64))
+
+    def run(values: Array) -> Array:
+        check_size(y.tensor, (int(np.count_nonzero(values)), values.ndim))
+        return np.argwhere(values).astype(np.int64)
+
+    return Plan(None, run)
 
 
 def _sample_unique(draw: Draw) -> None:

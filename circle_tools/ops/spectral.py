@@ -2,11 +2,21 @@
 
 import numpy as np
 
-from circle_tools.ops.core import LITERT, Array, Draw, Operand, Plan, operator, refuses, require
+from circle_tools.ops.core import (
+    LITERT,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    miscomputes,
+    operator,
+    refuses,
+    require,
+)
 
 
 def _sample(draw: Draw) -> None:
-    lengths = [2 ** draw.integer(0, 4), 2 ** draw.integer(0, 4)]
+    lengths = [2 ** draw.integer(0, 4), 2 ** draw.integer(1, 4)]
     draw.apply(draw.tensor(0, draw.shape(2, 4, largest=9, empty=False)), draw.indices(1, lengths))
 
 
@@ -19,7 +29,12 @@ def _sample(draw: Draw) -> None:
             LITERT,
             "lengths that are not powers of two",
             lambda call: any(length & length - 1 for length in call["fft_length"].ints),
-        )
+        ),
+        miscomputes(
+            LITERT,
+            "gives other values for a width of 1",
+            lambda call: call["fft_length"].ints[1:] == [1],
+        ),
     ],
 )
 def rfft2d(y: Operand, x: Operand, fft_length: Operand) -> Plan:

@@ -143,6 +143,14 @@ class Draw:
             self.inputs.append(data)
         return tensor
 
+    def input(
+        self, kind: TensorType, shape: Shape, within: tuple[float, float] | None = None
+    ) -> Tensor:
+        """An input with random values, of a type that the row does not settle."""
+        tensor: Tensor = self.graph.input(f"input_{len(self.inputs)}", shape, kind)
+        self.inputs.append(self.values(kind, shape, within))
+        return tensor
+
     def indices(self, position: int, values: ArrayLike) -> Tensor:
         """An operand that gives a shape, axes or the like: mostly a constant, at times an input."""
         return self.tensor(position, np.shape(values), values=values, constant=self.chance(0.8))

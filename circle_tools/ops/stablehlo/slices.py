@@ -107,6 +107,11 @@ def _sample_gather(draw: Draw) -> None:
     draw.apply(*operands, slice_sizes=sizes, **options)
 
 
+_NEEDS_VECTOR_AXIS = refuses(
+    LITERT,
+    "an index_vector_dim equal to the rank of `indices`, on which it may crash or hang",
+    lambda call: call.options.index_vector_dim == call["indices"].rank,
+)
 _SLICED_TYPES = "f32 f16 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool"
 
 
@@ -114,6 +119,7 @@ _SLICED_TYPES = "f32 f16 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool"
     "STABLEHLO_GATHER",
     types={f"T, i32|i64 -> T for {_SLICED_TYPES} bf16 c64": LITERT},
     sample=_sample_gather,
+    caveats=[_NEEDS_VECTOR_AXIS],
     quantization="same",
 )
 def gather(y: Operand, x: Operand, indices: Operand, *, options: StablehloGatherOptions) -> Plan:
@@ -150,6 +156,7 @@ def _sample_scatter(draw: Draw) -> None:
     quantization="same",
     defaults={"update_computation_subgraph_index": ...},
     caveats=[
+        _NEEDS_VECTOR_AXIS,
         refuses(
             LITERT,
             "a computation that is not StableHLO's ADD, MULTIPLY, MAXIMUM or MINIMUM",

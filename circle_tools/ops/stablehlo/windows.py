@@ -189,6 +189,7 @@ def _sample_padded_window(draw: Draw) -> None:
     quantization="same",
     defaults={"window_dimensions": ..., "body_subgraph_index": ...},
     caveats=[_NO_SCALAR, max_rank(LITERT, 6)],
+    rules=lambda call: combiner(call.model, call.options.body_subgraph_index),
 )
 def padded_reduce_window(
     y: Operand,
