@@ -126,7 +126,7 @@ def test_caller_owns_the_outputs(is_many):
     x, constant = g.input("x", (1, 3)), g.constant([1.0, 2.0])
     g.output(x, x, g.reshape(x, [3]), constant, g.add(constant, constant))
     executor, given = ct.Executor(g.build()), X.copy()
-    expected = lists([X, X, X[0]]) + [[1, 2], [2, 4]]
+    expected = [*lists([X, X, X[0]]), [1, 2], [2, 4]]
     for _ in range(2):
         for outputs in executor.run_many([[given]] * 2) if is_many else [executor.run([given])]:
             for output, wanted in zip(outputs, expected, strict=True):

@@ -24,7 +24,7 @@ def bind(ends: Sequence[tuple[str, Tensor]], inputs: Inputs) -> list[Array]:
         if len(inputs) < len(names):
             raise InputError("some inputs share a name, so give them as a list")
         inputs = [inputs[name] for name in names]
-    elif isinstance(inputs, np.ndarray):
+    elif not isinstance(inputs, Sequence):
         raise InputError("give the inputs as a list, such as [array], or as a dict by name")
     if len(inputs) != len(ends):
         count = counted(len(ends), "input")

@@ -53,7 +53,7 @@ def doubling():
         return loop(
             g,
             lambda g, count, _: [g.less(count, [3])],
-            lambda g, count, x: [g.add(count, [1]), g.concatenation([x, g.mul(x, [2])], axis=0)],
+            lambda g, count, x: [g.add(count, [1]), *g.apply("CONCATENATION", x, g.mul(x, [2]))],
             g.input("count", (1,), "int32"),
             x,
         )[1]
@@ -68,7 +68,7 @@ def test_loop_values_may_change_shape(litert):
 
 
 def test_branches_may_differ_in_shape(litert):
-    model = choosing(otherwise=lambda g, x: [g.concatenation([x, x], axis=0)])
+    model = choosing(otherwise=lambda g, x: g.apply("CONCATENATION", x, x))
     x = np.array([3, 4], np.int32)
     assert_runs_as(litert, model, *([x, np.array(choice)] for choice in (True, False, True)))
 
@@ -186,7 +186,7 @@ def test_depth_of_calls_is_limited(monkeypatch):
         ct.Executor(chain(33)).run([ONE])
     monkeypatch.setenv("CIRCLE_TOOLS_MAX_CALL_DEPTH", "9999")
     with pytest.raises(ct.LimitError, match="nested more deeply than Python allows"):
-        ct.Executor(chain(400)).run([ONE])
+        ct.Executor(chain(250)).run([ONE])
 
 
 def test_calls_that_multiply_count_as_iterations(monkeypatch):

@@ -12,7 +12,7 @@ NO_BUILTINS = {"CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 
 
 def one_operator(code, version):
-    """LiteRT looks for the kernel first, and then refuses the tensor before the kernel can abort."""
+    """LiteRT looks for the kernel first, then refuses the tensor before the kernel can abort."""
     tensor = ct.Tensor("too short", (4,), ct.TensorType.FLOAT32)
     tensor.data = [0, 0, 0, 0]
     tensor.shape = (5,)

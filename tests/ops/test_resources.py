@@ -15,8 +15,8 @@ def delay(dtype="float32", **quantization):
 
 
 def test_unassigned_variable_reads_as_in_tflm(tflm):
-    assert_runs_as(tflm, delay(), *np.ones((2, 1, 2), np.float32))
-    assert_runs_as(tflm, delay("int8", scale=0.5, zero_point=7), *np.ones((2, 1, 2), np.int8))
+    assert_runs_as(tflm, delay(), *[[np.ones(2, np.float32)]] * 2)
+    assert_runs_as(tflm, delay("int8", scale=0.5, zero_point=7), *[[np.ones(2, np.int8)]] * 2)
 
 
 def test_unassigned_variable_is_refused_as_in_litert(litert):

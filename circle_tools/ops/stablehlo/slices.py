@@ -166,7 +166,7 @@ def _sample_scatter(draw: Draw) -> None:
                     call.model, call.options.update_computation_subgraph_index
                 ).operators
             ),
-        )
+        ),
     ],
     rules=lambda call: combiner(call.model, call.options.update_computation_subgraph_index),
 )
