@@ -5,16 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from io import BytesIO
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from circle_tools import files, format
 from circle_tools.cases.agreement import rounding_noise
 from circle_tools.cases.case import Case
 from circle_tools.cases.facts import facts_of, parse_json, with_facts
+from circle_tools.cases.tensor_files import npy, read_array
 from circle_tools.errors import FileError, located
 from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
@@ -24,22 +22,18 @@ _OWN_FILE = re.compile(r"model\.(circle|tflite)|(input|expected)_\d+\.npy|case\.
 
 def write_case(case: Case, folder: Path) -> None:
     """What an earlier case left in the folder is replaced; other files stay."""
-    model_name = f"model.{case.model.format}"
-    contents = {model_name: format.to_bytes(case.model)}
-    arrays = {f"input_{index}.npy": it for index, it in enumerate(case.inputs)}
-    arrays |= {f"expected_{index}.npy": it for index, it in enumerate(case.expected)}
-    contents["case.json"] = f"{json.dumps(facts_of(case), indent=2)}\n".encode()
-    for name, array in arrays.items():
-        np.save(stream := BytesIO(), array.astype(bytes) if array.dtype == object else array)
-        contents[name] = stream.getvalue()
-
+    model = format.to_bytes(case.model)
     files.make_folder(folder)
     with files.naming(folder):
         for stale in _own_files(folder).values():
             stale.unlink()
-    for name, content in contents.items():
-        with files.replacing(folder / name) as file:
-            file.write(content)
+    with files.replacing(folder / f"model.{case.model.format}") as file:
+        file.write(model)
+    for prefix, arrays in ("input", case.inputs), ("expected", case.expected):
+        for index, array in enumerate(arrays):
+            with files.replacing(folder / f"{prefix}_{index}.npy") as file:
+                npy.write(file, array)
+    files.write_text(folder / "case.json", f"{json.dumps(facts_of(case), indent=2)}\n")
 
 
 def is_case(folder: Path) -> bool:
@@ -86,7 +80,7 @@ def _arrays(own: dict[str, Path], prefix: str, tensors: Sequence[Tensor]) -> lis
     for index in range(len(paths)):
         if f"{prefix}_{index}.npy" not in own:
             raise FileError(f"{paths[0].parent}: {prefix}_{index}.npy is missing")
-        array = _load(own[f"{prefix}_{index}.npy"])
+        array = read_array(own[f"{prefix}_{index}.npy"])
         if array.dtype.kind == "S":
             array = array.astype(object)
         elif array.dtype.kind == "V" and index < len(tensors):  # As numpy saves bfloat16.
@@ -94,14 +88,6 @@ def _arrays(own: dict[str, Path], prefix: str, tensors: Sequence[Tensor]) -> lis
             array = array.view(dtype) if dtype.itemsize == array.itemsize else array
         arrays.append(array)
     return arrays
-
-
-def _load(path: Path) -> Array:
-    try:
-        with files.naming(path):
-            return np.array(np.lib.format.open_memmap(path, "r"))
-    except ValueError as error:
-        raise FileError(f"{path}: not a numpy array ({error})") from None
 
 
 def _index_entry(folder: Path) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from circle_tools.importers.nnapi.indentation import reindented
 from circle_tools.importers.nnapi.lowering import lower
 from circle_tools.importers.nnapi.operands import Type
 
-# The bounds of NNAPI's own test harness.
+# The bounds of Android's test harness. ONE's leaves float16 out, as it runs none of those.
 _SINGLE = Tolerance(1e-5, 5 * 2**-23)
 _HALF = Tolerance(5 * 2**-10, 5 * 2**-10)
 _MARKS = r"\bModel\s*\(", r"\.Operation\s*\(", r"\b(Input|Output|Parameter)\s*\("

@@ -10,6 +10,7 @@ import numpy as np
 
 from circle_tools import limits
 from circle_tools.errors import CircleToolsError, FileError, located
+from circle_tools.importers.nnapi.budget import bounded
 from circle_tools.importers.nnapi.library import Library
 
 Scope: TypeAlias = ChainMap[str, Any]
@@ -153,7 +154,7 @@ class Evaluator:
         self._step(node)
         match node:
             case ast.Constant(value):
-                return value
+                return bounded(value)
             case ast.Name(name):
                 if name not in scope:
                     raise FileError(f"{name!r} is not defined, or is not allowed in a spec")

@@ -149,10 +149,9 @@ class Example(Exposed):
 def _numbers(values: Any, library: Library) -> Array | None:
     if values is None or isinstance(values, Model):
         return None
-    with suppress(ValueError, RecursionError):
+    with suppress(TypeError, ValueError, OverflowError, RecursionError):
         library.weigh(values)
-        if (array := np.ravel(values)).dtype.kind in "biuf":
-            return array
+        return np.array(values, np.float64).ravel()
     raise FileError("its values are not a list of numbers")
 
 
@@ -180,12 +179,13 @@ class _DynamicInput(Exposed):
 class _Spec(Exposed):
     """All that a spec makes. It is also the spec's name `Example`."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
+    def __init__(self, evaluator: Evaluator, library: Library) -> None:
         self.examples: list[Example] = []
-        self._evaluator = evaluator
+        self._evaluator, self._library = evaluator, library
         self._latest: Model | None = None
 
     def __call__(self, *feeds: Any, model: Any = None, name: Any = None) -> Example:
+        self._library.weigh(feeds, name)
         if not isinstance(model := model or self._latest, Model):
             raise FileError("an example needs a model")
         self.examples.append(Example(feeds, model, name, self._evaluator.line))
@@ -220,7 +220,7 @@ _CONSTRUCTORS = {
 def variants_of(module: ast.Module) -> list[Variant]:
     library = Library()
     evaluator = Evaluator(library)
-    spec = _Spec(evaluator)
+    spec = _Spec(evaluator, library)
     names = {name: library.paid(it) for name, it in _CONSTRUCTORS.items()}
     names |= {"Model": library.paid(spec.new_model), "Example": spec}
     library.modules["test_generator"] = Module(**names)

@@ -54,7 +54,7 @@ def stored(values: Array, kind: Type) -> Array:
         with np.errstate(over="ignore"):
             return values.astype(dtype.dtype)
     try:
-        return dtype.cast(np.trunc(values.astype(np.float64)))
+        return dtype.cast(np.trunc(values))
     except InputError as error:
         raise FileError(str(error)) from None
 
@@ -179,7 +179,11 @@ class Node:
         """With the type and the quantization of `kind`, by default the first output's."""
         kind = kind or self.result
         dtype, keywords = element(kind), quantization(kind)
-        if not keywords or "QUANT" not in kind.type:
+        if (
+            not keywords
+            or "QUANT" not in kind.type
+            or not (tensor.is_quantized or tensor.type.is_float)
+        ):
             return tensor
         wanted = Quantization(keywords["scale"], keywords.get("zero_point"))
         if (tensor.type, tensor.quantization) == (dtype, wanted):

@@ -8,7 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from circle_tools import limits
 from circle_tools.errors import FileError
+from circle_tools.importers.nnapi.budget import volume
 from circle_tools.importers.nnapi.library import Exposed
 from circle_tools.numerics import Array, Shape
 
@@ -45,6 +47,7 @@ class Type(Exposed):
     ) -> "Type":
         if not isinstance(name, str) or min(shape, default=0) < 0 or len(shape) > MOST_AXES:
             raise FileError(f"expected a type's name and sizes, found {name!r:.40}, {shape!r:.40}")
+        limits.TENSOR_BYTES.check(volume([*map(int, shape)]), f"the shape {shape}")
         if not isinstance(extraParams, SymmPerChannelQuantParams | None):
             raise FileError("extraParams must be SymmPerChannelQuantParams")
         return cls(name, tuple(map(int, shape)), float(scale), int(zero_point), extraParams)

@@ -9,10 +9,10 @@ from circle_tools.errors import FileError, UnsupportedError
 from circle_tools.graph import Tensor
 from circle_tools.importers.nnapi.node import Lowering, Node, element, quantization
 
-_UNARY = """ABS COS_EX EXP FLOOR HARD_SWISH LOG LOGICAL_NOT LOGISTIC NEG RANK RELU RELU6 ROUND_EX RSQRT
-    SHAPE_EX SIN SQRT TANH ZEROS_LIKE_EX"""
-_BINARY = """EMBEDDING_LOOKUP EQUAL EXPAND_DIMS GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND
-    LOGICAL_OR NOT_EQUAL PAD POW PRELU RESHAPE SQUARED_DIFFERENCE_EX TILE"""
+_UNARY = """ABS COS_EX DEQUANTIZE EXP FLOOR HARD_SWISH LOG LOGICAL_NOT LOGISTIC NEG QUANTIZE RANK
+    RELU RELU6 ROUND_EX RSQRT SHAPE_EX SIN SQRT TANH ZEROS_LIKE_EX"""
+_BINARY = """EMBEDDING_LOOKUP EQUAL EXPAND_DIMS LOGICAL_AND LOGICAL_OR NOT_EQUAL PAD POW PRELU
+    RESHAPE SQUARED_DIFFERENCE_EX TOPK_V2"""
 
 
 def _plain(code: str, count: int, **readers: Callable[[Node, int], Any]) -> Lowering:
@@ -34,10 +34,18 @@ def _choice(code: str, count: int) -> Lowering:
     return lambda node: node.apply(code, *map(node.requantized, node.tensors(count)))
 
 
-def _scalar(node: Node, position: int) -> Tensor:
-    """Circle wants rank 0 where specs give a tensor of one value."""
+def _ordering(node: Node) -> Tensor:
+    """Circle does not order booleans."""
+    operands = (
+        node.g.cast(it, dtype="int32") if it.type.dtype == bool else it for it in node.tensors(2)
+    )
+    return node.one(node.step.code, *operands)
+
+
+def _of_rank(rank: int, node: Node, position: int) -> Tensor:
+    """Specs do not tell a tensor of rank 0 from one with a single value."""
     tensor = node.tensor(position)
-    return node.g.reshape(tensor, np.empty(0, np.int32)) if tensor.shape else tensor
+    return tensor if len(tensor.shape) == rank else node.g.reshape(tensor, np.ones(rank, np.int32))
 
 
 def _along_last_axis(node: Node, axis: int, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -142,7 +150,7 @@ def _lsh_projection(node: Node) -> Tensor:
 def _fused_batch_norm(node: Node) -> Tensor:
     """In training, the batch's own mean and variance take the place of the given ones."""
     g, (x, scale, offset) = node.g, node.tensors(3)
-    if node.integers(6) != list(b"NHWC"):
+    if node.integers(6) == list(b"NCHW"):
         raise UnsupportedError("only the NHWC layout is lowered")
     mean = g.mean(x, [0, 1, 2]) if node.flag(5) else node.tensor(3)
     centred = g.sub(x, mean)
@@ -167,14 +175,14 @@ LOWERINGS: dict[str, Lowering] = {
     ),
     **dict.fromkeys(["REVERSE", "REVERSE_EX"], _plain("REVERSE_V2", 2)),
     **dict.fromkeys(
-        ["FILL", "FILL_EX"], lambda node: node.one("FILL", node.tensor(0), _scalar(node, 1))
+        ["FILL", "FILL_EX"], lambda node: node.one("FILL", node.tensor(0), _of_rank(0, node, 1))
     ),
+    **dict.fromkeys(["GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"], _ordering),
     "ARGMAX": _plain("ARG_MAX", 2),
     "ARGMIN": _plain("ARG_MIN", 2),
     "CAST": _cast,
     "CHANNEL_SHUFFLE": _channel_shuffle,
     "CONCATENATION": lambda node: _joined("CONCATENATION", node, range(node.count - 1), -1),
-    "DEQUANTIZE": _plain("DEQUANTIZE", 1),
     "ELU": _elu,
     "FUSED_BATCH_NORM_V3_EX": _fused_batch_norm,
     "GATHER": lambda node: node.one("GATHER", node.tensor(0), node.tensor(2), axis=node.integer(1)),
@@ -190,8 +198,7 @@ LOWERINGS: dict[str, Lowering] = {
     "PACK": lambda node: _joined("PACK", node, range(1, node.count), 0),
     "PACK_EX": lambda node: _joined("PACK", node, range(node.count - 2), -1),
     "PAD_V2": _pad_v2,
-    "QUANTIZE": _plain("QUANTIZE", 1),
-    "RANGE_EX": lambda node: node.one("RANGE", *(_scalar(node, it) for it in range(3))),
+    "RANGE_EX": _plain("RANGE", 3),
     "RELU1": _plain("RELU_N1_TO_1", 1),
     "SELECT": _choice("SELECT", 3),
     "SELECT_V2_EX": _choice("SELECT_V2", 3),
@@ -207,7 +214,7 @@ LOWERINGS: dict[str, Lowering] = {
         end_mask=Node.integer,
         shrink_axis_mask=Node.integer,
     ),
-    "TOPK_V2": _plain("TOPK_V2", 2),
+    "TILE": lambda node: node.one("TILE", node.tensor(0), _of_rank(1, node, 1)),
     "TRANSPOSE": _transpose,
     "UNPACK_EX": lambda node: node.apply("UNPACK", node.tensor(0), axis=node.integer(2)),
 }

@@ -1,22 +1,24 @@
 """NNAPI passes state in and out. In circle it is a variable, here also an input and an output."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from circle_tools.errors import UnsupportedError
+from circle_tools.errors import FileError, UnsupportedError
 from circle_tools.graph import Tensor
 from circle_tools.importers.nnapi.node import Lowering, Node
+from circle_tools.numerics import Array
 
 
 def _operands(node: Node, count: int, states: Sequence[int]) -> list[Tensor | None]:
     return [_state(node, it) if it in states else node.optional(it) for it in range(count)]
 
 
-def _state(node: Node, position: int) -> Tensor:
+def _state(node: Node, position: int, values: Array | None = None) -> Tensor:
     operand = node.operand(position)
-    values = node.graph.values(operand)
+    values = node.graph.values(operand) if values is None else values
     tensor = node.graph.new_input(operand, values.astype(np.float32))
     tensor.is_variable = True
     return tensor
@@ -28,8 +30,18 @@ def _rnn(node: Node) -> list[Tensor | None]:
 
 
 def _svdf(node: Node) -> list[Tensor | None]:
-    operands = _operands(node, 5, [4])
-    return [operands[4], node.one("SVDF", *operands, rank=node.integer(5), **node.activation(6))]
+    """NNAPI shifts each filter's memory after a step, circle before it."""
+    g, (x, features, times), memory = node.g, node.tensors(3), node.type(2).shape[-1:]
+    before = node.graph.values(node.operand(4))
+    if not all(memory) or before.size % math.prod(memory):
+        raise FileError(f"its state does not fit the time weights {times}")
+    state = _state(node, 4, np.roll(before.reshape(-1, *memory), 1, -1).reshape(before.shape))
+    options = node.activation(6) | {"rank": node.integer(5)}
+    output = node.one("SVDF", x, features, times, node.optional(3), state, **options)
+    if node.step.outputs[0].role == "ignored":
+        return [None, output]
+    kept = g.slice(g.reshape(state, [-1, *memory]), [0, 1], [-1, -1])
+    return [g.reshape(g.pad(kept, [[0, 0], [0, 1]]), state.shape), output]
 
 
 def _sequence_rnn(node: Node) -> list[Tensor | None]:
