@@ -34,12 +34,20 @@ def new_operator(
     definition: Definition, inputs: list[Tensor | None], fields: dict[str, Any]
 ) -> Operator:
     if definition.is_custom:
-        from flatbuffers import flexbuffers
-
-        encoded = bytes(flexbuffers.Dumps(fields)) if fields else b""
+        encoded = _flexbuffer(fields) if fields else b""
         return Operator("CUSTOM", inputs, [], custom_code=definition.code, custom_options=encoded)
     table = definition.options_type
     return Operator(definition.code, inputs, [], table(**fields) if table else None)
+
+
+def _flexbuffer(attributes: Mapping[str, Any]) -> bytes:
+    from flatbuffers import flexbuffers
+
+    plain = {name: it.tolist() if hasattr(it, "tolist") else it for name, it in attributes.items()}
+    try:
+        return bytes(flexbuffers.Dumps(plain))
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        raise InputError(f"the attributes {plain} do not fit a FlexBuffer") from None
 
 
 def add_outputs(

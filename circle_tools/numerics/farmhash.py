@@ -33,7 +33,8 @@ def fingerprint64(keys: Array) -> Array:
 
 def _long(keys: Array) -> Array:
     """Blocks of 64 bytes, of which the last overlaps the one before it."""
-    length, seed = keys.shape[1], np.full(len(keys), 81, np.uint64)
+    length = keys.shape[1]
+    seed: Array = np.full(len(keys), 81, np.uint64)
     x, y = seed * _K2 + _word(keys, 0), seed * _K1 + 113
     z = _fold(y * _K2 + 113) * _K2
     v0 = v1 = w0 = w1 = np.zeros_like(seed)
@@ -70,7 +71,7 @@ def _rotate(words: Array, bits: int) -> Array:
 
 
 def _fold(words: Array) -> Array:
-    return words ^ (words >> 47)
+    return np.asarray(words ^ (words >> 47))
 
 
 def _join(u: Array, v: Array, factor: Array | int) -> Array:

@@ -24,6 +24,8 @@ def threefry(key: int, counter: int, count: int) -> Array:
     """`count` uint32 words of Threefry-2x32-20, two for each value of the 64-bit counter."""
     keys = [*_halves(key)]
     keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
+    a: Array
+    b: Array
     a, b = (half.astype(np.uint32) for half in _counters(counter, -(-count // 2)))
     a, b = a + keys[0], b + keys[1]
     for group in range(1, 6):

@@ -37,14 +37,15 @@ class _Entry:
 
 
 def _areas(boxes: Array) -> Array:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    return np.asarray((boxes[..., 2:] - boxes[..., :2]).prod(-1))
 
 
 def _overlaps(box: Array, others: Array) -> Array:
     """Intersection over union, in float32."""
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = np.maximum(sides, 0).prod(1)
-    return np.where(shared > 0, shared / (_areas(box) + _areas(others) - shared), shared)
+    unions = _areas(box) + _areas(others) - shared
+    return np.asarray(np.where(shared > 0, shared / unions, shared))
 
 
 def _suppress(
@@ -169,7 +170,7 @@ class _Settings(NamedTuple):
 
 
 def _settings(attributes: dict[str, Any]) -> _Settings:
-    values = {}
+    values: dict[str, Any] = {}
     for name, default in _Settings._field_defaults.items():
         value = default if attributes.get(name) is None else attributes[name]
         is_number = isinstance(value, int | float) and not math.isnan(value)

@@ -111,7 +111,8 @@ def skip_gram(y: Operand, x: Operand, *, options: SkipGramOptions) -> Plan:
 
     def run(sentences: Array) -> Array:
         words = sentences.flat[0].split()
-        level = [(index,) for index in range(len(words))] if len(words) >= size else []
+        firsts = range(len(words) if len(words) >= size else 0)
+        level: list[tuple[int, ...]] = [(index,) for index in firsts]
         grams, held = [], 0
         while level:
             length = len(level[0])

@@ -44,7 +44,7 @@ def _sample_unsorted(draw: Draw) -> None:
     shape, count = draw.shape(1, 4), draw.integer(1, 5)
     ids_shape = shape[: draw.integer(0, min(len(shape), 2))]
     ids = draw.tensor(1, ids_shape, (-1, count - 1), constant=draw.chance())
-    draw.apply(draw.tensor(0, shape), ids, draw.indices(2, draw.choice(count, [count])))
+    draw.apply(draw.tensor(0, shape), ids, draw.indices(2, [count] if draw.chance() else count))
 
 
 def _define_unsorted(name: str, noun: str, function: np.ufunc, start: int | str) -> None:
