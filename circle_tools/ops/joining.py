@@ -296,7 +296,7 @@ def _sample_split_v(draw: Draw) -> None:
     newest_version=3,
     caveats=[
         needs_constant(MICROS, "axis"),
-        needs_int32(MICROS, "size_splits"),
+        needs_int32(ONERT_MICRO, "size_splits"),
         refuses(ONERT_MICRO, "a negative axis", _has_negative_axis),
         miscomputes(
             ONERT_MICRO,

@@ -20,8 +20,8 @@ _CAVEATS_OF_ALL = (
     ),
     refuses(
         ONERT_MICRO,
-        "to allocate an empty tensor",
-        lambda call: any(not (it.size or it.is_constant) for it in call.operands),
+        "to allocate an empty output",
+        lambda call: any(0 in it.shape for it in call.outputs),
     ),
 )
 
