@@ -9,8 +9,19 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from circle_tools.analysis.comparison import Comparison as Comparison
+    from circle_tools.analysis.comparison import compare as compare
+    from circle_tools.analysis.difference import diff as diff
+    from circle_tools.analysis.explanation import explain as explain
+    from circle_tools.analysis.extraction import extract as extract
+    from circle_tools.analysis.extraction import extract_case as extract_case
+    from circle_tools.analysis.summary import summarize as summarize
+    from circle_tools.analysis.sweeping import sweep as sweep
+    from circle_tools.analysis.sweeping import sweep_against as sweep_against
     from circle_tools.builder import GraphBuilder as GraphBuilder
+    from circle_tools.cases.case import Case as Case
     from circle_tools.emit.header import header as header
+    from circle_tools.emit.script import save_script as save_script
     from circle_tools.errors import CircleToolsError as CircleToolsError
     from circle_tools.errors import CircleToolsWarning as CircleToolsWarning
     from circle_tools.errors import FileError as FileError
@@ -30,6 +41,11 @@ if TYPE_CHECKING:
     from circle_tools.graph import Subgraph as Subgraph
     from circle_tools.graph import Tensor as Tensor
     from circle_tools.graph import TensorType as TensorType
+    from circle_tools.graph.quantization import Details as Details
+    from circle_tools.graph.sparsity import Dimension as Dimension
+    from circle_tools.graph.sparsity import Indices as Indices
+    from circle_tools.graph.sparsity import Sparsity as Sparsity
+    from circle_tools.graph.tensor import VariantElement as VariantElement
     from circle_tools.ops import Operand as Operand
     from circle_tools.ops import Plan as Plan
     from circle_tools.ops import custom_operator as custom_operator
@@ -39,13 +55,24 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `circle-tools --help` does not wait for numpy.
 _EXPORTS = {
+    "analysis.comparison": "Comparison compare",
+    "analysis.difference": "diff",
+    "analysis.explanation": "explain",
+    "analysis.extraction": "extract extract_case",
+    "analysis.summary": "summarize",
+    "analysis.sweeping": "sweep sweep_against",
     "builder": "GraphBuilder",
+    "cases.case": "Case",
     "emit.header": "header",
+    "emit.script": "save_script",
     "errors": "CircleToolsError CircleToolsWarning FileError InputError InvalidModelError "
     "LimitError UnsupportedError",
     "executor": "Executor",
     "format": "load save to_bytes",
     "graph": "Metadata Model Operator Quantization Signature Subgraph Tensor TensorType",
+    "graph.quantization": "Details",
+    "graph.sparsity": "Dimension Indices Sparsity",
+    "graph.tensor": "VariantElement",
     "ops": "Operand Plan custom_operator",
     "verifier": "Finding verify",
 }

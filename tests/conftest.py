@@ -5,7 +5,7 @@ import pytest
 from circle_tools.analysis.runtimes import OutsideRuntime
 from circle_tools.cli import main
 from circle_tools.errors import UnsupportedError
-from tests.support import missing
+from tests.support import missing, shared
 
 os.environ.setdefault("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "60")
 
@@ -50,3 +50,9 @@ def cli(capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def kws():
+    """The folder of the keyword-spotting model."""
+    return shared("corpus/models/kws_ref_model")

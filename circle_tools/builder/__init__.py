@@ -246,7 +246,7 @@ class GraphBuilder(Methods):
             if not keeps_declared:
                 _set_shape(tensor, shape)
             if inferred and tensor.admits(inferred[index]):
-                tensor.shape = inferred[index]
+                tensor.shape = tensor.shape if keeps_declared else inferred[index]
             elif inferred and self._is_checked:
                 raise InvalidModelError(f"{tensor} must have shape {list(inferred[index])}")
             else:

@@ -1,6 +1,7 @@
 """Seeded one-operator models, drawn by the samplers in the operators' definitions."""
 
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from circle_tools.builder import GraphBuilder
@@ -17,12 +18,17 @@ class Sample(NamedTuple):
     inputs: list[Array]
     runs: int
     """How often to run it in a row."""
+    choices: list[float]
 
 
-def draw_sample(definition: Definition, row: Row, seed: int) -> Sample:
+def draw_sample(
+    definition: Definition, row: Row, seed: int, replay: Sequence[float] = ()
+) -> Sample:
     if definition.sample is None:
         raise UnsupportedError(f"{definition.code} has no sampler")
     graph = GraphBuilder()
-    draw = Draw(definition, row, graph, [zlib.crc32(f"{definition.code} {row}".encode()), seed])
+    draw = Draw(
+        definition, row, graph, [zlib.crc32(f"{definition.code} {row}".encode()), seed], replay
+    )
     definition.sample(draw)
-    return Sample(graph.build(), draw.inputs, draw.runs)
+    return Sample(graph.build(), draw.inputs, draw.runs, draw.choices)

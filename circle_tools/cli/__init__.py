@@ -12,7 +12,21 @@ from typing import Annotated
 import typer
 
 from circle_tools import __version__
-from circle_tools.cli import conform, convert, header, import_, inspect, ops, run, verify
+from circle_tools.cli import (
+    compare,
+    conform,
+    convert,
+    diff,
+    explain,
+    extract,
+    header,
+    import_,
+    inspect,
+    ops,
+    run,
+    sweep,
+    verify,
+)
 from circle_tools.cli.common import CANNOT, NO, tell
 from circle_tools.cli.inputs import spread_inputs
 from circle_tools.errors import CircleToolsError, InvalidModelError
@@ -32,6 +46,11 @@ for command in (
     verify.verify,
     conform.conform,
     import_.import_,
+    compare.compare,
+    extract.extract,
+    explain.explain,
+    sweep.sweep,
+    diff.diff,
     ops.ops,
 ):  # fmt: skip
     app.command(command.__name__.rstrip("_"))(command)

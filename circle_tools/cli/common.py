@@ -21,6 +21,9 @@ NO, CANNOT = 1, 2
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A .circle or .tflite file, or a C header.")
 ]
+HtmlPath = Annotated[
+    Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 CaseChoice = Annotated[
     str | None,
@@ -44,6 +47,10 @@ def open_model(path: Path, case: str | None = None) -> "Model":
     from circle_tools import format
     from circle_tools.format.recognition import is_model
 
+    if path.is_dir():  # A case folder stands for its model.
+        path = next(
+            (it for it in (path / "model.circle", path / "model.tflite") if it.is_file()), path
+        )
     data, name = format.read(path)
     if case is None and is_model(data):
         return format.parse(data, name)
@@ -52,7 +59,7 @@ def open_model(path: Path, case: str | None = None) -> "Model":
     return read_model(Document(path, data), case)
 
 
-def progress(items: Iterable[T], total: int) -> Iterable[T]:
+def progress(items: Iterable[T], total: int | None) -> Iterable[T]:
     """With a bar on stderr, if that is a terminal."""
     if not sys.stderr.isatty():
         return items

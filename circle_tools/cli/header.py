@@ -32,13 +32,15 @@ def header(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The file; by default, standard output.")
     ] = None,
-    random: Annotated[bool, typer.Option("--random", hidden=True)] = False,
+    random: inputs.Random = False,
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
     case: CaseChoice = None,
 ) -> None:
-    """Write a model, its inputs and its reference outputs as a header. Inputs default to random.
+    """Write a model, its inputs and its reference outputs as a header.
+
+    Without -i, the inputs are those of a case folder, or else random.
 
     Example: circle-tools header model.tflite -i input.npy --style c -o model_test.h
     """
@@ -46,6 +48,8 @@ def header(
     from circle_tools.emit.header import header
 
     model, given = open_model(path, case), None
+    if not (sources or random) and (path / "input_0.npy").is_file():
+        sources = [str(path)]
     if sources or not negative:
         samples = inputs.read_samples(
             model.interface().inputs, sources, (quantize, cast, pixels), seed

@@ -20,6 +20,7 @@ Sources = Annotated[
         help="Inputs, in order or by name: .npy, .npz, .h5, .csv, an image, raw bytes, or a folder.",
     ),
 ]
+Random = Annotated[bool, typer.Option("--random", help="Use random inputs.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of random inputs.")]
 Quantize = Annotated[
     bool, typer.Option("--quantize", help="Quantize real values for a quantized input.")
@@ -35,6 +36,11 @@ Pixels = Annotated[
 Profile = Annotated[
     str, typer.Option(metavar="P", help="Whose rounding to copy: tflm, litert or onert-micro.")
 ]
+
+
+def require_choice(ends: Sequence[object], sources: list[str] | None, random: bool) -> None:
+    if (sources and random) or (ends and not (sources or random)):
+        raise InputError("give either inputs with -i, or --random")
 
 
 def read_samples(

@@ -7,6 +7,7 @@ import typer
 from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
+    HtmlPath,
     ModelPath,
     open_model,
     print_json,
@@ -25,6 +26,7 @@ def inspect(
         typer.Option("--tensor", "-t", metavar="NAME|N", help="Show this tensor and its values."),
     ] = None,
     subgraph: Annotated[int, typer.Option(min=0, help="The subgraph of --tensor.")] = 0,
+    html: HtmlPath = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
 ) -> None:
@@ -33,7 +35,12 @@ def inspect(
     Example: circle-tools inspect model.tflite --tensor 3
     """
     model = open_model(path, case)
-    if tensor is not None:
+    if html:
+        from circle_tools import files
+        from circle_tools.emit.html import model_page
+
+        files.write_text(html, model_page(model))
+    elif tensor is not None:
         with located(path):
             _show_tensor(model, subgraph, tensor, as_json)
     elif as_json:

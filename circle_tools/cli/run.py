@@ -16,7 +16,6 @@ from circle_tools.cli.common import (
     progress,
     tell,
 )
-from circle_tools.errors import InputError
 
 if TYPE_CHECKING:
     from circle_tools.graph import Tensor
@@ -28,7 +27,7 @@ _MOST_PRINTED = 3
 def run(
     path: ModelPath,
     sources: inputs.Sources = None,
-    random: Annotated[bool, typer.Option("--random", help="Use random inputs.")] = False,
+    random: inputs.Random = False,
     seed: inputs.Seed = 0,
     samples: Annotated[int, typer.Option(min=1, metavar="N", help="How many random ones.")] = 1,
     profile: inputs.Profile = "tflm",
@@ -56,8 +55,7 @@ def run(
 
     model = open_model(path, case)
     executor, ends = Executor(model, profile), model.interface(signature)
-    if (sources and random) or (ends.inputs and not (sources or random)):
-        raise InputError("give either inputs with -i, or --random")
+    inputs.require_choice(ends.inputs, sources, random)
     given = inputs.read_samples(ends.inputs, sources, (quantize, cast, pixels), seed, samples)
 
     if dump:

@@ -1,53 +1,39 @@
-"""A folder of test cases, as case folders or as headers."""
+"""A test suite on disk: case folders, and headers with their gtest file."""
 
-import json
-import re
-from itertools import chain, count
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
-import circle_tools
 from circle_tools import files
 from circle_tools.cases.case import Case
-from circle_tools.cases.facts import HEADER_MARK, facts_of
 from circle_tools.cases.folders import write_case
+from circle_tools.emit import c_text
+from circle_tools.emit.gtest import gtest_file
+from circle_tools.emit.header import header
+from circle_tools.errors import CircleToolsWarning, UnsupportedError
 
-_DEVICES = {"con", "prn", "aux", "nul", *(f"{it}{n}" for it in ("com", "lpt") for n in range(10))}
-_LONGEST_NAME = 120
 
-
-class Suite:
-    """Each case gets a file name of its own, which is safe on any system whatever it is called."""
-
-    def __init__(self, folder: Path, *, as_headers: bool = False) -> None:
-        self.folder, self.as_headers, self.count = folder, as_headers, 0
-        self._taken = set(_DEVICES)
-
-    def add(self, case: Case, family: str = "") -> None:
-        """Under its name or, if that is taken, as `family_name`, `family_name_2` and so on."""
-        name = self._claim(case.name, family)
-        if self.as_headers:
-            text = circle_tools.header(
-                case.model,
-                case.inputs or None,
-                outputs=None if case.is_negative else case.expected,
-                name=name,
-                negative=case.is_negative,
-                profile=case.profile,
-            )
-            # The header's own form has no place for the tolerance, which a device's test needs.
-            text += f"\n// {HEADER_MARK} {json.dumps(facts_of(case))}\n"
-            files.make_folder(self.folder)
-            files.write_text(self.folder / f"{name}.h", text)
+def write_suite(folder: Path, title: str, cases: Sequence[Case]) -> None:
+    """`<name>/` and `<name>.h` for each case, and `<Title>.test.cpp` for all."""
+    files.make_folder(folder)
+    included = []
+    for case in cases:
+        name = c_text.identifier(case.name)
+        write_case(case, folder / name)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", CircleToolsWarning)  # Known bugs are the point.
+                text = header(
+                    case.model,
+                    case.inputs or None,
+                    name=name,
+                    negative=case.is_negative,
+                    profile=case.profile,
+                )
+        except UnsupportedError as error:
+            warnings.warn(f"{name} has no header: {error}", CircleToolsWarning, stacklevel=2)
         else:
-            write_case(case, self.folder / name)
-        self.count += 1
-
-    def _claim(self, name: str, family: str) -> str:
-        short, long = (
-            re.sub(r"[^A-Za-z0-9]+", "_", it)[:_LONGEST_NAME].strip("_") or "case"
-            for it in (name, f"{family}_{name}")
-        )
-        numbered = (f"{long}_{number}" for number in count(2))
-        free = next(it for it in chain([short, long], numbered) if it.lower() not in self._taken)
-        self._taken.add(free.lower())
-        return free
+            files.write_text(folder / f"{name}.h", text)
+            included.append(case)
+    stem = c_text.camel_case(c_text.identifier(title))
+    files.write_text(folder / f"{stem}.test.cpp", gtest_file(title, included))

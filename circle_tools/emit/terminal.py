@@ -29,21 +29,27 @@ def wrapped(text: str, indent: int = 0, hanging: int = 2) -> list[str]:
     )
 
 
-def model_lines(model: Model) -> Iterator[str]:
-    """Lines that start in the first column are headings."""
+def overview(model: Model) -> Iterator[str]:
     operators = list(model.operators())
     tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
     yield f"{dialects.named(model.format).title} model, {counted(model.origin.size, 'byte')}"
-    yield from wrapped(model.description, 2)
+    if model.description:
+        yield model.description
     yield (
-        f"  {counted(len(operators), 'operator')}, {sum(map(costs.macs, operators)):,} MACs, "
+        f"{counted(len(operators), 'operator')}, {sum(map(costs.macs, operators)):,} MACs, "
         f"{counted(costs.weight_bytes(tensors), 'byte')} of constants"
     )
     counts = Counter(operator.name for operator in operators).most_common()
-    yield from wrapped(", ".join(f"{name}({n})" if n > 1 else name for name, n in counts), 2, 0)
+    yield ", ".join(f"{name}({count})" if count > 1 else name for name, count in counts)
     if model.subgraphs:
         peak = counted(costs.peak_activation_bytes(model.main), "byte")
-        yield f"  peak live activations: {peak} (a lower bound for the arena)"
+        yield f"peak live activations: {peak} (a lower bound for the arena)"
+
+
+def model_lines(model: Model) -> Iterator[str]:
+    """Lines that start in the first column are headings."""
+    for index, fact in enumerate(overview(model)):
+        yield from wrapped(fact, 2 * bool(index), 0)
     for number, subgraph in enumerate(model.subgraphs):
         prefix = f"Subgraph {number} {_name(subgraph.name, 40)}: " if model.subgraphs[1:] else ""
         yield from _subgraph_lines(subgraph, prefix)
@@ -75,7 +81,7 @@ def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
         yield from ("", f"{prefix}{title}" if prefix else title.capitalize())
         for tensor in tensors:
             yield from wrapped(
-                f"#{indices.get(tensor, '?')} {tensor.name!r} {_described(tensor)}", 2, 4
+                f"#{indices.get(tensor, '?')} {tensor.name!r} {described(tensor)}", 2, 4
             )
     yield from ("", f"{prefix}operators" if prefix else "Operators")
     for index, operator in enumerate(subgraph.operators):
@@ -89,7 +95,7 @@ def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
         width = max(map(len, roles), default=0)
         for role, operand in zip(roles, (*operator.inputs, *operator.outputs), strict=True):
             if operand is not None:
-                line = f"{role:<{width}} #{indices.get(operand, '?')} {_described(operand)}"
+                line = f"{role:<{width}} #{indices.get(operand, '?')} {described(operand)}"
                 room = WIDTH - 7 - len(line)
                 name = f" {_name(operand.name, room)}" if room > 10 and operand.name else ""
                 yield from (
@@ -114,7 +120,7 @@ def _option(value: object) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)[:60]
 
 
-def _described(tensor: Tensor) -> str:
+def described(tensor: Tensor) -> str:
     if isinstance(tensor, MissingTensor):
         return f"(there is no tensor {tensor.index})"
     shape = tensor.shape_signature if tensor.is_dynamic else tensor.shape

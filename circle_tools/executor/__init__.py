@@ -1,6 +1,6 @@
 """Run a model in numpy, with the arithmetic of a named runtime."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
 import numpy as np
@@ -51,12 +51,23 @@ class Executor:
         """What `run` gives for each sample in turn, but faster."""
         return list(self._stream(samples, signature))
 
-    def trace(self, inputs: Inputs = (), *, signature: str | None = None) -> dict[Tensor, Array]:
-        """Run once, and keep the value of every input and computed tensor of the subgraph."""
+    def trace(
+        self,
+        inputs: Inputs = (),
+        *,
+        signature: str | None = None,
+        substitutes: Mapping[Tensor, Array] | None = None,
+    ) -> dict[Tensor, Array]:
+        """Run once, and keep the value of every input and computed tensor of the subgraph.
+
+        Later operators get the `substitutes`, where those fit, in place of the computed values.
+        """
         interface, values = self.model.interface(signature), {}
 
-        def keep(tensor: Tensor, value: Array) -> None:
+        def keep(tensor: Tensor, value: Array) -> Array:
             values[tensor] = value.copy()
+            other = substitutes.get(tensor, value) if substitutes else value
+            return other if (other.shape, other.dtype) == (value.shape, value.dtype) else value
 
         self._run(interface, self._ordered(interface, inputs), keep)
         return values

@@ -15,7 +15,8 @@ from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference
 from circle_tools.ops.core.prepare import check_size
 
-Observer: TypeAlias = Callable[[Tensor, Array], None]
+Observer: TypeAlias = Callable[[Tensor, Array], Array]
+"""Sees each value of a run, and gives the one that later operators get."""
 
 
 class Program:
@@ -130,14 +131,13 @@ class Program:
         try:
             for step, run in zip(self.steps, runs, strict=True):
                 outputs = run([values[slot] for slot in step.inputs], stack)
+                if observer:
+                    tensors = self.subgraph.operators[step.index].outputs
+                    outputs = list(map(observer, tensors, outputs))
                 for slot, output in zip(step.outputs, outputs, strict=True):
                     values[slot] = output
                 for slot in step.dead:
                     values[slot] = None
-                if observer:
-                    tensors = self.subgraph.operators[step.index].outputs
-                    for tensor, output in zip(tensors, outputs, strict=True):
-                        observer(tensor, output)
         except CircleToolsError:
             with located(self._place(step.index)):
                 raise

@@ -115,7 +115,7 @@ class Model:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
             return NotImplemented
-        return _same(self, other, {})
+        return same(self, other)
 
     @property
     def main(self) -> Subgraph:
@@ -138,6 +138,11 @@ class Model:
                 return Interface(it.subgraph_index, [*it.inputs.items()], [*it.outputs.items()])
         keys = listed((repr(it.key) for it in self.signatures), "and")
         raise InputError(f"there is no signature {signature!r}; the model has {keys}")
+
+
+def same(a: object, b: object) -> bool:
+    """Whether two parts of models are equal by value. NaN equals NaN."""
+    return _same(a, b, {})
 
 
 def _same(a: Any, b: Any, paired: dict[Tensor, Tensor]) -> bool:

@@ -18,7 +18,7 @@ from circle_tools.numerics.fixed_point import (
 
 
 class Rounding(Enum):
-    DOUBLE = "to 31 bits with ties upward, then by the shift with ties away from zero"
+    DOUBLE = "to 31 bits with ties upward, then by the shift with ties away from 0"
     UPWARD = "to 31 bits, then by the shift, with ties upward both times"
     SINGLE = "once, with ties upward"
     WIDE = "once, with ties upward, after cutting the multiplier to 15 bits"
@@ -57,14 +57,17 @@ class Rescaler:
         return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
 
 
+def short_multiplier(multiplier: Array | int) -> Array:
+    """The overload for 64-bit accumulators leaves 48 bits to the value."""
+    return np.asarray(np.minimum((multiplier + 2**15) >> 16, 2**15 - 1))
+
+
 def multiply(
     values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding = Rounding.DOUBLE
 ) -> Array:
     """values * multiplier * 2**(shift - 31): the kernels' MultiplyByQuantizedMultiplier."""
     if rounding is Rounding.WIDE:
-        # The overload for 64-bit accumulators leaves 48 bits to the value.
-        short = np.minimum((multiplier + 2**15) >> 16, 2**15 - 1)
-        total = np.maximum(15 - shift, 1)
+        short, total = short_multiplier(multiplier), np.maximum(15 - shift, 1)
         return np.asarray((np.asarray(values, np.int64) * short + (1 << (total - 1))) >> total)
     raised, right = saturating_left_shift(values, np.maximum(shift, 0)), np.maximum(-shift, 0)
     if rounding is Rounding.SINGLE:

@@ -34,6 +34,7 @@ from circle_tools.ops.core import (
     Operand,
     Plan,
     Runtime,
+    TensorType,
     activator,
     centrer,
     elementwise,
@@ -49,6 +50,8 @@ from circle_tools_generated.options import AddOptions, DivOptions, MulOptions, S
 
 # Below this many elements, computing all 65,536 pairs costs more than it saves.
 _TABLE_FROM = 1024
+# The left shift that keeps the inputs' precision when they move to a common scale.
+SUM_HEADROOM = {TensorType.INT8: 20, TensorType.UINT8: 20, TensorType.INT16: 15}
 
 
 def _is_plain_int16(call: Call) -> bool:
@@ -140,7 +143,7 @@ def _sum(
 
         return _quantized(shifted, y, a, b)
 
-    combine, scale = _aligned(function, a, b, 20 if a.type.bits == 8 else 15)
+    combine, scale = _aligned(function, a, b, SUM_HEADROOM[a.type])
     rescale = Rescaler(scale / y.scale)
     return _quantized(lambda left, right: saturate(rescale(combine(left, right))), y, a, b)
 

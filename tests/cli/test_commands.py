@@ -9,7 +9,7 @@ import typer.main
 
 import circle_tools as ct
 from circle_tools.cli import app
-from tests.support import arrays, corpus, corpus_folder, model_path, saved, shared, tiny_model
+from tests.support import arrays, corpus, corpus_folder, model_path, saved, tiny_model
 
 COMMANDS = list(typer.main.get_command(app).commands)
 
@@ -17,11 +17,6 @@ COMMANDS = list(typer.main.get_command(app).commands)
 @pytest.fixture
 def tiny(tmp_path):
     return saved(tiny_model(), tmp_path / "tiny.circle")
-
-
-@pytest.fixture
-def kws():
-    return shared("corpus/models/kws_ref_model")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

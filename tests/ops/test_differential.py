@@ -89,7 +89,7 @@ def test_runtime_lacks_the_row_that_we_say_it_lacks(name, definition, row, reque
 @pytest.mark.parametrize(("definition", "row"), [pytest.param(*it, id=label(*it)) for it in ROWS])
 def test_samples_are_valid_and_survive_saving_and_stacking(definition, row):
     for seed in range(4):
-        model, inputs, _ = sample = draw_sample(definition, row, seed)
+        model, inputs, *_ = sample = draw_sample(definition, row, seed)
         assert not errors(model), describe(sample, seed)
         operators = [it for it in model.operators() if it.name == definition.code]
         assert row in [match_row(definition, it) for it in operators], describe(sample, seed)

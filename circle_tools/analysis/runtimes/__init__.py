@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from circle_tools import limits
 from circle_tools.errors import InputError, UnsupportedError
 from circle_tools.extras import require_extra
@@ -24,6 +26,7 @@ PACKAGES = {
     "tflm": ("tflite_micro", "tflm"),
     "litert": ("ai_edge_litert", "litert"),
     "xnnpack": ("ai_edge_litert", "litert"),
+    "onert": ("onert", "onert"),
 }
 _NO_KERNEL = "Didn't find op for builtin opcode"
 _SPARE_ARENA = 2**22
@@ -58,14 +61,16 @@ class OutsideRuntime:
                 self._child.communicate()
             self._child = None
 
-    def run(
-        self, model: Model, samples: Sequence[Sequence[Array]], tensors: list[int] | None = None
-    ) -> list[list[Array]]:
-        """For each sample in turn, the outputs, or the tensors of subgraph 0 with these indices."""
+    def run(self, model: Model, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """The outputs for each sample in turn, from one interpreter."""
         stored = (it for graph in model.subgraphs for it in graph.tensors if not it.is_constant)
         arena = _SPARE_ARENA + 8 * sum(packing.stored_size(it.type, it.size) or 0 for it in stored)
-        rest = [list(sample) for sample in samples], tensors, arena
-        data = to_bytes(model, "tflite")
+        rest = (
+            [[np.require(it, requirements="C") for it in sample] for sample in samples],
+            len(model.main.outputs),
+            arena,
+        )
+        data = to_bytes(model, "circle" if self.name == "onert" else "tflite")
         # LiteRT's reference resolver lacks the newest versions of some kernels, and a few kernels.
         if self.name == "litert":
             for is_lowered in False, True:
@@ -81,7 +86,7 @@ class OutsideRuntime:
     def has_kernels(self, model: Model) -> bool:
         """Whether LiteRT's usual resolver knows each builtin of the model, at its version."""
         try:
-            self._ask("litert-optimized", to_bytes(model, "tflite"), [], None, 0)
+            self._ask("litert-optimized", to_bytes(model, "tflite"), [], 0, 0)
         except RuntimeRefusal as refusal:
             return _NO_KERNEL not in str(refusal)
         return True

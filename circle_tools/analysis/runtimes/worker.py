@@ -5,6 +5,8 @@ It answers pickled requests from its parent on standard input, one at a time.
 
 import os
 import pickle
+import tempfile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +19,7 @@ class Request(NamedTuple):
     model: bytes
     samples: list[list[Array]]
     """Run in order on one interpreter, so state carries over."""
-    tensors: list[int] | None
-    """Indices of the tensors to hand back, or None for the outputs."""
+    output_count: int
     arena_size: int
 
 
@@ -35,11 +36,10 @@ def _litert(request: Request) -> list[list[Array]]:
         model_content=request.model,
         num_threads=1,
         experimental_op_resolver_type=resolver,
-        experimental_preserve_all_tensors=request.tensors is not None,
     )
     interpreter.allocate_tensors()
     inputs = [detail["index"] for detail in interpreter.get_input_details()]
-    wanted = request.tensors or [detail["index"] for detail in interpreter.get_output_details()]
+    wanted = [detail["index"] for detail in interpreter.get_output_details()]
     shapes = [tuple(detail["shape"]) for detail in interpreter.get_input_details()]
     results = []
     for sample in request.samples:
@@ -72,32 +72,24 @@ def _litert_tensor(interpreter: Any, index: int) -> Array:
 def _tflm(request: Request) -> list[list[Array]]:
     from tflite_micro.python.tflite_micro import runtime
 
-    config = runtime.InterpreterConfig
-    interpreter = runtime.Interpreter.from_bytes(
-        request.model,
-        arena_size=request.arena_size,
-        intrepreter_config=(  # Their spelling.
-            config.kAllocationRecording if request.tensors is None else config.kPreserveAllTensors
-        ),
-    )
-    count = _output_count(request.model)
+    interpreter = runtime.Interpreter.from_bytes(request.model, arena_size=request.arena_size)
     results = []
     for sample in request.samples:
         for position, value in enumerate(sample):
             interpreter.set_input(value, position)
         interpreter.invoke()
-        if request.tensors is None:
-            results.append([np.array(interpreter.get_output(at)) for at in range(count)])
-        else:
-            tensors = (interpreter.GetTensor(index, 0) for index in request.tensors)
-            results.append([np.array(tensor["tensor_data"]) for tensor in tensors])
+        results.append([np.array(interpreter.get_output(at)) for at in range(request.output_count)])
     return results
 
 
-def _output_count(model: bytes) -> int:
-    from circle_tools.format import load
+def _onert(request: Request) -> list[list[Array]]:
+    from onert import infer
 
-    return len(load(model).main.outputs)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.circle")
+        path.write_bytes(request.model)
+        session = infer.session(str(path))
+        return [[np.array(it) for it in session.infer(sample)] for sample in request.samples]
 
 
 def serve() -> None:
@@ -109,7 +101,7 @@ def serve() -> None:
         request = Request(*pickle.load(requests))
         answer: Any
         try:
-            answer = (_tflm if request.runtime == "tflm" else _litert)(request)
+            answer = {"tflm": _tflm, "onert": _onert}.get(request.runtime, _litert)(request)
         except Exception as error:  # Whatever the runtime raises is its refusal.
             answer = str(error) or type(error).__name__
         pickle.dump(answer, answers)

@@ -20,9 +20,19 @@ ACTIVATIONS = ("NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 class Draw:
     """Makes the operands of one type row in `graph`, a GraphBuilder, and values for its inputs."""
 
-    def __init__(self, definition: Definition, row: Row, graph: Any, seed: Sequence[int]) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        row: Row,
+        graph: Any,
+        seed: Sequence[int],
+        replay: Sequence[float] = (),
+    ) -> None:
         self.definition, self.row, self.graph = definition, row, graph
         self.rng = np.random.default_rng(seed)
+        self.choices: list[float] = []
+        """Every number drawn so far, less its lowest value. A `replay` of smaller ones shrinks."""
+        self._replay = replay
         self.inputs: list[Array] = []
         self.runs = 1
         """How often to run in a row; more than once shows that state is kept."""
@@ -32,13 +42,19 @@ class Draw:
 
     def integer(self, low: int, high: int) -> int:
         """Both ends are included."""
-        return int(self.rng.integers(low, high + 1))
+        return int(self._recorded(int(self.rng.integers(low, high + 1)), low, high))
 
     def real(self, low: float, high: float) -> float:
-        return float(self.rng.uniform(low, high))
+        return self._recorded(float(self.rng.uniform(low, high)), low, high)
+
+    def _recorded(self, fresh: float, low: float, high: float) -> float:
+        position = len(self.choices)
+        value = min(low + self._replay[position], high) if position < len(self._replay) else fresh
+        self.choices.append(value - low)
+        return value
 
     def chance(self, probability: float = 0.5) -> bool:
-        return bool(self.rng.random() < probability)
+        return self.real(0, 1) < probability
 
     def choice(self, *items: T) -> T:
         return items[self.integer(0, len(items) - 1)]

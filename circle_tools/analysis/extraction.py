@@ -1,0 +1,148 @@
+"""Cut operators out of a model, as a model of their own."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from circle_tools.cases.case import Case
+from circle_tools.errors import InputError, UnsupportedError, located
+from circle_tools.executor import Executor
+from circle_tools.executor.inputs import Inputs
+from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
+from circle_tools.graph.quantization import Details
+from circle_tools.verifier.findings import raise_if_unrunnable
+from circle_tools.verifier.structure import model_findings, subgraph_findings
+
+_SUBGRAPH_FIELD = re.compile(r".*subgraph_ind(ex|ices)|subgraph")
+
+
+def extract(model: Model, operators: str | Iterable[int]) -> Model:
+    """The operators of subgraph 0 with these indices, such as "2-4" or "0,3", and what they need.
+
+    What they read from the others become inputs; what the others read from them, outputs.
+    """
+    return _cut(model, operators)[0]
+
+
+def extract_case(
+    model: Model, operators: str | Iterable[int], inputs: Inputs, profile: str = "tflm"
+) -> Case:
+    """As `extract`, with the values that the cut has inside the whole model for these inputs."""
+    part, copies = _cut(model, operators)
+    values = {copies.get(it): v for it, v in Executor(model, profile).trace(inputs).items()}
+    for tensor in part.main.tensors:  # An input may have been resized, or a declared shape stale.
+        tensor.shape = values[tensor].shape if tensor in values else tensor.shape
+    given, expected = ([values[it] for it in end] for end in (part.main.inputs, part.main.outputs))
+    name = "_".join(dict.fromkeys(it.name.lower() for it in part.main.operators[:3]))
+    return Case(name, part, given, expected, profile=profile)
+
+
+def _indices(operators: str | Iterable[int], count: int) -> list[int]:
+    spans = []
+    if isinstance(operators, str):
+        for part in operators.split(","):
+            match = re.fullmatch(
+                r"\s*(\d{1,9})\s*(?:(?:[-:\N{EN DASH}]|\.\.)\s*(\d{1,9})\s*)?", part
+            )
+            if not match or int(match[2] or match[1]) < int(match[1]):
+                raise InputError(f"expected operators such as 3, 2-4 or 0,2-4, found {operators!r}")
+            spans.append((int(match[1]), int(match[2] or match[1])))
+    else:
+        spans = [(index, index) for index in operators]
+    if not spans:
+        raise InputError("give at least one operator")
+    for first, last in spans:
+        if first < 0 or last >= count:
+            raise InputError(
+                f"there is no operator {first if first < 0 else last}; the model has {count}"
+            )
+    return sorted({index for first, last in spans for index in range(first, last + 1)})
+
+
+def _cut(model: Model, operators: str | Iterable[int]) -> tuple[Model, dict[Tensor, Tensor]]:
+    """The part, and for each of the model's tensors in it, its copy."""
+    with located(model.origin.path):
+        raise_if_unrunnable([*model_findings(model), *subgraph_findings(model.main, "subgraph 0")])
+        graph = model.main
+        chosen = [graph.operators[at] for at in _indices(operators, len(graph.operators))]
+        inputs, outputs = _ends(graph, chosen)
+        used = {it for operator in chosen for it in _operands(operator)}
+        used |= {it for tensor in used for it in _detail_tensors(tensor)}
+        part = Subgraph(
+            graph.name, [it for it in graph.tensors if it in used], inputs, outputs, chosen
+        )
+
+        numbers, graphs = {0: 0}, [part]
+        for subgraph in graphs:
+            for number in (it for operator in subgraph.operators for it in _called(operator)):
+                if number not in numbers and 0 <= number < len(model.subgraphs):
+                    numbers[number] = len(graphs)
+                    graphs.append(model.subgraphs[number])
+    copies = {it: replace(it) for subgraph in graphs for it in subgraph.tensors}
+    return Model([_copied(it, copies, numbers) for it in graphs], format=model.format), copies
+
+
+def _ends(graph: Subgraph, chosen: list[Operator]) -> tuple[list[Tensor], list[Tensor]]:
+    written = dict.fromkeys(tensor for operator in chosen for tensor in operator.outputs)
+    read = dict.fromkeys(it for operator in chosen for it in operator.inputs if it)
+    others = set(graph.operators) - set(chosen)
+    wanted = {*graph.outputs, *(it for operator in others for it in operator.inputs)}
+    given = {*graph.inputs, *(it for operator in others for it in operator.outputs)}
+    inputs = [tensor for tensor in read if tensor in given]
+    for tensor in inputs:
+        if tensor.type is TensorType.RESOURCE:
+            raise UnsupportedError(f"{tensor} is state, so include the operator that makes it")
+    outputs = [it for it in written if it in wanted or it not in read]
+    return inputs, [it for it in outputs if it.type is not TensorType.RESOURCE]
+
+
+def _operands(operator: Operator) -> Iterator[Tensor]:
+    return filter(None, (*operator.inputs, *operator.outputs, *operator.intermediates))
+
+
+def _detail_tensors(tensor: Tensor) -> list[Tensor]:
+    details = tensor.quantization.details if tensor.quantization else None
+    return [it for it in details.fields.values() if isinstance(it, Tensor)] if details else []
+
+
+def _subgraph_fields(operator: Operator) -> dict[str, int | tuple[int, ...]]:
+    fields = operator.options.to_dict() if operator.options else {}
+    return {name: value for name, value in fields.items() if _SUBGRAPH_FIELD.fullmatch(name)}
+
+
+def _called(operator: Operator) -> Iterator[int]:
+    for value in _subgraph_fields(operator).values():
+        yield from value if isinstance(value, tuple) else [value]
+
+
+def _copied(graph: Subgraph, copies: dict[Tensor, Tensor], numbers: Mapping[int, int]) -> Subgraph:
+    def each(tensors: Iterable[Tensor]) -> list[Tensor]:
+        return [copies.get(tensor, tensor) for tensor in tensors]
+
+    for tensor in each(graph.tensors):
+        if tensor.quantization and (details := tensor.quantization.details):
+            fields = {key: copies.get(it, it) for key, it in details.fields.items()}
+            tensor.quantization = replace(
+                tensor.quantization, details=Details(details.table, fields)
+            )
+    operators = []
+    for operator in graph.operators:
+        renumbered = {
+            name: [numbers.get(it, it) for it in value]
+            if isinstance(value, tuple)
+            else numbers.get(value, value)
+            for name, value in _subgraph_fields(operator).items()
+        }
+        operators.append(
+            replace(
+                operator,
+                inputs=[it and copies.get(it, it) for it in operator.inputs],
+                outputs=each(operator.outputs),
+                intermediates=each(operator.intermediates),
+                options=operator.options and operator.options.replace(**renumbered),
+                debug_metadata_index=-1,
+            )
+        )
+    return Subgraph(
+        graph.name, each(graph.tensors), each(graph.inputs), each(graph.outputs), operators
+    )

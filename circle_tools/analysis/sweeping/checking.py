@@ -1,0 +1,69 @@
+"""Run a sample in a real runtime, and shrink it while it fails there."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from circle_tools.analysis.runtimes import OutsideRuntime, RuntimeRefusal
+from circle_tools.cases.agreement import disagreement
+from circle_tools.cases.samples import Sample
+from circle_tools.executor import Executor
+
+_MOST_TRIES = 200
+
+
+def fault(runtime: OutsideRuntime, sample: Sample, profile: str) -> str:
+    """How the runtime's result departs from ours, or ""."""
+    samples = [sample.inputs] * sample.runs
+    expected = Executor(sample.model, profile).run_many(samples)
+    try:
+        found = runtime.run(sample.model, samples)
+    except RuntimeRefusal as refusal:
+        return str(refusal)
+    for ours, theirs in zip(expected, found, strict=True):
+        for index, pair in enumerate(zip(ours, theirs, strict=True)):
+            if text := disagreement(*pair):
+                return f"output {index}: {text}"
+    return ""
+
+
+def shrunk(
+    sample: Sample, redraw: Callable[[list[float]], Sample | None], fails: Callable[[Sample], bool]
+) -> Sample:
+    """First smaller tensors, by drawing again with lower choices; then inputs with more zeros."""
+    tries, position = 0, 0
+    while position < len(sample.choices) and tries < _MOST_TRIES:
+        choices = sample.choices
+        lower = {0, choices[position] // 2, choices[position] - 1}
+        for value in sorted(lower) if type(choices[position]) is int and choices[position] else ():
+            smaller = redraw([*choices[:position], value, *choices[position + 1 :]])
+            if smaller and _size(smaller) < _size(sample):
+                tries += 1
+                if fails(smaller):
+                    sample, position = smaller, position - 1
+                    break
+        position += 1
+
+    for index, start, stop in _pieces(sample):
+        values = sample.inputs[index].copy()
+        quantization = sample.model.main.inputs[index].quantization
+        values.flat[start:stop] = (*quantization.zero_points, 0)[0] if quantization else 0
+        simpler = sample._replace(
+            inputs=[*sample.inputs[:index], values, *sample.inputs[index + 1 :]]
+        )
+        if not np.array_equal(values, sample.inputs[index]) and fails(simpler):
+            sample = simpler
+    return sample
+
+
+def _size(sample: Sample) -> int:
+    return sum(it.size + len(it.shape) for graph in sample.model.subgraphs for it in graph.tensors)
+
+
+def _pieces(sample: Sample) -> Iterator[tuple[int, int, int]]:
+    """Halves, quarters and so on of each input that holds data, not shapes or indices."""
+    for index, values in enumerate(sample.inputs):
+        is_data = values.dtype.kind == "f" or values.dtype.itemsize <= 2
+        for parts in (1, 2, 4, 8, 16) if is_data else ():
+            step = max(-(-values.size // parts), 1)
+            yield from ((index, at, at + step) for at in range(0, values.size, step))

@@ -1,0 +1,65 @@
+"""`circle-tools compare`."""
+
+from typing import Annotated
+
+import typer
+
+from circle_tools.cli import inputs
+from circle_tools.cli.common import (
+    NO,
+    AsJson,
+    CaseChoice,
+    HtmlPath,
+    ModelPath,
+    open_model,
+    print_json,
+    print_lines,
+    progress,
+)
+
+
+def compare(
+    path: ModelPath,
+    against: Annotated[
+        str,
+        typer.Option(
+            metavar="RUNTIME|DIR|MODEL",
+            help="tflm, litert, xnnpack or onert; onert-micro or profile:NAME; a dump; a model.",
+        ),
+    ],
+    sources: inputs.Sources = None,
+    samples: Annotated[int, typer.Option(min=1, metavar="N", help="How many random ones.")] = 100,
+    seed: inputs.Seed = 0,
+    profile: inputs.Profile = "tflm",
+    html: HtmlPath = None,
+    quantize: inputs.Quantize = False,
+    cast: inputs.Cast = False,
+    pixels: inputs.Pixels = None,
+    as_json: AsJson = False,
+    case: CaseChoice = None,
+) -> None:
+    """Find the first operator that differs. The exit status is 1 if there is one.
+
+    Example: circle-tools compare model.tflite --against litert --samples 200
+    """
+    from circle_tools import files
+    from circle_tools.analysis.comparison import compare
+    from circle_tools.emit import comparison as wording
+
+    model = open_model(path, case)
+    given = sources and inputs.read_samples(
+        model.interface().inputs, sources, (quantize, cast, pixels), seed
+    )
+    result = compare(
+        model, against, given or samples, profile=profile, seed=seed, progress=progress
+    )
+    if html:
+        from circle_tools.emit.html import comparison_page
+
+        files.write_text(html, comparison_page(model, result))
+    if as_json:
+        print_json(wording.as_data(result))
+    else:
+        print_lines(wording.lines(result))
+    if result.first_difference:
+        raise typer.Exit(NO)

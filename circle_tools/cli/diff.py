@@ -1,0 +1,31 @@
+"""`circle-tools diff`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from circle_tools.cli.common import NO, AsJson, open_model, print_json
+from circle_tools.text import counted, printable
+
+
+def diff(
+    first: Annotated[Path, typer.Argument(metavar="A", help="A model.")],
+    second: Annotated[Path, typer.Argument(metavar="B", help="Another, in either format.")],
+    as_json: AsJson = False,
+) -> None:
+    """List how two models differ. The exit status is 1 if they do.
+
+    Example: circle-tools diff before.tflite after.circle
+    """
+    from circle_tools.analysis.difference import diff
+
+    found = diff(open_model(first), open_model(second))
+    if as_json:
+        print_json({"equal": not found, "differences": [it._asdict() for it in found]})
+    else:
+        for difference in found:
+            print(printable(str(difference)))
+        print(counted(len(found), "difference") if found else "The models are equal.")
+    if found:
+        raise typer.Exit(NO)

@@ -1,0 +1,71 @@
+"""`circle-tools explain`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+import typer
+
+from circle_tools.cli import inputs
+from circle_tools.cli.common import (
+    AsJson,
+    CaseChoice,
+    ModelPath,
+    open_model,
+    print_json,
+    print_lines,
+)
+from circle_tools.errors import InputError
+
+
+def explain(
+    path: ModelPath,
+    operator: Annotated[int, typer.Option("--op", metavar="N", help="The operator's index.")],
+    at: Annotated[
+        str, typer.Option(metavar="INDEX", help="The output element: flat, or as 0,3,2,7.")
+    ],
+    sources: inputs.Sources = None,
+    random: inputs.Random = False,
+    seed: inputs.Seed = 0,
+    profile: Annotated[
+        str, typer.Option(metavar="P", help="The profile of the operators before this one.")
+    ] = "tflm",
+    quantize: inputs.Quantize = False,
+    cast: inputs.Cast = False,
+    pixels: inputs.Pixels = None,
+    as_json: AsJson = False,
+    case: CaseChoice = None,
+) -> None:
+    """Show one output element of a quantized layer, ADD or MUL step by step, in every profile.
+
+    Example: circle-tools explain model.tflite --op 11 --at 0,3 -i input.npy
+    """
+    from circle_tools.analysis.explanation import explain
+    from circle_tools.numerics.rescale import Rounding
+
+    if not re.fullmatch(r"[\[(]?\s*\d{1,18}([,\s]+\d{1,18})*[,\s]*[\])]?", at.strip()):
+        raise InputError(f"--at must be a flat index or one such as 0,3,2,7, found {at!r}")
+    model, index = open_model(path, case), [int(it) for it in re.findall(r"\d+", at)]
+    ends = model.interface().inputs
+    inputs.require_choice(ends, sources, random)
+    samples = inputs.read_samples(ends, sources, (quantize, cast, pixels), seed)
+    steps = explain(model, operator, index, inputs.only_sample(samples, "explain"), profile)
+    if as_json:
+        print_json({"operator": operator, "at": index, "profiles": steps})
+        return
+    print_lines([f"Output {index} of {model.main.place(operator)}", *_table(steps), ""])
+    for name in dict.fromkeys(str(column["rounding"]) for column in steps.values()):
+        print(f"  {name}: {Rounding[name.upper()].value}")
+
+
+def _table(columns: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
+    def cell(value: object) -> str:
+        return f"{value:.11g}" if isinstance(value, float) else str(value)
+
+    longest = max(columns.values(), key=len)
+    labels = dict.fromkeys(label for steps in (longest, *columns.values()) for label in steps)
+    yield " " * 20 + "".join(f"{name:>19}" for name in columns)
+    for label in labels:
+        cells = [cell(steps.get(label, "-")) for steps in columns.values()]
+        mark = " *" if len(set(cells) - {"-"}) > 1 else ""
+        yield f"  {label:<18}" + "".join(f"{it:>19}" for it in cells) + mark

@@ -1,0 +1,48 @@
+"""`circle-tools extract`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from circle_tools.cli import inputs
+from circle_tools.cli.common import CaseChoice, ModelPath, open_model, tell
+
+
+def extract(
+    path: ModelPath,
+    operators: Annotated[
+        str, typer.Option("--ops", metavar="2-4", help="Indices of operators: 3, 2-4 or 0,2-4.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="A model file or, with inputs, a case folder."),
+    ],
+    sources: inputs.Sources = None,
+    random: inputs.Random = False,
+    seed: inputs.Seed = 0,
+    profile: inputs.Profile = "tflm",
+    quantize: inputs.Quantize = False,
+    cast: inputs.Cast = False,
+    pixels: inputs.Pixels = None,
+    case: CaseChoice = None,
+) -> None:
+    """Cut operators out as a model of their own. With inputs, as a case with the real activations.
+
+    Example: circle-tools extract model.tflite --ops 2-4 -i input.npy -o layers
+    """
+    from circle_tools.analysis.extraction import extract, extract_case
+    from circle_tools.cases.folders import write_case
+    from circle_tools.format import save
+
+    model = open_model(path, case)
+    if not (sources or random):
+        save(extract(model, operators), output)
+        return
+    samples = inputs.read_samples(model.interface().inputs, sources, (quantize, cast, pixels), seed)
+    cut = extract_case(model, operators, inputs.only_sample(samples, "extract"), profile)
+    if output.suffix.lower() in (".circle", ".tflite"):
+        save(cut.model, output)
+        output = output.with_suffix("")
+        tell(f"the case with its activations goes to {output}")
+    write_case(cut, output)

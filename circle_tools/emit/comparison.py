@@ -1,0 +1,85 @@
+"""A comparison in words and as data, for the terminal, the page and JSON alike."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from circle_tools.emit.terminal import wrapped
+from circle_tools.text import counted, listed, printable
+
+if TYPE_CHECKING:
+    from circle_tools.analysis.comparison import Comparison, Layer
+    from circle_tools.analysis.comparison.errors import Error
+
+COLUMNS = "count", "largest", "SQNR"
+
+
+def title(comparison: "Comparison") -> str:
+    samples = counted(comparison.samples, "sample")
+    return f"profile {comparison.profile} against {comparison.against}, {samples}"
+
+
+def cells(error: "Error | None") -> tuple[str, str, str]:
+    if error is None:
+        return "?", "?", "?"
+    ratio = "-" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
+    return f"{error.count:,}", f"{error.largest:.3g}", ratio
+
+
+def conclusions(comparison: "Comparison") -> Iterator[str]:
+    """The verdict, then what else there is to know."""
+    first = comparison.first_difference
+    if first is None or first.own is None:
+        yield f"No difference in the {counted(sum(bool(it.own) for it in comparison.layers), 'layer')} compared."
+    else:
+        yield (
+            f"First difference: operator {first.operator} ({first.op}), in {first.own.count:,} of "
+            f"{first.own.size:,} values, by up to {first.own.largest:.3g}."
+        )
+        if first.since < first.operator:
+            yield (
+                f"The other side lacks tensors before it, so the cause lies in operators "
+                f"{first.since} to {first.operator}."
+            )
+        differing = [set(it.explained_by) for it in comparison.layers if it.own and it.own.count]
+        if everywhere := set.intersection(*differing):
+            yield f"Profile {listed(sorted(everywhere))} explains every difference."
+        elif first.explained_by:
+            yield f"Profile {listed(first.explained_by)} explains this one, but not all later ones."
+    yield from comparison.notes
+
+
+def lines(comparison: "Comparison") -> Iterator[str]:
+    def row(start: str, own: tuple[str, ...], accumulated: tuple[str, ...]) -> str:
+        return f"{start:<23.23}" + "".join(
+            f" {a:>9} {b:>8} {c:>8}" for a, b, c in (own, accumulated)
+        )
+
+    yield from wrapped(title(comparison).capitalize()[:1] + title(comparison)[1:])
+    yield f"{'':23} {' own error ':-^27} {' accumulated ':-^27}"
+    yield row("  operator", COLUMNS, COLUMNS)
+    for it in comparison.layers:
+        yield row(f" {it.operator:>3} {printable(it.op)}", cells(it.own), cells(it.accumulated))
+    yield ""
+    for index, sentence in enumerate(conclusions(comparison)):
+        yield from wrapped(sentence, 2 * bool(index), 0)
+
+
+def as_data(comparison: "Comparison") -> dict[str, Any]:
+    first = comparison.first_difference
+    return {
+        "profile": comparison.profile,
+        "against": comparison.against,
+        "samples": comparison.samples,
+        "first_difference": first and _layer(first),
+        "layers": [_layer(layer) for layer in comparison.layers],
+        "notes": comparison.notes,
+    }
+
+
+def _layer(layer: "Layer") -> dict[str, Any]:
+    names = "count", "size", "largest", "sqnr_db", "histogram"
+    errors = {"own": layer.own, "accumulated": layer.accumulated}
+    return vars(layer) | {
+        key: error and {name: getattr(error, name) for name in names}
+        for key, error in errors.items()
+    }
