@@ -6,6 +6,7 @@ from circle_tools.errors import InputError
 from circle_tools.ops import (  # noqa: F401
     activations,
     arithmetic,
+    attention,
     binary,
     binary_coded,
     comparison,

@@ -45,6 +45,10 @@ class Methods:
         """Give the angle of the point with ordinate `a` and abscissa `b`."""
         return self._call('ATAN2', [a, b], {**output})  # type: ignore[no-any-return]
 
+    def attention(self, x: Value, query_weights: Value, key_weights: Value, value_weights: Value, output_weights: Value, cos_table: Value, sin_table: Value, mask: Value, key_cache: Value, value_cache: Value, position: Value, **output: Unpack[Output]) -> Tensor:
+        """Decode one token with rotary multi-head attention over a cache of keys and values."""
+        return self._call('ATTENTION', [x, query_weights, key_weights, value_weights, output_weights, cos_table, sin_table, mask, key_cache, value_cache, position], {**output})  # type: ignore[no-any-return]
+
     def average_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Average each window, leaving out its padding."""
         return self._call('AVERAGE_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
@@ -504,6 +508,10 @@ class Methods:
     def rnn(self, x: Value, weights: Value | None = None, recurrent_weights: Value | None = None, bias: Value | None = None, state: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'TANH', asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
         """One step of a fully connected recurrent layer."""
         return self._call('RNN', [x, weights, recurrent_weights, bias, state], {'fused_activation_function': fused_activation_function, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
+
+    def rope(self, x: Value, sin_table: Value, cos_table: Value, *, mode: options.RoPEMode = 'GPT_NEOX', **output: Unpack[Output]) -> Tensor:
+        """Rotary position embedding: turn each pair made of the last axis's two halves."""
+        return self._call('ROPE', [x, sin_table, cos_table], {'mode': mode, **output})  # type: ignore[no-any-return]
 
     def round(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Round to the nearest whole number, ties to even."""

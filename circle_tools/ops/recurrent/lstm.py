@@ -41,11 +41,11 @@ from circle_tools.ops.recurrent.integer_cells import (
     power_of,
 )
 from circle_tools.ops.recurrent.layer import (
+    LONE_AUX,
     Cell,
     Checker,
     Operands,
     both_ways,
-    has_other_aux_width,
     hybrid_versions,
     one_way,
     output_count,
@@ -288,7 +288,7 @@ def sequence_lstm(
     versions=hybrid_versions("fw_" + FEED.format("forget"), 2),
     caveats=[
         _NO_ACTIVATION,
-        refuses(LITERT, "an aux_x that is not as wide as x", has_other_aux_width),
+        LONE_AUX,
         refuses(
             LITERT,
             "directions of different sizes",

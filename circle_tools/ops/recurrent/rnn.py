@@ -9,6 +9,7 @@ import numpy as np
 from circle_tools.ops.core import LITERT, Array, Call, Operand, Plan, miscomputes, operator, refuses
 from circle_tools.ops.recurrent import floats, samples
 from circle_tools.ops.recurrent.layer import (
+    LONE_AUX,
     Cell,
     Checker,
     Operands,
@@ -75,6 +76,10 @@ def _complete(call: Call) -> None:
             supply_state(call, name, size_along(call, name.replace("state", "weights"), 0))
 
 
+def _is_hybrid_time_major(call: Call) -> bool:
+    return bool(call.options.time_major and call["fw_weights"].type.is_integer)
+
+
 _DETAILS: dict[str, Any] = {
     "sample": samples.rnn,
     "defaults": {"fused_activation_function": "TANH"},
@@ -103,10 +108,28 @@ def sequence_rnn(y: Operand, *inputs: Operand | None, options: SequenceRNNOption
     outputs=output_count,
     versions=hybrid_versions("fw_weights", 2),
     caveats=[
+        LONE_AUX,
+        miscomputes(
+            LITERT,
+            "ignores an aux_x without weights, if batch-major",
+            lambda call: (
+                call.get("aux_x") and not call.get("fw_aux_weights") and not call.options.time_major
+            ),
+        ),
+        miscomputes(
+            LITERT,
+            "runs a hybrid time-major sequence once for each of its steps",
+            lambda call: _is_hybrid_time_major(call) and call["x"].shape[0] > 1,
+        ),
         refuses(
             LITERT,
-            "an aux_x without weights that is not as wide as x",
-            lambda call: has_other_aux_width(call) and not call.get("fw_aux_weights"),
+            "merged outputs of several hybrid time-major sequences with symmetric inputs",
+            lambda call: (
+                _is_hybrid_time_major(call)
+                and call.options.merge_outputs
+                and not call.options.asymmetric_quantize_inputs
+                and call["x"].shape[1] > 1
+            ),
         ),
         miscomputes(
             LITERT,
