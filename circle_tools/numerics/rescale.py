@@ -52,9 +52,14 @@ class Rescaler:
             return self
         # Without saturation, the two roundings are one shift after an offset that goes by sign.
         up = 2**30 + ((1 << right) >> 1 << 31)
-        terms = self.multiplier << left, up, up - (np.sign(right) << 31), right + 31, 0
-        multiplier, up, down, shift, zero = map(np.asarray, terms)
-        return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
+        down = up - (np.sign(right) << 31)
+        multiplier, shift, zero, sign = map(
+            np.asarray, (self.multiplier << left, right + 31, 0, 63)
+        )
+        if self.real.ndim:
+            return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
+        offsets = np.array([up, down])
+        return lambda values: (values * multiplier + offsets[values >> sign]) >> shift
 
 
 def short_multiplier(multiplier: Array | int) -> Array:

@@ -25,6 +25,20 @@ def tabulated_pairs(
     return lambda a, b: table().take(a.view(np.uint8) * np.uint16(256) + b.view(np.uint8))
 
 
+def tabulated_steps(
+    function: Callable[[Array], Array], reach: int, bounds: tuple[int, int]
+) -> Callable[[Array], Array]:
+    """A rising function of integers within ±`reach`, clamped to a few levels, as one search."""
+    levels = np.arange(bounds[0], bounds[1] + 1)
+    # For each level above the lowest, bisect for the last value that stays below it.
+    below, above = np.full(len(levels) - 1, -reach - 1), np.full(len(levels) - 1, reach + 1)
+    for _ in range((2 * reach + 1).bit_length()):
+        middle = (below + above) >> 1
+        is_below = function(middle) < levels[1:]
+        below, above = np.where(is_below, middle, below), np.where(is_below, above, middle)
+    return lambda values: levels[below.searchsorted(values)]
+
+
 def libm(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     """`function` rounded correctly to its argument's type, as C's libm nearly always is.
 

@@ -20,7 +20,7 @@ from circle_tools.ops.core import (
     require_quantization,
 )
 from circle_tools.ops.recurrent.floats import Function, sigmoid
-from circle_tools.ops.recurrent.integer_cells import GATE_SCALE, clamp, table
+from circle_tools.ops.recurrent.integers import GATE_SCALE, clamp, table
 from circle_tools.ops.recurrent.layer import length, require_weights
 from circle_tools_generated.options import LSTMOptions
 

@@ -89,6 +89,8 @@ class Lstm(ABC):
 
     def __call__(self, sequences: Sequence[Array], output_state: Array, cell_state: Array) -> Array:
         def gate(name: str) -> Array:
+            if squashed is not None and name != "cell":
+                return squashed[self.columns[name]]
             values = sums[self.columns[name]]
             if name in self.peepholes:
                 values = self.peep(name, values, cell)
@@ -100,6 +102,7 @@ class Lstm(ABC):
         outputs = np.empty((len(fed), *output.shape), output.dtype)
         for time, step in enumerate(fed):
             sums = self.recur(step, output)
+            squashed = None if self.peepholes or self.norms else self.sigmoid(sums)
             forget = gate("forget")
             admit = gate("input") if "input" in self.columns else self.one - forget
             cell = self.update(forget, cell, admit, gate("cell"))

@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from circle_tools.numerics.convolution import Dense
 from circle_tools.numerics.hybrid import HybridDense, signed
 from circle_tools.ops.core import Array, Operand, activator
 
 Function = Callable[[Array], Array]
 
+_ONE = np.ones((), np.float32)
+
 
 def sigmoid(values: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-values)))
+    return np.asarray(np.reciprocal(np.exp(-values) + _ONE))
 
 
 def activation(y: Operand, name: str) -> Function:
@@ -40,6 +41,7 @@ def product(matrices: Sequence[Operand], *, asymmetric: bool) -> Function:
     if weights.ndim == 1:
         return lambda values: np.tile(values, len(matrices)) * weights
     if not matrices[0].type.is_integer:
-        return Dense(weights)
+        columns = np.ascontiguousarray(weights.T)
+        return lambda values: values @ columns
     scales = per_row(matrices, [matrix.scale for matrix in matrices])
     return HybridDense(weights, scales, asymmetric=asymmetric)

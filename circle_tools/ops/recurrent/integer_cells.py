@@ -2,25 +2,31 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from circle_tools.numerics import transcendental
-from circle_tools.numerics.convolution import Dense, Span
-from circle_tools.numerics.fixed_point import Integers, round_half_away, rounding_shift
+from circle_tools.numerics.convolution import Span
+from circle_tools.numerics.fixed_point import round_half_away, rounding_shift
 from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
-from circle_tools.numerics.tables import libm
+from circle_tools.numerics.tables import libm, tabulated_steps
 from circle_tools.ops.core import Array, Operand, require
 from circle_tools.ops.recurrent.cell import FEED, GATES, RECURRENT, Lstm
 from circle_tools.ops.recurrent.floats import Function, per_row
+from circle_tools.ops.recurrent.integers import (
+    GATE_SCALE,
+    HIGH,
+    LOW,
+    ScaledProduct,
+    clamp,
+    ratio,
+    table,
+)
 from circle_tools.ops.recurrent.layer import Operands
 
-GATE_SCALE = 2.0**-12
 LITERT_POWERS = range(-15, -8)
 """The exponents of the cell state's scale for which LiteRT has a tanh."""
-_LOW, _HIGH = np.array(-(2**15)), np.array(2**15 - 1)
 
 
 def power_of(cell_state: Operand) -> int:
@@ -32,23 +38,6 @@ def power_of(cell_state: Operand) -> int:
         f"found {cell_state.scale:.6g}",
     )
     return round(power)
-
-
-def clamp(values: Array, low: Integers = _LOW, high: Integers = _HIGH) -> Array:
-    """On a few values this is much faster than `clip`."""
-    return np.minimum(np.maximum(values, low), high)  # type: ignore[no-any-return]
-
-
-@cache
-def table(function: Callable[..., Array], *arguments: object) -> Function:
-    """A function of int16 values, computed once for all of them."""
-    every = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.int64)
-    return function(every, *arguments).astype(np.int64).take
-
-
-def _ratio(a: Any, b: Any, target: Any) -> Array:
-    """a * b / target, all in float32."""
-    return np.asarray(np.float32(a) * np.float32(b) / np.float32(target))
 
 
 def _wide_ratio(a: Any, b: Any, target: Any) -> Array:
@@ -66,26 +55,6 @@ def _interpolated_tanh(power: int) -> Function:
     return table(transcendental.tanh_16, 3 << max(power + 12, 0), max(-12 - power, 0))
 
 
-class Layer:
-    """Exact products of `source` with all the matrices, plus a bias, times each row's `real`."""
-
-    def __init__(
-        self,
-        matrices: Sequence[Operand],
-        span: Span,
-        real: Array,
-        bias: Array | None = None,
-        rounding: Rounding = Rounding.DOUBLE,
-    ) -> None:
-        self.dense, self.bias = Dense(np.concatenate([it.value for it in matrices]), span), bias
-        reach = self.dense.reach + (0 if bias is None else np.abs(bias.astype(np.int64)))
-        self.rescale = Rescaler(per_row(matrices, real)[None], rounding).within(int(reach.max()))
-
-    def __call__(self, values: Array) -> Array:
-        sums = self.dense(values).astype(np.int64)
-        return self.rescale(sums if self.bias is None else sums + self.bias)
-
-
 class IntegerLstm(Lstm):
     """LiteRT's 8x8->16 form: float32 multipliers, and gemmlowp's 16-bit logistic and tanh."""
 
@@ -96,17 +65,17 @@ class IntegerLstm(Lstm):
         self.x, self.state = operands["x"], operands["output_state"]
         self.cell_scale, self.power = operands["cell_state"].scale, power_of(operands["cell_state"])
         steps = int(min(options.cell_clip / self.cell_scale, 2**15 - 1))
-        self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (_LOW, _HIGH)
+        self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (LOW, HIGH)
         # As in LiteRT, this limits the stored values, whatever their zero point.
         steps = int(min(np.float32(options.proj_clip) / np.float32(y.scale), 127))
         self.projection_bounds = (-steps, steps) if steps > 0 else y.type.range
-        self.hidden_bounds = [*map(np.array, y.type.range)]
+        self.projection: Function | None = None
         self.scale_kept, self.scale_admitted = _shifter(15), _shifter(30 + self.power)
         self.choose_arithmetic()
 
     def choose_arithmetic(self) -> None:
         targets = [self.intermediate(GATES.index(it)).scale for it in self.norms] or GATE_SCALE
-        self.make_layers(_ratio, targets, targets, self.early_bias)
+        self.make_layers(ratio, targets, targets, self.early_bias)
         self.gate_sigmoid = table(transcendental.logistic, 3, 16)
         self.gate_tanh = table(transcendental.tanh, 3, 16)
         if self.power in LITERT_POWERS:
@@ -114,28 +83,34 @@ class IntegerLstm(Lstm):
         else:
             self.cell_tanh = _interpolated_tanh(self.power)
         hidden = self.operands.get("intermediate 4", self.state)
-        self.scale_hidden = Rescaler(_ratio(1, 2.0**-30, hidden.scale)).within(2**30)
-        self.zero_point, self.projection = np.array(hidden.zero_point), None
+        zero_point = hidden.zero_point
         if "projection_weights" in self.operands:
-            # Before a projection, LiteRT stores the hidden values with the zero point negated.
-            self.zero_point = -self.zero_point
-            self.projection = self.projector(hidden.scale, Span(-128, 127, -hidden.zero_point))
+            zero_point = -zero_point  # As LiteRT has it; this only moves the clamp.
+            self.projection = self.projector(hidden.scale, Span(-128, 127, zero_point))
+        self.scale_hidden = self.storer(ratio(1, 2.0**-30, hidden.scale), zero_point)
+
+    def storer(self, real: Array | float, zero_point: int) -> Function:
+        """From the product of two gates to a stored value of the state's type."""
+        rescale, bounds = Rescaler(real).within(2**30), self.state.type.range
+        if self.state.type.bits == 16:
+            return lambda products: clamp(rescale(products) + zero_point)
+        return tabulated_steps(lambda products: rescale(products) + zero_point, 2**30, bounds)
 
     def intermediate(self, index: int) -> Operand:
         return self.operands[f"intermediate {index}"]
 
     def make_layers(
         self,
-        ratio: Callable[..., Array],
+        rule: Callable[..., Array],
         feed_targets: Any,
         recurrent_targets: Any,
         bias: Array | None,
         rounding: Rounding = Rounding.DOUBLE,
     ) -> None:
-        def layer(pattern: str, source: Operand, targets: Any, bias: Array | None) -> Layer:
+        def layer(pattern: str, source: Operand, targets: Any, bias: Array | None) -> ScaledProduct:
             matrices = self.each(pattern)
-            real = ratio([it.scale for it in matrices], source.scale, targets)
-            return Layer(
+            real = rule([it.scale for it in matrices], source.scale, targets)
+            return ScaledProduct(
                 matrices, Span(*source.type.range, source.zero_point), real, bias, rounding
             )
 
@@ -144,8 +119,8 @@ class IntegerLstm(Lstm):
 
     def projector(self, scale: float, span: Span, rounding: Rounding = Rounding.DOUBLE) -> Function:
         weights, bias = self.operands["projection_weights"], self.operands.get("projection_bias")
-        real = _ratio([weights.scale], scale, self.state.scale)
-        layer = Layer([weights], span, real, bias.value if bias else None, rounding)
+        real = ratio([weights.scale], scale, self.state.scale)
+        layer = ScaledProduct([weights], span, real, bias.value if bias else None, rounding)
         zero_point = self.state.zero_point
         return lambda hidden: clamp(layer(hidden) + zero_point, *self.projection_bounds)
 
@@ -158,7 +133,7 @@ class IntegerLstm(Lstm):
     def peep(self, gate: str, sums: Array, cell: Array) -> Array:
         weights = self.peepholes[gate]
         target = self.intermediate(GATES.index(gate)).scale if self.norms else GATE_SCALE
-        rescale = Rescaler(_ratio(2.0**self.power, weights.scale, target))
+        rescale = Rescaler(ratio(2.0**self.power, weights.scale, target))
         return clamp(sums + rescale(weights.value.astype(np.int64) * cell))
 
     def normalize(self, gate: str, sums: Array) -> Array:
@@ -183,8 +158,7 @@ class IntegerLstm(Lstm):
         return clamp(total, *self.cell_bounds)
 
     def emit(self, gate: Array, cell: Array) -> Array:
-        steps = self.scale_hidden(gate * self.cell_tanh(cell))
-        hidden = clamp(steps + self.zero_point, *self.hidden_bounds)
+        hidden = self.scale_hidden(gate * self.cell_tanh(cell))
         return self.projection(hidden) if self.projection else hidden
 
 
@@ -196,12 +170,10 @@ class TflmLstm(IntegerLstm):
         self.make_layers(_wide_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding)
         self.gate_sigmoid = table(transcendental.logistic_16)
         self.gate_tanh, self.cell_tanh = _interpolated_tanh(-12), _interpolated_tanh(self.power)
-        self.scale_kept, admit, self.scale_hidden = (
-            Rescaler(real).within(2**30)
-            for real in (2.0**-15, 2.0**-30 / self.cell_scale, 2.0**-30 / self.state.scale)
-        )
+        self.scale_kept = Rescaler(2.0**-15).within(2**30)
+        admit = Rescaler(2.0**-30 / self.cell_scale).within(2**30)
         self.scale_admitted = admit if self.power >= -15 else lambda values: clamp(admit(values))
-        self.zero_point, self.projection = np.array(self.state.zero_point), None
+        self.scale_hidden = self.storer(2.0**-30 / self.state.scale, self.state.zero_point)
 
     def recur(self, fed: Array, output: Array) -> Array:
         return clamp(fed + clamp(self.recurrent_layer(output)))
@@ -218,7 +190,7 @@ class NarrowLstm(IntegerLstm):
             [self.intermediate(3 * GATES.index(gate) + at) for gate in self.gates]
             for at in range(3)
         )
-        self.make_layers(_ratio, *([it.scale for it in side] for side in (feeds, recurrents)), None)
+        self.make_layers(ratio, *([it.scale for it in side] for side in (feeds, recurrents)), None)
         self.feed_share, self.recurrent_share = (
             self.sharer(it, totals) for it in (feeds, recurrents)
         )
@@ -226,13 +198,12 @@ class NarrowLstm(IntegerLstm):
         self.gate_tanh, self.cell_tanh = (
             table(_through_float, _float_tanh, it) for it in (-12, -15)
         )
-        self.scale_hidden, self.zero_point = _shifter(15), np.array(0)
-        self.hidden_bounds = [_LOW, _HIGH]
+        self.scale_hidden = _shifter(15)
         self.projection = self.projector(2.0**-15, Span(-(2**15), 2**15), Rounding.WIDE)
 
     def sharer(self, shares: Sequence[Operand], totals: Sequence[Operand]) -> Function:
         """Stores one side's products as int8, then moves them to the scale of the sum."""
-        real = _ratio(1, [it.scale for it in shares], [it.scale for it in totals])
+        real = ratio(1, [it.scale for it in shares], [it.scale for it in totals])
         rescale = Rescaler(per_row(self.each(FEED), real))
         zero_points = per_row(self.each(FEED), [it.zero_point for it in shares])
         return lambda products: rescale(clamp(products, -128 - zero_points, 127 - zero_points))

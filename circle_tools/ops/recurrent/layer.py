@@ -193,13 +193,13 @@ def supply_state(
     )
 
 
-def hybrid_versions(weights: str, symmetric: int) -> dict[int, Any]:
-    """Int8 weights on floats came with one version, and asymmetric inputs with the next."""
+def hybrid_versions(weights: str, symmetric: int = 2, asymmetric: int = 3) -> dict[int, Any]:
+    """Int8 weights on floats came with one version, and asymmetric inputs with a later one."""
 
     def is_hybrid(call: Call) -> bool:
         return call.meets("f32") and call[weights].type is TensorType.INT8
 
     return {
         symmetric: is_hybrid,
-        symmetric + 1: lambda call: is_hybrid(call) and call.options.asymmetric_quantize_inputs,
+        asymmetric: lambda call: is_hybrid(call) and call.options.asymmetric_quantize_inputs,
     }

@@ -203,7 +203,7 @@ _DETAILS: dict[str, Any] = {
         if _is_basic(call) and len(call.operands) == 5
         else 1
     ),
-    versions={2: _is_basic, **hybrid_versions(FEED.format("forget"), 3)},
+    versions={2: _is_basic, **hybrid_versions(FEED.format("forget"), 3, 4)},
     caveats=[
         *_LITERT_CAVEATS,
         miscomputes(
@@ -241,7 +241,7 @@ def lstm(
         "q16, q8*8, q16*3, i64*4, q8, i64, q16 -> q16": TFLM,
     },
     versions={
-        **hybrid_versions(FEED.format("forget"), 2),
+        **hybrid_versions(FEED.format("forget")),
         4: lambda call: call.options.diagonal_recurrent_tensors,
         5: "q16",
     },
@@ -285,7 +285,7 @@ def sequence_lstm(
         f"f32, {_HYBRID}, {_HYBRID}, f32*5, T -> f32 for q8 qu8": LITERT,
     },
     outputs=output_count,
-    versions=hybrid_versions("fw_" + FEED.format("forget"), 2),
+    versions=hybrid_versions("fw_" + FEED.format("forget")),
     caveats=[
         _NO_ACTIVATION,
         LONE_AUX,

@@ -88,14 +88,14 @@ _DETAILS: dict[str, Any] = {
 _TYPES = {"f32 -> f32": LITERT, "f32, T, T, f32 -> f32 for q8 qu8": LITERT}
 
 
-@operator("RNN", _TYPES, versions=hybrid_versions("weights", 2), **_DETAILS)
+@operator("RNN", _TYPES, versions=hybrid_versions("weights"), **_DETAILS)
 @takes(_NAMES)
 def rnn(y: Operand, *inputs: Operand | None, options: RNNOptions) -> Plan:
     """One step of a fully connected recurrent layer."""
     return one_way(_checker(y, options), _NAMES, inputs, time_major=None)
 
 
-@operator("UNIDIRECTIONAL_SEQUENCE_RNN", _TYPES, versions=hybrid_versions("weights", 2), **_DETAILS)
+@operator("UNIDIRECTIONAL_SEQUENCE_RNN", _TYPES, versions=hybrid_versions("weights"), **_DETAILS)
 @takes(_NAMES)
 def sequence_rnn(y: Operand, *inputs: Operand | None, options: SequenceRNNOptions) -> Plan:
     """Run a fully connected recurrent layer over a sequence."""
@@ -106,7 +106,7 @@ def sequence_rnn(y: Operand, *inputs: Operand | None, options: SequenceRNNOption
     "BIDIRECTIONAL_SEQUENCE_RNN",
     {"f32 -> f32": LITERT, "f32, T*2, f32*2, T*2, f32*3, T -> f32 for q8 qu8": LITERT},
     outputs=output_count,
-    versions=hybrid_versions("fw_weights", 2),
+    versions=hybrid_versions("fw_weights"),
     caveats=[
         LONE_AUX,
         miscomputes(

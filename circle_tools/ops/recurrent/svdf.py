@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from circle_tools.numerics.convolution import Dense, Span
+from circle_tools.numerics.convolution import Span
 from circle_tools.numerics.rescale import Rescaler
 from circle_tools.ops.core import (
     EVERYWHERE,
@@ -21,10 +21,10 @@ from circle_tools.ops.core import (
     refuses,
     require,
     require_symmetric,
-    saturator,
 )
 from circle_tools.ops.recurrent import floats, samples
 from circle_tools.ops.recurrent.floats import Function
+from circle_tools.ops.recurrent.integers import ScaledProduct, clamp, ratio
 from circle_tools.ops.recurrent.layer import (
     Cell,
     Operands,
@@ -66,11 +66,7 @@ def _has_stray_bias_scale(call: Call) -> bool:
     sample=samples.svdf,
     defaults={"rank": 1},
     completes=_complete,
-    versions={
-        2: (_hybrid := hybrid_versions("feature_weights", 2))[2],
-        3: "q8",
-        4: _hybrid[3],
-    },
+    versions={3: "q8", **hybrid_versions("feature_weights", 2, 4)},
     caveats=[
         needs_operand(TFLM, "bias"),
         refuses(TFLM, "a bias scale other than state's times time_weights'", _has_stray_bias_scale),
@@ -129,19 +125,23 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
 def _integer_stages(y: Operand, operands: Operands) -> Stages:
     x, features, times, state = (operands[name] for name in _NAMES if name != "bias")
     require_symmetric(state)
-    to_state, to_output = (
-        Rescaler(np.float32(a.scale) * np.float32(b.scale) / np.float32(target.scale))
-        for a, b, target in ((x, features, state), (state, times, y))
-    )
-    span, zero_point, saturate = Span(*x.type.range, x.zero_point), state.zero_point, saturator(y)
+    to_state = ratio(x.scale, [features.scale], state.scale)
+    to_output = Rescaler(ratio(state.scale, times.scale, y.scale)).within(2**31 - 1)
+    span = Span(*x.type.range, x.zero_point)
+    *state_bounds, state_zero = map(np.array, (*state.type.range, state.zero_point))
+    *y_bounds, y_zero = map(np.array, (*y.type.range, y.zero_point))
+
+    def finish(sums: Array) -> Array:
+        wrapped = sums.astype(np.int32).astype(np.int64)
+        return clamp(to_output(wrapped) + y_zero, *y_bounds).astype(np.int8)
 
     def stages(loaded: Operands) -> tuple[Function, Array, Function]:
-        dense = Dense(loaded["feature_weights"].value, span)
+        product = ScaledProduct([loaded["feature_weights"]], span, to_state)
         # TFLM clamps before it adds the zero point, so an int8 state can wrap around.
         return (
-            lambda values: to_state(dense(values)).clip(*state.type.range) + zero_point,
+            lambda values: clamp(product(values), *state_bounds) + state_zero,
             loaded["time_weights"].value.astype(np.int64),
-            lambda sums: saturate(to_output(sums.astype(np.int32))),
+            finish,
         )
 
     return stages

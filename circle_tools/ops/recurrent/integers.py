@@ -1,0 +1,53 @@
+"""The integer arithmetic that recurrent layers share. Values are held as int64."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from circle_tools.numerics.convolution import Dense, Span
+from circle_tools.numerics.fixed_point import Integers
+from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.ops.core import Array, Operand
+from circle_tools.ops.recurrent.floats import Function, per_row
+
+GATE_SCALE = 2.0**-12
+LOW, HIGH = np.array(-(2**15)), np.array(2**15 - 1)
+
+
+def clamp(values: Array, low: Integers = LOW, high: Integers = HIGH) -> Array:
+    """On a few values this is much faster than `clip`."""
+    return np.minimum(np.maximum(values, low), high)  # type: ignore[no-any-return]
+
+
+@cache
+def table(function: Callable[..., Array], *arguments: object) -> Function:
+    """A function of int16 values, computed once for all of them."""
+    every = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.int64)
+    return function(every, *arguments).astype(np.int64).__getitem__
+
+
+def ratio(a: Any, b: Any, target: Any) -> Array:
+    """a * b / target, all in float32."""
+    return np.asarray(np.float32(a) * np.float32(b) / np.float32(target))
+
+
+class ScaledProduct:
+    """Exact products with all the matrices, plus a bias, times each row's `real`."""
+
+    def __init__(
+        self,
+        matrices: Sequence[Operand],
+        span: Span,
+        real: Array,
+        bias: Array | None = None,
+        rounding: Rounding = Rounding.DOUBLE,
+    ) -> None:
+        self.dense, self.bias = Dense(np.concatenate([it.value for it in matrices]), span), bias
+        reach = self.dense.reach + (0 if bias is None else np.abs(bias.astype(np.int64)))
+        self.rescale = Rescaler(per_row(matrices, real)[None], rounding).within(int(reach.max()))
+
+    def __call__(self, values: Array) -> Array:
+        sums = self.dense(values).astype(np.int64)
+        return self.rescale(sums if self.bias is None else sums + self.bias)
