@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from circle_tools.errors import InputError, located
 from circle_tools.text import printable
 
 if TYPE_CHECKING:
     from circle_tools.graph import Model
+    from circle_tools.tosa.graph import Graph
 
 NO, CANNOT = 1, 2
 """Exit statuses: the answer is no; the command could not do its job."""
 
 ModelPath = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A .circle or .tflite file, or a C header.")
+    Path,
+    typer.Argument(metavar="MODEL", help="A .circle or .tflite file, a C header or a TOSA graph."),
 ]
 HtmlPath = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")
@@ -44,9 +47,26 @@ T = TypeVar("T")
 
 def open_model(path: Path, case: str | None = None) -> "Model":
     """A model file, or a model in a header or in another format that the importers read."""
+    from circle_tools.graph import Model
+
+    source = open_source(path, case)
+    if isinstance(source, Model):
+        return source
+    from circle_tools.tosa.export import export
+
+    with located(path):
+        return export(source)
+
+
+def open_source(path: Path, case: str | None = None) -> "Model | Graph":
+    """As `open_model`, but a TOSA graph stays one."""
     from circle_tools import format
     from circle_tools.format.recognition import is_model
 
+    if os.path.isfile(path / "desc.json"):
+        from circle_tools.importers.tosa import Folder
+
+        return Folder(path).graph()
     if path.is_dir():  # A case folder stands for its model.
         path = next(
             (it for it in (path / "model.circle", path / "model.tflite") if it.is_file()), path
@@ -54,9 +74,18 @@ def open_model(path: Path, case: str | None = None) -> "Model":
     data, name = format.read(path)
     if case is None and is_model(data):
         return format.parse(data, name)
-    from circle_tools.importers import Document, read_model
+    from circle_tools.importers import Document, read_model, tosa
 
-    return read_model(Document(path, data), case)
+    document = Document(path, data)
+    with located(path):
+        if case is None and tosa.is_graph(document):
+            return tosa.read_graph(document)
+    return read_model(document, case)
+
+
+def refuse_for_tosa(flags: dict[str, object]) -> None:
+    for flag in filter(flags.get, flags):
+        raise InputError(f"{flag} is for circle models; `convert` makes one of a TOSA graph")
 
 
 def progress(items: Iterable[T], total: int | None) -> Iterable[T]:

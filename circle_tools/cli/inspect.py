@@ -9,9 +9,10 @@ from circle_tools.cli.common import (
     CaseChoice,
     HtmlPath,
     ModelPath,
-    open_model,
+    open_source,
     print_json,
     print_lines,
+    refuse_for_tosa,
 )
 from circle_tools.errors import InputError, located
 
@@ -34,7 +35,18 @@ def inspect(
 
     Example: circle-tools inspect model.tflite --tensor 3
     """
-    model = open_model(path, case)
+    from circle_tools.graph import Model
+
+    model = open_source(path, case)
+    if not isinstance(model, Model):
+        from circle_tools.tosa import summary
+
+        refuse_for_tosa({"--html": html})
+        if tensor is None and as_json:
+            return print_json(summary.summarize(model))
+        if tensor is None:
+            return print_lines(summary.lines(model))
+        model = summary.tensors_of(model)
     if html:
         from circle_tools import files
         from circle_tools.emit.html import model_page

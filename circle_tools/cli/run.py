@@ -10,10 +10,11 @@ from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
     ModelPath,
-    open_model,
+    open_source,
     print_json,
     print_lines,
     progress,
+    refuse_for_tosa,
     tell,
 )
 
@@ -52,13 +53,24 @@ def run(
     Example: circle-tools run model.tflite -i input.npy -o outputs.npz
     """
     from circle_tools.executor import Executor
+    from circle_tools.graph import Model
 
-    model = open_model(path, case)
-    executor, ends = Executor(model, profile), model.interface(signature)
+    model = open_source(path, case)
+    if isinstance(model, Model):
+        executor, ends = Executor(model, profile), model.interface(signature)
+    else:
+        from circle_tools.tosa.evaluator import Evaluator
+
+        refuse_for_tosa({"--profile": profile != "tflm", "--signature": signature, "--dump": dump})
+        evaluator = Evaluator(model)
+        # Tests of version 0.60 store every narrow integer as int32.
+        ends, cast = evaluator.interface, cast or not model.version.major
     inputs.require_choice(ends.inputs, sources, random)
     given = inputs.read_samples(ends.inputs, sources, (quantize, cast, pixels), seed, samples)
 
-    if dump:
+    if not isinstance(model, Model):
+        results = list(map(evaluator.run, progress(given, len(given))))
+    elif dump:
         from circle_tools.cases.dumps import write_dump
 
         values = executor.trace(inputs.only_sample(given, "--dump"), signature=signature)

@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from circle_tools.cli.common import NO, AsJson, CaseChoice, ModelPath, open_model, print_json
+from circle_tools.cli.common import (
+    NO,
+    AsJson,
+    CaseChoice,
+    ModelPath,
+    open_source,
+    print_json,
+    refuse_for_tosa,
+)
 from circle_tools.text import counted, printable
 
 if TYPE_CHECKING:
@@ -24,9 +32,18 @@ def verify(
 
     Example: circle-tools verify model.tflite --target tflm
     """
+    from circle_tools.graph import Model
     from circle_tools.verifier import verify
 
-    _report(str(path), verify(open_model(path, case), target), target, as_json)
+    source = open_source(path, case)
+    if isinstance(source, Model):
+        findings = verify(source, target)
+    else:
+        from circle_tools.tosa.validator import validate
+
+        refuse_for_tosa({"--target": target})
+        findings = validate(source)
+    _report(str(path), findings, target, as_json)
 
 
 def _report(name: str, findings: list["Finding"], target: str | None, as_json: bool) -> None:

@@ -13,7 +13,7 @@ from circle_tools.cases import folders
 from circle_tools.cases.case import Vector
 from circle_tools.errors import FileError, InputError, located
 from circle_tools.graph import Model
-from circle_tools.importers import headers, nnapi, nnpackage
+from circle_tools.importers import headers, nnapi, nnpackage, tosa
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
 from circle_tools.text import counted, listed
 
@@ -22,12 +22,14 @@ __all__ = ["Document", "Sources", "matching", "read_model", "read_vectors"]
 # The first that recognizes a source reads it.
 FILE_FORMATS: list[FileFormat] = [
     nnpackage.ARCHIVE,
+    tosa.FILE_FORMAT,
     headers.FORMAT,
     nnapi.FORMAT,
 ]  # fmt: skip
 FOLDER_FORMATS = [
     nnpackage.FOLDER,
     FolderFormat("a case folder", folders.is_case, lambda folder: [folders.read_case(folder)]),
+    tosa.FOLDER_FORMAT,
 ]  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from circle_tools import files
-from circle_tools.cases.tensor_files import images, npy, numbers
+from circle_tools.cases.tensor_files import images, json_tensor, npy, numbers
 from circle_tools.cases.tensor_files.conversion import (
     Conversion,
     as_samples,
@@ -31,10 +31,10 @@ _BUNDLE_SUFFIXES = ".npz", ".h5", ".hdf5"
 
 
 def read_array(path: files.PathLike) -> Array:
-    """The array of a .npy file."""
+    """The array of a .npy or .json file."""
     data = files.read(path)
     with located(path):
-        return npy.parse(data)
+        return json_tensor.parse(data) if Path(path).suffix.lower() == ".json" else npy.parse(data)
 
 
 def read_inputs(
@@ -71,6 +71,8 @@ def read_samples(
             raise FileError("the file is empty")
         if suffix == ".npy" or data[: len(npy.MAGIC)] == npy.MAGIC:
             values = conversion.apply(npy.parse(data), tensor)
+        elif suffix == ".json":
+            values = conversion.apply(json_tensor.parse(data), tensor, is_typed=False)
         elif suffix in _TEXT_SUFFIXES:
             values = _parse_text(data, tensor, conversion)
         elif suffix in images.SUFFIXES:

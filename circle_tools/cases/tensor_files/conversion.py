@@ -34,7 +34,8 @@ class Conversion:
             return _from_pixels(TensorType.UINT8.cast(values), tensor, self.pixels)
         if self.takes_reals(tensor) and (values.dtype.kind == "f" or not is_typed):
             return _from_reals(values, tensor)
-        if values.dtype.kind == "V" == kind.dtype.kind and values.itemsize == kind.dtype.itemsize:
+        is_bits = values.dtype.kind == "V" or values.dtype == np.uint8
+        if is_bits and kind.is_float and values.itemsize * 8 == kind.bits:
             return values.view(kind.dtype)  # .npy has no name for bfloat16 and float8.
         is_text = kind is TensorType.STRING and values.dtype.kind in "SU"
         is_real_for_stored = values.dtype.kind == "f" and _is_quantized(tensor)

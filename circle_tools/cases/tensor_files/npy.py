@@ -53,6 +53,8 @@ def parse_archive(data: bytes | memoryview) -> dict[str, Array]:
 
 def write(file: BinaryIO, values: Array) -> None:
     """Strings are stored as fixed-width bytes, which load without pickle."""
+    if values.dtype.name == "float8_e5m2":  # It calls itself "f1", which numpy cannot read back.
+        values = values.view("V1")
     np.lib.format.write_array(file, values.astype(bytes) if values.dtype == object else values)
 
 

@@ -1,0 +1,1 @@
+"""TOSA graphs: their readers, validator and evaluator, and their export to circle."""

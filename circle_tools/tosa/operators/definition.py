@@ -1,0 +1,163 @@
+"""An operator is defined once: its operands, its types, its rules and its kernel."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from circle_tools.numerics import Array
+from circle_tools.text import counted, listed
+from circle_tools.tosa.graph import Tensor, Version
+from circle_tools.tosa.operators.call import Call, Kernel
+
+FLOATS = "fp16 bf16 fp32"
+FP8 = "fp8e4m3 fp8e5m2"
+INTEGERS = "int8 int16 int32 int64"
+NUMBERS = f"int32 int64 {FLOATS}"
+MOVABLE = f"bool {INTEGERS} {FP8} {FLOATS}"
+MAX_RANK = 6
+
+Prepare: TypeAlias = Callable[[Call], Kernel]
+
+
+class Operand(NamedTuple):
+    name: str
+    ranks: range
+
+    @classmethod
+    def parse(cls, text: str) -> "Operand":
+        name, _, rank = text.partition(":")
+        low = int(rank.rstrip("+") or 0)
+        return cls(name, range(low, 1 + (low if rank.isdigit() else MAX_RANK)))
+
+
+class Row(NamedTuple):
+    versions: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Row":
+        versions, _, types = text.rpartition(":")
+        inputs, outputs = (tuple(side.split()) for side in types.split("->"))
+        return cls(versions, inputs, outputs)
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.inputs + self.outputs
+
+    def exists_in(self, version: Version) -> bool:
+        known = {"": True, "0.60": version < (1,), "1.0": version >= (1,), "1.1": version >= (1, 1)}
+        return known[self.versions]
+
+
+@dataclass(frozen=True)
+class Definition:
+    operands: tuple[Operand, ...]
+    is_variadic: bool
+    rows: tuple[Row, ...]
+    parameters: Mapping[str, str]
+    prepare: Prepare
+
+    def bind(self, call: Call, inputs: list[Tensor], known: Mapping[Tensor, Array]) -> Kernel:
+        """Check a call and return its kernel. Parameters that are not `known` count as zeros."""
+        call.inputs = inputs
+        if not self.is_variadic:
+            names = [it.name for it in self.operands] + ([] if call.is_v0 else [*self.parameters])
+            message = f"takes {counted(len(names), 'input')} ({', '.join(names) or 'none'})"
+            call.check(
+                "WrongInputList", len(inputs) == len(names), f"{message}, found {len(inputs)}"
+            )
+            call.inputs = inputs[: len(self.operands)]
+            call.parameters = dict(zip(self.parameters, inputs[len(self.operands) :], strict=False))
+        if self.rows:
+            count, found = len(self.rows[0].outputs), len(call.outputs)
+            message = f"has {counted(count, 'output')}, found {found}"
+            call.check("WrongOutputList", found == count, message)
+            call.settle()
+            self._check_ranks(call)
+            self._check_types(call)
+        for name, tensor in call.parameters.items():
+            self._check_parameter(call, name, tensor)
+        call.settle()
+        values = {name: _parameter(name, it, known.get(it)) for name, it in call.parameters.items()}
+        call.attributes = call.attributes | values
+        kernel = self.prepare(call)
+        call.settle()
+        return kernel
+
+    def _check_ranks(self, call: Call) -> None:
+        operands = self.operands * len(call.inputs) if self.is_variadic else self.operands
+        for (name, ranks), tensor in zip(operands, call.inputs, strict=True):
+            wanted = f"{ranks[0]} to {ranks[-1]}" if len(ranks) > 1 else ranks[0]
+            message = f"{name} must have rank {wanted}, found rank {tensor.rank} in {tensor}"
+            call.check("WrongRank", tensor.rank in ranks, message)
+
+    def _check_types(self, call: Call) -> None:
+        rows = [row for row in self.rows if row.exists_in(call.graph.version)]
+        kind = "ShapeType" if rows[0].outputs == ("shape",) else "Type"
+        if self.is_variadic:
+            call.require("ConcatNoInputList", call.inputs, "takes at least 1 input, found 0")
+            found = listed(dict.fromkeys(it.type for it in call.inputs), "and")
+            is_uniform = all(it.type == call.type for it in call.inputs)
+            call.require(f"WrongInput{kind}", is_uniform, f"the inputs differ in type: {found}")
+        operands = [(f"WrongInput{kind}", it) for it in call.inputs[: len(self.operands)]]
+        operands += [(f"WrongOutput{kind}", it) for it in call.outputs]
+        for position, (rule, tensor) in enumerate(operands):
+            wanted = dict.fromkeys(row.types[position] for row in rows)
+            beside = f" beside {operands[0][1].type}" if position else ""
+            message = f"{tensor.name!r} must be {listed(wanted)}{beside}, found {tensor.type}"
+            if not call.check(rule, tensor.type.name in wanted, message):
+                return
+            rows = [row for row in rows if row.types[position] == tensor.type.name]
+
+    def _check_parameter(self, call: Call, name: str, tensor: Tensor) -> None:
+        types = {it.name: that.type for it, that in zip(self.operands, call.inputs, strict=True)}
+        types |= {"output": call.output.type} if call.outputs else {}
+        wanted = [str(types.get(it, it)) for it in self.parameters[name].split("|")]
+        message = f"{name} must have type {listed(wanted)}, found {tensor}"
+        call.check("WrongInputType", tensor.type.name in wanted, message)
+        message = f"{name} must have rank 1, found rank {tensor.rank} in {tensor}"
+        if call.check("InputRank1WrongRank", tensor.rank == 1, message) and _is_scalar(name):
+            call.has_shape("InputDimensionMismatch", tensor, (1,))
+
+
+DEFINITIONS: dict[str, Definition] = {}
+
+
+def operator(
+    codes: str, operands: str, types: Iterable[str] = (), **parameters: str
+) -> Callable[[Prepare], Prepare]:
+    """Define operators by a function that states their rules and returns their kernel.
+
+    An operand is "name", "name:4" for rank 4, or "name:1+"; "*name" repeats it. With "*" alone, the
+    function checks them. A row of `types` may start with "0.60:", or with the version that added
+    it. `parameters` follow the operands in version 1. Each names its type, or an operand of it.
+    """
+
+    def register(prepare: Prepare) -> Prepare:
+        parsed = tuple(map(Operand.parse, operands.lstrip("*").split()))
+        rows = tuple(map(Row.parse, types))
+        definition = Definition(parsed, operands.startswith("*"), rows, parameters, prepare)
+        DEFINITIONS.update(dict.fromkeys(codes.split(), definition))
+        return prepare
+
+    return register
+
+
+def each(row: str, types: str) -> list[str]:
+    """The row once for each of the types, in the place of T."""
+    return [row.replace("T", name) for name in types.split()]
+
+
+def _is_scalar(name: str) -> bool:
+    return name.endswith(("_zp", "_const", "_count"))
+
+
+def _parameter(name: str, tensor: Tensor, values: Array | None) -> Any:
+    if tensor.type.name == "shape":
+        return None if values is None else tuple(values.tolist())
+    if values is None:
+        values = np.broadcast_to(np.int64(0), max(tensor.size, 0))
+    return values.item() if _is_scalar(name) else values
