@@ -77,8 +77,8 @@ def operators_page() -> str:
     lines += [
         "`circle-tools ops NAME` shows one of these with its options. Types read as inputs ->",
         "outputs: `q8`, `qu8` and `q16` are int8, uint8 and int16 with quantization; `i8` is int8",
-        "with or without; `a|b` is either; the last entry covers any further operands. After each",
-        "group come the runtimes that have the kernel. Where a runtime has none, its profile uses",
+        "with or without; `a|b` is either; `a*4` is four; the last entry covers any others. After",
+        "each group come the runtimes that have the kernel. Where a runtime has none, its profile uses",
         "LiteRT's arithmetic.",
         "",
         "| Operator | Inputs | Types and runtimes |",

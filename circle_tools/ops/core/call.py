@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from circle_tools.errors import CircleToolsError
+from circle_tools.errors import CircleToolsError, InvalidModelError
 from circle_tools.graph import Model, Operator
 from circle_tools.numerics.profiles import Runtime
 from circle_tools.ops.core.operand import Operand, ValueNeeded
@@ -28,7 +28,8 @@ class Call:
 
     def __getitem__(self, name: str) -> Operand:
         operand = self.get(name)
-        assert operand is not None, f"use get() for the optional operand {name}"
+        if operand is None:
+            raise InvalidModelError(f"{name} cannot be omitted")
         return operand
 
     @property

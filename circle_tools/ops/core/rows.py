@@ -7,6 +7,7 @@ for three operands, the last entry of a side covers any further operands, and a 
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from circle_tools.graph import Tensor, TensorType
@@ -46,7 +47,11 @@ class Side(tuple[Choice, ...]):
     """The inputs or the outputs of a row."""
 
     def __str__(self) -> str:
-        return ", ".join("|".join(kind.name for kind in choice) for choice in self)
+        entries = []
+        for choice, run in groupby(self):
+            text, count = "|".join(kind.name for kind in choice), len([*run])
+            entries += [f"{text}*{count}"] if count > 3 else [text] * count
+        return ", ".join(entries)
 
     def at(self, position: int) -> Choice:
         return self[min(position, len(self) - 1)] if self else ()

@@ -13,7 +13,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.recurrent import samples
 from circle_tools.ops.recurrent.floats import sigmoid
-from circle_tools.ops.recurrent.layer import length, require_weights
+from circle_tools.ops.recurrent.layer import length, require_weights, size_along
 from circle_tools_generated.options import GRUOptions
 
 
@@ -22,7 +22,9 @@ from circle_tools_generated.options import GRUOptions
     types={"f32 -> f32": ONERT_MICRO},
     sample=samples.gru,
     caveats=[
-        miscomputes(ONERT_MICRO, "takes the batch to be 1", lambda call: call["x"].shape[1] != 1)
+        miscomputes(
+            ONERT_MICRO, "takes the batch to be 1", lambda call: size_along(call, "x", 1) != 1
+        )
     ],
     checked_against="onert-micro's test vector, and the formula in float64",
 )

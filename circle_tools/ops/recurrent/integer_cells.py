@@ -67,7 +67,7 @@ class IntegerLstm(Lstm):
         steps = int(min(options.cell_clip / self.cell_scale, 2**15 - 1))
         self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (LOW, HIGH)
         # As in LiteRT, this limits the stored values, whatever their zero point.
-        steps = int(min(np.float32(options.proj_clip) / np.float32(y.scale), 127))
+        steps = int(min(float(ratio(1, options.proj_clip, y.scale)), 127))
         self.projection_bounds = (-steps, steps) if steps > 0 else y.type.range
         self.projection: Function | None = None
         self.scale_kept, self.scale_admitted = _shifter(15), _shifter(30 + self.power)
@@ -190,7 +190,7 @@ class NarrowLstm(IntegerLstm):
             [self.intermediate(3 * GATES.index(gate) + at) for gate in self.gates]
             for at in range(3)
         )
-        self.make_layers(ratio, *([it.scale for it in side] for side in (feeds, recurrents)), None)
+        self.make_layers(ratio, [it.scale for it in feeds], [it.scale for it in recurrents], None)
         self.feed_share, self.recurrent_share = (
             self.sharer(it, totals) for it in (feeds, recurrents)
         )
@@ -234,7 +234,7 @@ def _through_float(values: Array, function: Function, power: int) -> Array:
 
 
 def _float_logistic(values: Array) -> Array:
-    return 1 / (1 + libm(np.exp)(-values))
+    return np.asarray(1 / (1 + libm(np.exp)(-values)))
 
 
 _float_tanh = libm(np.tanh)

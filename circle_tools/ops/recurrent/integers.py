@@ -18,7 +18,7 @@ LOW, HIGH = np.array(-(2**15)), np.array(2**15 - 1)
 
 def clamp(values: Array, low: Integers = LOW, high: Integers = HIGH) -> Array:
     """On a few values this is much faster than `clip`."""
-    return np.minimum(np.maximum(values, low), high)  # type: ignore[no-any-return]
+    return np.minimum(np.maximum(values, low), high)
 
 
 @cache

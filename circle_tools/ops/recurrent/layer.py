@@ -170,7 +170,7 @@ LONE_AUX = refuses(
 
 
 def size_along(call: Call, name: str, axis: int) -> int:
-    """For the builder, which asks before any check: a size that is not there counts as 1."""
+    """For questions that come before any check: a size that is not there counts as 1."""
     operand = call.get(name)
     shape: Shape = operand.shape if operand else ()
     return math.prod(shape[axis:][:1])

@@ -104,6 +104,7 @@ def _integer_form(
     count = sum(name.startswith("intermediate") for name in operands)
     if y.type.bits == 16 and not is_plain:
         raise UnsupportedError("int16 with CIFG, a peephole, a projection or layer normalization")
+    form: type[IntegerLstm]
     if y.type.bits == 16 or (profile is TFLM and is_plain):
         form, scaled = TflmLstm, range(0)
     elif count == 12 and isinstance(options, LSTMOptions):
@@ -161,7 +162,7 @@ def _has_power_outside_litert(call: Call) -> bool:
 
 def _has_short_peephole(call: Call) -> bool:
     peephole = call.meets("q8") and call.get(PEEPHOLE.format("output"))
-    return bool(peephole and peephole.size != call.y.shape[-1])
+    return bool(peephole and peephole.size != size_along(call, RECURRENT.format("output"), -1))
 
 
 _NO_ACTIVATION = miscomputes(
@@ -300,7 +301,7 @@ def sequence_lstm(
             lambda call: (
                 call.options.merge_outputs
                 and not call.options.time_major
-                and call["x"].shape[0] > 1
+                and size_along(call, "x", 0) > 1
             ),
         ),
     ],

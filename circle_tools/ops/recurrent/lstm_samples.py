@@ -122,11 +122,11 @@ def _basic(draw: Draw) -> None:
         tensor: Tensor = draw.graph.tensor("", (batch, cells), draw.type(position), **keywords)
         return tensor
 
-    scale, unit = draw.scale(1 / 128), {"scale": 1 / 128, "zero_point": 128}
+    scale = draw.scale(1 / 128)
     shape, within = (4 * cells, inputs + cells), None if is_quantized else (-0.5, 0.5)
     operands = (
-        draw.tensor(0, (batch, inputs), **unit),
-        state(1, **unit),
+        draw.tensor(0, (batch, inputs), scale=1 / 128, zero_point=128),
+        state(1, scale=1 / 128, zero_point=128),
         draw.tensor(2, shape, within, constant=True, scale=scale),
         draw.tensor(3, shape[:1], constant=True, scale=scale / 128),
         state(4, scale=2.0**-11),

@@ -119,7 +119,7 @@ def sequence_rnn(y: Operand, *inputs: Operand | None, options: SequenceRNNOption
         miscomputes(
             LITERT,
             "runs a hybrid time-major sequence once for each of its steps",
-            lambda call: _is_hybrid_time_major(call) and call["x"].shape[0] > 1,
+            lambda call: _is_hybrid_time_major(call) and size_along(call, "x", 0) > 1,
         ),
         refuses(
             LITERT,
@@ -128,7 +128,7 @@ def sequence_rnn(y: Operand, *inputs: Operand | None, options: SequenceRNNOption
                 _is_hybrid_time_major(call)
                 and call.options.merge_outputs
                 and not call.options.asymmetric_quantize_inputs
-                and call["x"].shape[1] > 1
+                and size_along(call, "x", 1) > 1
             ),
         ),
         miscomputes(

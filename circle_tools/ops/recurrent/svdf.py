@@ -78,7 +78,7 @@ def _has_stray_bias_scale(call: Call) -> bool:
         miscomputes(
             ONERT_MICRO,
             "clears the state before every run",
-            lambda call: call["time_weights"].shape[1] > 1,
+            lambda call: size_along(call, "time_weights", 1) > 1,
         ),
     ],
 )

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.tables import tabulated_steps
+from tests.ops.one_operator import floats, int8, model_of, refusal, run
+from tests.support import assert_runs_as, differences, errors
+
+GATES = "input", "forget", "cell", "output"
+
+
+def random(*shape):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
+def lstm_weights(way="", bias=None):
+    """For 3 features and 4 cells."""
+    weights = {}
+    for at, gate in enumerate(GATES):
+        weights[f"{way}input_to_{gate}_weights"] = random(4, 4, 3)[at]
+        weights[f"{way}recurrent_to_{gate}_weights"] = random(4, 4, 4)[at]
+        weights[f"{way}{gate}_gate_bias"] = random(4, 4)[at] if bias is None else bias
+    return weights
+
+
+X, X8 = floats(2, 5, 3), int8((2, 5, 3), 0.02, 7)
+LSTM = lstm_weights()
+LSTM8 = lstm_weights(bias=np.array([900, -40, 0, 7], np.int32)) | {"scale": 1 / 128}
+BOTH = lstm_weights("fw_") | lstm_weights("bw_")
+RNN = {"weights": random(4, 3), "recurrent_weights": random(4, 4), "bias": random(4)}
+SVDF = {"feature_weights": random(4, 3), "time_weights": random(4, 2)}
+GRU = {
+    "weights": random(12, 3),
+    "bias": random(12),
+    "recurrent_weights": random(12, 4),
+    "recurrent_bias": random(2, 12)[0],
+    "initial_state": random(5, 4),
+}
+SEQUENCE, BIDIRECTIONAL = "unidirectional_sequence_lstm", "bidirectional_sequence_lstm"
+
+
+@pytest.mark.parametrize(
+    ("method", "x", "arguments", "message"),
+    [
+        (SEQUENCE, floats(2, 3), LSTM, "must have rank 3, found 2"),
+        (SEQUENCE, floats(2, 5, 2), LSTM, "must have shape [4, 2]"),
+        (SEQUENCE, X, LSTM | {"cell_gate_bias": None}, "cell_gate_bias cannot be omitted"),
+        (SEQUENCE, X, LSTM | {"input_to_input_weights": None}, "needs input_to_input_weights"),
+        (SEQUENCE, X, LSTM | {"cell_to_input_weights": random(4)}, "cell_to_forget_weights cannot"),
+        (SEQUENCE, X, LSTM | {"cell_layer_norm_coefficients": random(4)}, "input_layer_norm"),
+        (SEQUENCE, X, LSTM | {"projection_bias": random(4)}, "projection_weights cannot be"),
+        (SEQUENCE, X, LSTM | {"projection_weights": random(3, 4)}, "must have shape [4, 4]"),
+        (SEQUENCE, X, LSTM | {"cell_state": random(2, 4)}, "must be a variable"),
+        (SEQUENCE, X, LSTM | {"cell_clip": -1}, "cell_clip must not be negative"),
+        (SEQUENCE, X8, LSTM8 | {"fused_activation_function": "RELU"}, "no integer kernel"),
+        (SEQUENCE, X8, LSTM8 | {"projection_weights": random(4, 4)}, "5 intermediates, found 0"),
+        (SEQUENCE, X8, LSTM8 | {"scale": None}, "give the scale"),
+        ("lstm", floats(2, 3), LSTM | {"kernel_type": "BASIC"}, "the basic kernel takes 5 inputs"),
+        (BIDIRECTIONAL, X, BOTH | {"aux_x": random(1, 5, 3)}, "must start with [2, 5]"),
+        (BIDIRECTIONAL, X, BOTH | {"fw_aux_input_to_cell_weights": random(4, 3)}, "aux_x cannot"),
+        ("rnn", floats(2, 3), RNN | {"bias": random(3)}, "must have shape [4]"),
+        ("rnn", floats(2, 0), RNN | {"weights": random(4, 0)}, "must not be empty"),
+        ("svdf", floats(2, 3), SVDF | {"rank": 3}, "rank 3 must divide the 4 filters"),
+        ("svdf", floats(2, 3), SVDF | {"rank": 0}, "rank 0 must divide"),
+        ("svdf", floats(2, 3), SVDF | {"time_weights": random(3, 2)}, "must have shape [4, 2]"),
+        ("svdf", int8((2, 3)), SVDF | {"scale": 1}, "state cannot be omitted"),
+        ("gru", X, GRU | {"return_sequences": True}, "which GRU kernels ignore"),
+        ("gru", X, GRU | {"initial_state": random(2, 4)}, "must have shape [5, 4]"),
+    ],
+)
+def test_rule(method, x, arguments, message):
+    assert message in refusal(method, x, **arguments)
+
+
+def test_damaged_lstm_is_an_error():
+    model = model_of(SEQUENCE, X8, **LSTM8)
+    [operator] = model.operators()
+    operator.inputs[19].quantization = ct.Quantization(0.0003, 0)
+    assert "needs a scale that is a power of two" in errors(model)[0]
+    operator.inputs[19].shape = (1, 4)
+    assert "must have shape [2, 4]" in errors(model)[0]
+    operator.inputs.pop()
+    assert "takes 20 or 24 inputs, found 23" in errors(model)[0]
+
+
+@pytest.mark.parametrize(("x", "weights"), [(X, LSTM), (X8, LSTM8)], ids=["float32", "int8"])
+def test_builder_makes_the_state_that_runtimes_need(x, weights, runtime):
+    values = (random(2, 5, 3) * (100 if x is X8 else 1)).astype(x["dtype"])
+    assert_runs_as(runtime, model_of(SEQUENCE, x, **weights), [values], [values])
+
+
+def test_only_litert_takes_20_inputs(litert):
+    model = model_of(SEQUENCE, X, **LSTM)
+    del model.main.operators[0].inputs[20:]
+    assert_runs_as(litert, model, [random(2, 5, 3)])
+    assert "20 inputs" in errors(model, "tflm")[0]
+
+
+def test_profiles_differ_on_int8():
+    model, values = model_of(SEQUENCE, int8((2, 50, 3)), **LSTM8), random(2, 50, 3) * 20
+    assert (run(model, values, "tflm") != run(model, values, "litert")).any()
+
+
+def test_state_lasts_until_reset_and_is_not_shared_with_outputs():
+    executor, inputs = ct.Executor(model_of("rnn", floats(2, 3), **RNN)), [random(2, 3)]
+    [first], [second] = executor.run(inputs), executor.run(inputs)
+    assert (first != second).all()
+    executor.reset()
+    np.testing.assert_array_equal(executor.run(inputs)[0], first)
+
+
+def test_gru_follows_the_formula():
+    w, b, u, c, state = (it.astype(np.float64) for it in GRU.values())
+    for step in random(2, 5, 3):
+        fed, kept = step @ w.T + b, state @ u.T + c
+        opened = 1 / (1 + np.exp(-fed - kept))
+        update, reset = opened[:, :4], opened[:, 4:8]
+        state = update * state + (1 - update) * np.tanh(fed[:, 8:] + reset * kept[:, 8:])
+    actual = run(model_of("gru", X, **GRU), random(2, 5, 3))
+    assert not differences([state[None].astype(np.float32)], [actual])
+
+
+@pytest.mark.parametrize("real", [2.0**-15, 2.0**-1, 0.3, 0.75, 1.0, 6.8, 3e-8, 0.0])
+def test_quick_rescaling_equals_the_plain_one(real):
+    values = np.arange(-70000, 70000)
+    expected = Rescaler(real)(values)
+    for rescaler in Rescaler(real), Rescaler(np.array([real])):
+        np.testing.assert_array_equal(rescaler.within(70000)(values), expected)
+    searched = tabulated_steps(Rescaler(real), 70000, (-128, 127))(values)
+    np.testing.assert_array_equal(searched, expected.clip(-128, 127))
