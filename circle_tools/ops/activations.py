@@ -191,6 +191,8 @@ def _erfc(values: Array) -> Array:
 )
 def gelu(y: Operand, x: Operand, *, options: GeluOptions) -> Plan:
     """Multiply by the normal distribution function, or by its approximation with tanh."""
+    # LiteRT's table depends on its C library. Ours rounds erfc and tanh correctly; glibc 2.36 does
+    # not, which moves about one int16 entry in 13,000.
     constants = [0.5, 1, -math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715]
     half, one, erfc_gain, tanh_gain, cubic = np.array(constants, np.float32)
 
