@@ -28,9 +28,9 @@ def import_(
     Example: circle-tools import specs/V1_2 -o cases/ --filter quant8
     """
     from circle_tools import importers
-    from circle_tools.emit.suite import Suite
+    from circle_tools.emit.imported import Imported
 
-    suite, unsupported, errors = Suite(folder, as_headers=as_header), 0, []
+    imported, unsupported, errors = Imported(folder, as_headers=as_header), 0, []
     sources = importers.Sources(paths)
     recognized = set()
     for source in progress(sources.all, len(sources.all)):
@@ -43,7 +43,7 @@ def import_(
         recognized |= {source} if vectors else set()
         for vector in importers.matching(vectors, patterns or ()):
             try:
-                suite.add(vector.to_case(), source.name.partition(".")[0])
+                imported.add(vector.to_case(), source.name.partition(".")[0])
             except (UnsupportedError, LimitError) as error:
                 tell(f"unsupported: {source}: {vector.name}: {error}")
                 unsupported += 1
@@ -53,6 +53,8 @@ def import_(
     errors += sources.complaints(recognized)
     for message in errors:
         tell(f"error: {message}")
-    print(printable(f"wrote {counted(suite.count, 'case')} to {folder}, {unsupported} unsupported"))
-    if errors or not suite.count:
+    print(
+        printable(f"wrote {counted(imported.count, 'case')} to {folder}, {unsupported} unsupported")
+    )
+    if errors or not imported.count:
         raise typer.Exit(CANNOT)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,15 +38,22 @@ def _recognizes(document: Document) -> object:
 
 class _Header:
     def __init__(self, document: Document) -> None:
-        self.text = browser.without_line_numbers(document.text)
-        self.code = c_source.code_of(self.text)
+        text = browser.without_line_numbers(document.text)
+        self.code = c_source.code_of(text)
         self.arrays = list(c_source.definitions(self.code))
         if "{" not in self.code:  # From a pipe, xxd writes the bytes alone.
             self.arrays = [Definition("", document.stem, "char", "", self.code, 1)]
         self.classes = _CLASS.split(self.code)[1:]
         models = [it for it in self.arrays if _holds_model(it)]
         sharers = Counter(it.namespace for it in models)
-        self.tests = [_Test(self, it, is_alone=sharers[it.namespace] == 1) for it in models]
+        # Comments are looked for between a model and its neighbours, as headers may be joined.
+        lines = text.split("\n")
+        starts = [0, *(it.line for it in models), len(lines)]
+        parts = ["\n".join(lines[start:stop]) for start, stop in pairwise(starts)]
+        self.tests = [
+            _Test(self, model, above, below, is_alone=sharers[model.namespace] == 1)
+            for model, (above, below) in zip(models, pairwise(parts), strict=True)
+        ]
 
 
 def _holds_model(array: Definition) -> bool:
@@ -63,13 +71,15 @@ class _Test:
 
     header: _Header
     array: Definition
+    above: str
+    below: str
     is_alone: bool
     """In its namespace."""
 
     @property
     def name(self) -> str:
         with suppress(CircleToolsError):
-            if HEADER_MARK in self.header.text:
+            if HEADER_MARK in self.below:
                 return self.to_case().name
         return self._own_name
 
@@ -94,9 +104,9 @@ class _Test:
         """As the class that uses it says; where that was folded away, as its name says."""
         header, namespace = self.header, self.array.namespace
         if not namespace:
-            return "* A negative test" in header.text
+            return "* A negative test" in self.above
         for body in header.classes:
-            if re.search(rf"\b{namespace}::", body) and "is_neg" not in body:
+            if re.search(rf"\b{namespace}::", body) and not re.search(r"\bis_neg\b", body):
                 return "NegTestDataBase" in body.partition("{")[0]
         if not self._vectors("output"):
             return namespace.startswith("neg_") or "NegTestDataBase" in header.code
@@ -112,8 +122,8 @@ class _Test:
         return self.to_case().judge()
 
     def to_case(self) -> Case:
-        graph, text = self.model.main, self.header.text
-        stated = re.search(r"by circle-tools, profile ([\w-]+)", text)
+        graph = self.model.main
+        stated = re.search(r"by circle-tools, profile ([\w-]+)", self.above)
         runtime = "onert-micro" if self.array.namespace else "tflm"
         case = Case(self._own_name, self.model, profile=stated[1] if stated else runtime)
         if self.is_negative:
@@ -125,8 +135,9 @@ class _Test:
             tolerances = [_FLOAT_TOLERANCE if it.type.is_float else EXACT for it in graph.outputs]
             inputs = self._arrays("input", graph.inputs)
             case = replace(case, inputs=inputs, expected=expected, tolerances=tolerances)
-        if facts := re.search(f"// {HEADER_MARK}(.*)", text):
-            with located(f"line {text.count(chr(10), 0, facts.start()) + 1}"):
+        if facts := re.search(f"// {HEADER_MARK}(.*)", self.below):
+            line = self.array.line + self.below.count("\n", 0, facts.start()) + 1
+            with located(f"line {line}"):
                 return with_facts(case, facts[1])
         return case
 

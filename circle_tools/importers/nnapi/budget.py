@@ -47,7 +47,8 @@ class Budget:
             if size:
                 self.spend(size(*arguments, **keywords) or 0)
             result = function(*arguments, **keywords)
-            return bounded(list(result) if isinstance(result, Iterator | MappingView) else result)
+            is_lazy = isinstance(result, Iterator | MappingView)
+            return list(result) if is_lazy else bounded(result)
 
         return call
 

@@ -213,7 +213,8 @@ _CONSTRUCTORS = {
     "Int32Vector": partial(operands.vector, "TENSOR_INT32"),
     "Float32Vector": partial(operands.vector, "TENSOR_FLOAT32"),
     "SymmPerChannelQuantParams": operands.SymmPerChannelQuantParams,
-    **{it.__name__: it for it in (DefaultVariation, *DefaultVariation.__subclasses__())},
+    "DefaultVariation": DefaultVariation,
+    **{it.__name__: it for it in DefaultVariation.__subclasses__()},
 }
 
 

@@ -170,7 +170,7 @@ def _pool(code: str, node: Node) -> Tensor:
 def _resize(code: str, node: Node) -> Tensor:
     def resize(x: Tensor) -> Tensor:
         if "FLOAT" in node.type(1).type:
-            scaled = np.float32([node.real(2), node.real(1)]) * np.float32(x.shape[1:3])
+            scaled = np.multiply([node.real(2), node.real(1)], x.shape[1:3], dtype=np.float32)
             size = np.floor(scaled).tolist()
         else:
             size = [node.integer(2), node.integer(1)]

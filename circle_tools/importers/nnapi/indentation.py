@@ -88,9 +88,13 @@ def _body_size(header: _Statement, following: Sequence[_Statement]) -> int:
     if not size:
         raise _in_doubt(header.first)
     for after in following[size : size + 1]:
-        is_effect = isinstance(after.node, ast.Expr) and function not in after.reads
-        was_bound = after.reads & {name for it in following[:size] for name in it.binds}
-        if is_effect if function else was_bound:
+        if function:
+            is_in_doubt = isinstance(after.node, ast.Expr) and function not in after.reads
+        else:  # An example takes the latest model without naming it.
+            made = {name for it in following[:size] for name in it.binds}
+            made |= {"Example" for it in following[:size] if "Model" in it.reads}
+            is_in_doubt = bool(after.reads & made)
+        if is_in_doubt:
             raise FileError(
                 f"line {after.first}: the indentation is lost, and this line may or may not be in "
                 f"the block of line {header.first}; use the raw file"

@@ -1,7 +1,7 @@
 """From a spec's model to a circle model, with the example's values for its inputs and outputs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Lowered(NamedTuple):
     output_types: list[Type]
 
 
-def lower(model: Model, operands: Mapping[Operand, Filled]) -> Lowered:
+def lower(model: Model, operands: dict[Operand, Filled]) -> Lowered:
     """An output that the spec ignores is no output of the circle model."""
     graph = Graph(GraphBuilder(), operands)
     _add_steps(graph, model)
@@ -41,13 +41,13 @@ def lower(model: Model, operands: Mapping[Operand, Filled]) -> Lowered:
 
 def _expected(operand: Operand, filled: Filled, tensor: Tensor) -> Array:
     """In the shape that the spec declares, or in the model's where the spec leaves it open."""
-    shape, values = filled.type.shape, filled.values
-    shape = shape if shape and all(shape) else tensor.shape
+    shape = filled.type.shape if filled.type.shape and all(filled.type.shape) else tensor.shape
+    values, count = filled.values, math.prod(shape)
     with located(f"operand {operand.name!r}"):
-        if values is None or (math.prod(shape) and values.size != math.prod(shape)):
+        if values is None or (count and values.size != count):
             found = counted(0 if values is None else values.size, "value")
             raise FileError(f"found {found} for the shape {list(shape)}")
-        return stored(values[: math.prod(shape)], filled.type).reshape(shape)
+        return stored(values[:count], filled.type).reshape(shape)
 
 
 def _add_steps(graph: Graph, model: Model) -> None:

@@ -1,7 +1,7 @@
 """One NNAPI operation while it is lowered, and the tensors of the graph around it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,7 +62,7 @@ def stored(values: Array, kind: Type) -> Array:
 class Graph:
     """An operand becomes a tensor when it is first read as one; others end up as options."""
 
-    def __init__(self, builder: GraphBuilder, operands: Mapping[Operand, Filled]) -> None:
+    def __init__(self, builder: GraphBuilder, operands: dict[Operand, Filled]) -> None:
         self.builder, self.operands = builder, operands
         self.tensors: dict[Operand, Tensor] = {}
         self.inputs: list[Array] = []

@@ -13,6 +13,7 @@ from circle_tools.errors import FileError
 from circle_tools.importers.nnapi.budget import volume
 from circle_tools.importers.nnapi.library import Exposed
 from circle_tools.numerics import Array, Shape
+from circle_tools.text import counted
 
 MOST_AXES = 32
 """As many as every numpy has."""
@@ -214,7 +215,9 @@ class Filled:
         if self.values is None or not count or not self.values.size:
             return None
         if self.values.size != count:
-            raise FileError(f"found {self.values.size} values for the shape {self.type.dimensions}")
+            raise FileError(
+                f"found {counted(self.values.size, 'value')} for the shape {self.type.dimensions}"
+            )
         return self.values.reshape(self.type.shape)
 
     def holding(self, values: Any, **changes: Any) -> "Filled":

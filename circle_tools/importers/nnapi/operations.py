@@ -1,5 +1,6 @@
 """NNAPI's operations on tensors of any rank. Their options are operands that follow the tensors."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,9 @@ def _ordering(node: Node) -> Tensor:
 
 def _of_rank(rank: int, node: Node, position: int) -> Tensor:
     """Specs do not tell a tensor of rank 0 from one with a single value."""
+    operand, graph = node.operand(position), node.graph
+    if operand not in graph.tensors and math.prod(node.type(position).shape) == 1:
+        graph.operands[operand] = graph.operands[operand].holding(None, shape=(1,) * rank)
     tensor = node.tensor(position)
     return tensor if len(tensor.shape) == rank else node.g.reshape(tensor, np.ones(rank, np.int32))
 
