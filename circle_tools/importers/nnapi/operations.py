@@ -122,6 +122,11 @@ def _joined(code: str, node: Node, tensors: range, axis: int) -> Tensor:
     return node.one(code, *parts, axis=node.integer(axis))
 
 
+def _range(node: Node) -> Tensor:
+    bounds = (_of_rank(0, node, position) for position in range(3))
+    return node.one("RANGE", *bounds, output_shape=[sum(node.result.shape) or -1])
+
+
 def _squeeze(node: Node) -> Tensor:
     return node.one("SQUEEZE", node.tensor(0), squeeze_dims=node.integers(1) if node.has(1) else ())
 
@@ -202,7 +207,7 @@ LOWERINGS: dict[str, Lowering] = {
     "PACK": lambda node: _joined("PACK", node, range(1, node.count), 0),
     "PACK_EX": lambda node: _joined("PACK", node, range(node.count - 2), -1),
     "PAD_V2": _pad_v2,
-    "RANGE_EX": _plain("RANGE", 3),
+    "RANGE_EX": _range,
     "RELU1": _plain("RELU_N1_TO_1", 1),
     "SELECT": _choice("SELECT", 3),
     "SELECT_V2_EX": _choice("SELECT_V2", 3),
