@@ -37,7 +37,7 @@ class Sources:
     """Every file and test folder at or under some paths, in order, but for hidden ones."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._by_path = {path: list(_walk(path)) for path in paths}
+        self._by_path = {path: sorted(_walk(path)) for path in paths}
         self.all = list(dict.fromkeys(it for group in self._by_path.values() for it in group))
 
     def complaints(self, recognized: Set[Path]) -> list[str]:
@@ -59,9 +59,9 @@ def _walk(path: Path) -> Iterator[Path]:
         if any(it.recognizes(folder) for it in FOLDER_FORMATS):
             yield folder
         else:
-            found = (folder / it for it in sorted(names) if not it.startswith("."))
+            found = (folder / it for it in names if not it.startswith("."))
             yield from (it for it in found if os.path.isfile(it))
-        subfolders[:] = sorted(it for it in subfolders if not it.startswith("."))
+        subfolders[:] = [it for it in subfolders if not it.startswith(".")]
         for link in filter(os.path.islink, (folder / it for it in subfolders)):
             # Links are followed only to a test, since others may form a circle.
             if any(it.recognizes(link) for it in FOLDER_FORMATS):

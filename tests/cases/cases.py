@@ -1,0 +1,48 @@
+"""Small cases, and what `conform` says of a path."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import circle_tools as ct
+from circle_tools.cases.case import Case, verdict_on
+from circle_tools.importers import read_vectors
+
+
+def doubling(name="double", dtype="int32", **changes):
+    g = ct.GraphBuilder()
+    x = g.input("x", (2, 2), dtype)
+    g.output(g.add(x, x))
+    inputs, expected = np.array([[1, 2], [3, 4]], dtype), np.array([[2, 4], [6, 8]], dtype)
+    return replace(Case(name, g.build(), [inputs], [expected]), **changes)
+
+
+def mistyped(name="mistyped"):
+    g = ct.GraphBuilder()
+    with g.unchecked():
+        g.output(g.add(g.input("a", (2,), "int32"), g.input("b", (2,), "float32")))
+    return Case(name, g.build(), is_negative=True)
+
+
+def verdicts(path):
+    return {it.name: verdict_on(it) for it in read_vectors(path)}
+
+
+def statuses(path):
+    return [it.status for it in verdicts(path).values()]
+
+
+def assert_same_case(found, wanted):
+    assert (found.model, found.profile, found.is_negative) == (
+        wanted.model,
+        wanted.profile,
+        wanted.is_negative,
+    )
+    for ours, theirs in zip(
+        [*found.inputs, *found.expected], [*wanted.inputs, *wanted.expected], strict=True
+    ):
+        assert (ours.dtype, ours.shape, ours.tobytes()) == (
+            theirs.dtype,
+            theirs.shape,
+            theirs.tobytes(),
+        )

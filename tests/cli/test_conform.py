@@ -1,0 +1,112 @@
+import json
+import multiprocessing
+import os
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from circle_tools.cases.case import Case
+from circle_tools.cases.folders import write_case
+from circle_tools.emit.imported import Imported
+from tests.cases.cases import doubling, mistyped
+from tests.importers.nnapi.specs import ABS
+from tests.support import shared
+
+
+@pytest.fixture
+def suite(tmp_path):
+    write_case(doubling("good"), tmp_path / "a")
+    write_case(doubling("bad\x1b", expected=[np.int32([[2, 4], [6, 9]])]), tmp_path / "b")
+    (tmp_path / "c.txt").write_text(ABS.replace('"ABS"', '"ROI_ALIGN"'))
+    (tmp_path / "d.mod.py").write_text("x = (")
+    (tmp_path / "README.md").write_text("No vectors here.")
+    return tmp_path
+
+
+def test_text_names_each_fault_and_sums_up_by_operator(cli, suite):
+    status, out, err = cli("conform", suite)
+    assert status == 1
+    assert "bad\\x1b: output 0 at [1, 1]: got 8, expected 9, tolerance 0" in out
+    assert "ROI_ALIGN: circle has no such operator" in out
+    assert ["ADD", "1", "1", "0"] in map(str.split, out.splitlines())
+    assert out.endswith("1 failed, 1 unsupported, 1 file unreadable, 1 file without a case\n")
+    assert "d.mod.py: line 1: not Python" in err
+
+
+def test_json_and_junit(cli, suite):
+    _, out, _ = cli("conform", suite, "--json", "--jobs", 3, "--junit", suite / "out.xml")
+    report = json.loads(out)
+    assert [report[it] for it in ("passed", "failed", "unsupported")] == [1, 1, 1]
+    assert [it["status"] for it in report["cases"]] == ["passed", "failed", "unsupported"]
+    assert report["cases"][1]["worst"] == {
+        "output": 0,
+        "index": [1, 1],
+        "got": 8,
+        "expected": 9,
+        "tolerance": "0",
+    }
+    root = ElementTree.parse(suite / "out.xml").getroot()
+    assert root.attrib == {"tests": "4", "failures": "1", "errors": "1", "skipped": "1"}
+    assert [it.tag for it in root.findall("*/testcase/*")] == ["failure", "skipped", "error"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["a"], 0, ""),
+        (["a", "c.txt"], 0, ""),
+        (["a", "b", "-k", "G*D"], 0, ""),
+        (["c.txt"], 2, ""),
+        (["a", "README.md"], 2, "README.md: no test case found"),
+        (["a", "nowhere"], 2, "nowhere: no such file"),
+        (["a", "-k", "other"], 2, "no case has a name that matches"),
+    ],
+)
+def test_exit_status(cli, suite, monkeypatch, arguments, status, message):
+    monkeypatch.chdir(suite)
+    found, _, err = cli("conform", *arguments)
+    assert found == status
+    assert message in err if message else not err
+
+
+@pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="patches its workers")
+def test_dead_worker_fails_only_its_own_case(cli, tmp_path, monkeypatch):
+    judge = Case.judge
+    monkeypatch.setattr(
+        Case, "judge", lambda it: os._exit(9) if "relaxed" in it.name else judge(it)
+    )
+    (tmp_path / "abs.mod.py").write_text(ABS + '.AddVariations("relaxed", "float16")')
+    cases = json.loads(cli("conform", tmp_path, "--json")[1])["cases"]
+    assert [it["status"] for it in cases] == ["passed", "failed", "passed"]
+    assert "status 9" in cases[1]["reason"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--header"]])
+def test_imported_cases_get_the_same_verdicts(cli, suite, tmp_path_factory, flags):
+    write_case(mistyped(), suite / "e")
+    folder = tmp_path_factory.mktemp("out") / "new"
+    status, out, err = cli("import", suite, "-o", folder, *flags)
+    assert (status, out) == (2, f"wrote 3 cases to {folder}, 1 unsupported\n")
+    assert "not Python" in err
+    cases = json.loads(cli("conform", folder, "--json")[1])["cases"]
+    assert {it["name"]: it["status"] for it in cases} == {
+        "good": "passed",
+        "bad\x1b": "failed",
+        "mistyped": "passed",
+    }
+
+
+def test_names_stay_inside_the_folder_and_apart(tmp_path):
+    names = ["../../up", "/etc/up", "UP", "up", "up", "", "..", "nul", "日本", "x" * 999]
+    suite = Imported(tmp_path / "out")
+    for name in names:
+        suite.add(doubling(name))
+    assert [it.name for it in tmp_path.iterdir()] == ["out"]
+    written = {it.parent.name.lower() for it in tmp_path.glob("out/*/model.circle")}
+    assert len(written - {"nul"}) == len(names)
+
+
+def test_corpus_folders_are_cases(cli):
+    paths = shared("corpus/int16/leaky_relu11"), *shared("corpus/onert-micro").glob("abs.*")
+    assert cli("conform", *paths)[1].endswith("4 passed, 0 failed, 0 unsupported\n")
