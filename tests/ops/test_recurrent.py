@@ -102,6 +102,79 @@ def test_profiles_differ_on_int8():
     assert (run(model, values, "tflm") != run(model, values, "litert")).any()
 
 
+def near_ties(real):
+    """Sums on which a multiplier's last bits decide the rounding."""
+    return (np.arange(8.5, 14)[:, None] / real + np.arange(-120, 120, 6)).ravel().astype(np.int32)
+
+
+@pytest.mark.parametrize("scale", [0.0000731, 0.0000619, 0.0000853])
+def test_gate_multipliers_have_the_precision_of_the_runtime(scale, runtime):
+    g, sums = ct.GraphBuilder(), near_ties(scale * 3.7e-8 * 4096)
+    x, weights = g.input("x", **int8((1, 1, 1), 3.7e-8)), {}
+    for gate in GATES:
+        for side, size in ("input", 1), ("recurrent", len(sums)):
+            zeros = np.zeros((len(sums), size), np.int8)
+            weights[f"{side}_to_{gate}_weights"] = g.constant(
+                zeros, scale=scale if gate == "cell" else 1
+            )
+        # The other gates are wide open, so the output shows single steps of the cell gate.
+        weights[f"{gate}_gate_bias"] = sums if gate == "cell" else np.full_like(sums, 2**30)
+    state = g.tensor("cell", (1, len(sums)), "int16", scale=2.0**-15, variable=True)
+    g.output(g.unidirectional_sequence_lstm(x, **weights, cell_state=state, scale=2.0**-15))
+    assert_runs_as(runtime, g.build(), [np.zeros((1, 1, 1), np.int8)])
+
+
+@pytest.mark.parametrize("scale", [0.0000731, 0.0000619, 0.0000853])
+def test_svdf_multiplier_has_the_precision_of_the_runtime(scale, runtime):
+    g, sums = ct.GraphBuilder(), near_ties(scale * 0.00011 / 0.7)
+    zeros = np.zeros((len(sums), 1), np.int8)
+    y = g.svdf(
+        g.input("x", **int8((1, 1))),
+        g.constant(zeros, scale=0.1),
+        g.constant(zeros, "int16", scale=scale),
+        g.constant(sums, scale=scale * 0.00011),
+        g.tensor("state", (1, len(sums)), "int16", scale=0.00011, variable=True),
+        fused_activation_function="RELU",
+        scale=0.7,
+    )
+    g.output(y)
+    assert_runs_as(runtime, g.build(), [np.zeros((1, 1), np.int8)])
+
+
+@pytest.mark.parametrize("scale", [6.01e-05, 6.05e-05, 6.09e-05])
+def test_projection_multiplier_has_the_precision_of_litert(scale, litert):
+    g, sums = ct.GraphBuilder(), near_ties(scale * 0.00011 / 0.7)
+    recurrent = g.constant(np.zeros((4, len(sums)), np.int8), scale=0.1)
+    hidden = g.tensor("hidden", (0,), "int8", scale=0.00011, zero_point=0)
+    arguments = {f"recurrent_to_{gate}_weights": recurrent for gate in GATES} | {
+        "projection_weights": g.constant(recurrent.data.T, scale=scale),
+        "projection_bias": sums,
+        "intermediates": [hidden] * 5,
+        "scale": 0.7,
+    }
+    g.output(g.unidirectional_sequence_lstm(g.input("x", **X8), **LSTM8 | arguments))
+    assert_runs_as(litert, g.build(), [np.zeros(X8["shape"], np.int8)])
+
+
+@pytest.mark.parametrize("scale", [0.0619, 0.0853])
+def test_svdf_state_multiplier_has_the_precision_of_the_runtime(scale, runtime):
+    g, features = ct.GraphBuilder(), (random(8000, 8) * 127).astype(np.int8)
+    values = (random(1, 8) * 127).astype(np.int8)
+    # The bias takes away all but the last steps of the state.
+    bias = -(features @ values[0].astype(float) * 0.37 * scale / 0.07).astype(np.int32)
+    y = g.svdf(
+        g.input("x", **int8((1, 8), 0.37)),
+        g.constant(features, scale=scale),
+        g.constant(np.ones((8000, 1), np.int16), scale=1),
+        g.constant(bias, scale=0.07),
+        g.tensor("state", (1, 8000), "int16", scale=0.07, variable=True),
+        fused_activation_function="RELU",
+        scale=0.07,
+    )
+    g.output(y)
+    assert_runs_as(runtime, g.build(), [values])
+
+
 def test_state_lasts_until_reset_and_is_not_shared_with_outputs():
     executor, inputs = ct.Executor(model_of("rnn", floats(2, 3), **RNN)), [random(2, 3)]
     [first], [second] = executor.run(inputs), executor.run(inputs)

@@ -20,7 +20,6 @@ from circle_tools.ops.recurrent.integers import (
     LOW,
     ScaledProduct,
     clamp,
-    ratio,
     table,
 )
 from circle_tools.ops.recurrent.layer import Operands
@@ -38,6 +37,11 @@ def power_of(cell_state: Operand) -> int:
         f"found {cell_state.scale:.6g}",
     )
     return round(power)
+
+
+def _ratio(a: Any, b: Any, target: Any) -> Array:
+    """a * b / target, all in float32."""
+    return np.asarray(np.float32(a) * np.float32(b) / np.float32(target))
 
 
 def _wide_ratio(a: Any, b: Any, target: Any) -> Array:
@@ -67,7 +71,7 @@ class IntegerLstm(Lstm):
         steps = int(min(options.cell_clip / self.cell_scale, 2**15 - 1))
         self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (LOW, HIGH)
         # As in LiteRT, this limits the stored values, whatever their zero point.
-        steps = int(min(float(ratio(1, options.proj_clip, y.scale)), 127))
+        steps = int(min(float(_ratio(1, options.proj_clip, y.scale)), 127))
         self.projection_bounds = (-steps, steps) if steps > 0 else y.type.range
         self.projection: Function | None = None
         self.scale_kept, self.scale_admitted = _shifter(15), _shifter(30 + self.power)
@@ -75,7 +79,7 @@ class IntegerLstm(Lstm):
 
     def choose_arithmetic(self) -> None:
         targets = [self.intermediate(GATES.index(it)).scale for it in self.norms] or GATE_SCALE
-        self.make_layers(ratio, targets, targets, self.early_bias)
+        self.make_layers(_ratio, targets, targets, self.early_bias)
         self.gate_sigmoid = table(transcendental.logistic, 3, 16)
         self.gate_tanh = table(transcendental.tanh, 3, 16)
         if self.power in LITERT_POWERS:
@@ -87,7 +91,7 @@ class IntegerLstm(Lstm):
         if "projection_weights" in self.operands:
             zero_point = -zero_point  # As LiteRT has it; this only moves the clamp.
             self.projection = self.projector(hidden.scale, Span(-128, 127, zero_point))
-        self.scale_hidden = self.storer(ratio(1, 2.0**-30, hidden.scale), zero_point)
+        self.scale_hidden = self.storer(_ratio(1, 2.0**-30, hidden.scale), zero_point)
 
     def storer(self, real: Array | float, zero_point: int) -> Function:
         """From the product of two gates to a stored value of the state's type."""
@@ -119,7 +123,7 @@ class IntegerLstm(Lstm):
 
     def projector(self, scale: float, span: Span, rounding: Rounding = Rounding.DOUBLE) -> Function:
         weights, bias = self.operands["projection_weights"], self.operands.get("projection_bias")
-        real = ratio([weights.scale], scale, self.state.scale)
+        real = _ratio([weights.scale], scale, self.state.scale)
         layer = ScaledProduct([weights], span, real, bias.value if bias else None, rounding)
         zero_point = self.state.zero_point
         return lambda hidden: clamp(layer(hidden) + zero_point, *self.projection_bounds)
@@ -133,7 +137,7 @@ class IntegerLstm(Lstm):
     def peep(self, gate: str, sums: Array, cell: Array) -> Array:
         weights = self.peepholes[gate]
         target = self.intermediate(GATES.index(gate)).scale if self.norms else GATE_SCALE
-        rescale = Rescaler(ratio(2.0**self.power, weights.scale, target))
+        rescale = Rescaler(_ratio(2.0**self.power, weights.scale, target))
         return clamp(sums + rescale(weights.value.astype(np.int64) * cell))
 
     def normalize(self, gate: str, sums: Array) -> Array:
@@ -190,7 +194,7 @@ class NarrowLstm(IntegerLstm):
             [self.intermediate(3 * GATES.index(gate) + at) for gate in self.gates]
             for at in range(3)
         )
-        self.make_layers(ratio, [it.scale for it in feeds], [it.scale for it in recurrents], None)
+        self.make_layers(_ratio, [it.scale for it in feeds], [it.scale for it in recurrents], None)
         self.feed_share, self.recurrent_share = (
             self.sharer(it, totals) for it in (feeds, recurrents)
         )
@@ -203,7 +207,7 @@ class NarrowLstm(IntegerLstm):
 
     def sharer(self, shares: Sequence[Operand], totals: Sequence[Operand]) -> Function:
         """Stores one side's products as int8, then moves them to the scale of the sum."""
-        real = ratio(1, [it.scale for it in shares], [it.scale for it in totals])
+        real = _ratio(1, [it.scale for it in shares], [it.scale for it in totals])
         rescale = Rescaler(per_row(self.each(FEED), real))
         zero_points = per_row(self.each(FEED), [it.zero_point for it in shares])
         return lambda products: rescale(clamp(products, -128 - zero_points, 127 - zero_points))

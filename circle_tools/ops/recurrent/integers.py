@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -26,11 +25,6 @@ def table(function: Callable[..., Array], *arguments: object) -> Function:
     """A function of int16 values, computed once for all of them."""
     every = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.int64)
     return function(every, *arguments).astype(np.int64).__getitem__
-
-
-def ratio(a: Any, b: Any, target: Any) -> Array:
-    """a * b / target, all in float32."""
-    return np.asarray(np.float32(a) * np.float32(b) / np.float32(target))
 
 
 class ScaledProduct:

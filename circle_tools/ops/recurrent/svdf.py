@@ -24,7 +24,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.recurrent import floats, samples
 from circle_tools.ops.recurrent.floats import Function
-from circle_tools.ops.recurrent.integers import ScaledProduct, clamp, ratio
+from circle_tools.ops.recurrent.integers import ScaledProduct, clamp
 from circle_tools.ops.recurrent.layer import (
     Cell,
     Operands,
@@ -125,8 +125,8 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
 def _integer_stages(y: Operand, operands: Operands) -> Stages:
     x, features, times, state = (operands[name] for name in _NAMES if name != "bias")
     require_symmetric(state)
-    to_state = ratio(x.scale, [features.scale], state.scale)
-    to_output = Rescaler(ratio(state.scale, times.scale, y.scale)).within(2**31 - 1)
+    to_state = np.array([x.scale * features.scale / state.scale])
+    to_output = Rescaler(state.scale * times.scale / y.scale).within(2**31 - 1)
     span = Span(*x.type.range, x.zero_point)
     *state_bounds, state_zero = map(np.array, (*state.type.range, state.zero_point))
     *y_bounds, y_zero = map(np.array, (*y.type.range, y.zero_point))
