@@ -31,7 +31,7 @@ from circle_tools.verifier import verify
 from circle_tools.verifier.structure import is_compressed
 from circle_tools_generated.circle_layout import ENUMS
 
-_WIDTH, _MOST_INLINE = 100, 64
+_WIDTH, _MOST_INLINE = 100, 32
 _TAKEN = {"ct", "np", "g", "model", "stored", "sys", "tensor", "float", "bytes", "build", "op"}
 # Fields that the builder's calls do not set, with the values that they leave.
 _TENSOR_EXTRAS = {

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from circle_tools.errors import UnsupportedError
 from circle_tools.format.dialects import COMPRESSION_METADATA
 from circle_tools.graph import MissingTensor, Model, Subgraph, Tensor
+from circle_tools.ops.core.definition import find
 from circle_tools.text import listed
 from circle_tools.verifier.findings import Finding
 
@@ -77,6 +78,8 @@ def subgraph_findings(subgraph: Subgraph, where: str) -> Iterator[Finding]:
             if operand not in members:
                 problems.append(f"input {position} {foreign(operand)}")
             elif not is_ready(operand):
+                if operand not in writers and find(operator) is None and operator.code == "CUSTOM":
+                    continue  # Accelerators such as ethos-u take their scratch memory this way.
                 cause = "is not a constant or an input, and no operator writes it"
                 if operand in writers:
                     has_cycle = _has_cycle(subgraph, writers) if has_cycle is None else has_cycle

@@ -33,7 +33,7 @@ def comparison_page(model: Model, comparison: "Comparison") -> str:
     classes = {it.operator: _class(it) for it in layers}
     extras = {it.operator: _layer_details(it) for it in layers}
     opened = (first or layers[0]).operator
-    columns = "Operator", "Share that differs", *wording.COLUMNS, *wording.COLUMNS
+    columns = "Operator", "Share (log scale)", *wording.COLUMNS, *wording.COLUMNS
     groups = (
         tag("th", colspan=2),
         tag("th", "Own error", colspan=3),
@@ -99,8 +99,8 @@ def _operator_sections(
         yield tag(
             "section",
             tag("h2", f"{index} {operator.name}"),
-            facts(rows),
             extras.get(index, []),
+            facts(rows),
             id=anchor(number, index),
             class_="start" if index == opened else "",
         )

@@ -1,0 +1,36 @@
+"""python -m benchmarks [PART...] [--models DIR]"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks import files, models, operators
+from benchmarks.measuring import MISSED
+
+PARTS = {
+    "models": models.mlperf,
+    "others": models.others,
+    "start": files.start,
+    "codec": files.codec,
+    "large": files.large_model,
+    "growth": files.growth,
+    "operators": operators.every_operator,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    corpus = Path(__file__).resolve().parents[2] / "shared/corpus/models"
+    parser.add_argument("--models", type=Path, default=corpus, help="holds <name>/model.tflite")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"there is no part {min(unknown)!r}")
+    for name in arguments.parts or PARTS:
+        print(f"\n## {(PARTS[name].__doc__ or name).strip()}\n", flush=True)
+        PARTS[name](arguments.models)
+    if MISSED:
+        sys.exit(f"\nMissed targets: {'; '.join(MISSED)}")
+
+
+main()

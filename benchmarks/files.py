@@ -1,0 +1,128 @@
+"""Process start, reading and writing files, and how costs grow."""
+
+import gc
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+import circle_tools as ct
+from benchmarks.measuring import best_times, heading, held, row
+from circle_tools_generated import tflite_generated
+
+_TFLM_SCRIPT = """
+import sys, numpy
+from tflite_micro.python.tflite_micro import runtime
+interpreter = runtime.Interpreter.from_file(sys.argv[1])
+interpreter.set_input(numpy.load(sys.argv[2]), 0)
+interpreter.invoke()
+print(interpreter.get_output(0))
+"""
+_COMMAND = [sys.executable, "-m", "circle_tools"]
+
+
+def _call(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def start(folder: Path) -> None:
+    """From process start to the result, on vww_96_int8"""
+    model, values = folder / "vww_96_int8/model.tflite", folder / "vww_96_int8/input_0.npy"
+    jobs = {
+        "ours": lambda: _call(*_COMMAND, "run", model, "-i", values),
+        "tflm": lambda: _call(sys.executable, "-c", _TFLM_SCRIPT, model, values),
+        "help": lambda: _call(*_COMMAND, "--help"),
+    }
+    if jobs["tflm"]().strip()[1:-1] not in jobs["ours"]():
+        raise SystemExit("the outputs differ")
+    times = best_times(jobs, 15, clock=time.perf_counter)
+    heading("`circle-tools run`, ms", "time over a TFLM script", "`--help`, ms")
+    ratio = held("process start", times["ours"] / times["tflm"], most=1.5)
+    row(f"{times['ours'] * 1e3:.0f}", ratio, f"{times['help'] * 1e3:.0f}")
+
+
+def chain(count: int, width: int) -> ct.Model:
+    """`count` int8 dense layers of `width` units."""
+    g, rng = ct.GraphBuilder(), np.random.default_rng(0)
+    x = g.input("x", (1, width), "int8", scale=0.1)
+    for _ in range(count):
+        weights = g.constant(rng.integers(-9, 9, (width, width), np.int8), scale=0.01)
+        x = g.fully_connected(x, weights, np.zeros(width, np.int32), scale=0.1)
+    g.output(x)
+    return g.build()
+
+
+def codec(_: Path) -> None:
+    """10,000 operators, beside flatc's object API"""
+    model = chain(10_000, 4)
+    data = ct.to_bytes(model, "tflite")
+    bindings: Any = tflite_generated
+    unpacked = bindings.ModelT.InitFromPackedBuf(data, 0)
+    jobs = {
+        "load": lambda: ct.load(data),
+        "their load": lambda: bindings.ModelT.InitFromPackedBuf(data, 0),
+        "save": lambda: ct.to_bytes(model, "tflite"),
+        "their save": lambda: unpacked.Pack(flatbuffers.Builder()),
+    }
+    gc.freeze()  # Neither side pays for collecting what the benchmark holds.
+    times = best_times(jobs, 3)
+    heading("Job", "Seconds", "Speed over the object API")
+    for job in "load", "save":
+        row(job, f"{times[job]:.2f}", held(job, times[f"their {job}"] / times[job], 1))
+
+
+def _peak_private(*command: str | Path) -> tuple[float, float]:
+    """Seconds and the most anonymous memory in MB, as Linux shows it; mapped files do not count."""
+    began, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            lines = Path(f"/proc/{child.pid}/status").read_text().splitlines()
+            peak = max([peak, *(int(it.split()[1]) for it in lines if it.startswith("RssAnon"))])
+            time.sleep(0.002)
+    if child.returncode:
+        raise SystemExit(f"{command} failed")
+    return time.perf_counter() - began, peak / 1000
+
+
+def large_model(_: Path) -> None:
+    """A model of 500 MB"""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "large.tflite")
+        ct.save(chain(125, 2000), path)
+        size = path.stat().st_size / 1e6
+        heading("Command", "Seconds", "Private memory")
+        seconds, memory = min(_peak_private(*_COMMAND, "inspect", path) for _ in range(3))
+        row(
+            "inspect",
+            held("inspect", seconds, most=1, unit=" s"),
+            held("inspect", memory, most=64, unit=" MB"),
+        )
+        seconds, memory = _peak_private(*_COMMAND, "convert", path, path.with_suffix(".circle"))
+        row("convert", f"{seconds:.3g} s", held("convert", memory, most=1.3 * size, unit=" MB"))
+
+
+def _stages(model: ct.Model) -> dict[str, Callable[[], object]]:
+    data, inputs = ct.to_bytes(model), [np.zeros(model.main.inputs[0].shape, np.int8)]
+    return {
+        "load": lambda: ct.load(data),
+        "verify": lambda: ct.verify(model),
+        "prepare and run": lambda: ct.Executor(model).run(inputs),
+        "save": lambda: ct.to_bytes(model),
+        "header": lambda: ct.header(model, inputs, style="c"),
+    }
+
+
+def growth(_: Path) -> None:
+    """Time at ten times the size, over time at the usual size"""
+    sizes = [(200, 4), (2000, 4), (4, 500), (4, 1581)]
+    few, many, small, large = (best_times(_stages(chain(*size)), 3) for size in sizes)
+    heading("Job", "200 to 2,000 operators", "1 MB to 10 MB", "Seconds at 10 MB")
+    for job in few:
+        ratios = many[job] / few[job], large[job] / small[job]
+        row(job, *(held(f"growth of {job}", it, most=20) for it in ratios), f"{large[job]:.2g}")

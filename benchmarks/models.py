@@ -1,0 +1,95 @@
+"""Whole models beside TFLM, LiteRT's reference kernels and XNNPACK."""
+
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+import circle_tools as ct
+from benchmarks import peers
+from benchmarks.measuring import best_times, heading, held, row
+from circle_tools.cases.agreement import disagreement
+from circle_tools.cases.random_inputs import random_samples
+from circle_tools.numerics import Array
+
+MLPERF = [
+    *("ad01_int8", "str_ww_ref_model", "kws_ref_model", "vww_96_int8"),
+    *("pretrainedResnet_quant", "pretrainedResnet_large_int8"),
+]
+_BATCH = 128
+
+
+def check(name: str, expected: list[list[Array]], actual: list[list[Array]]) -> None:
+    for wanted, found in zip(expected, actual, strict=True):
+        if any(faults := [*map(disagreement, wanted, found)]):
+            raise SystemExit(f"{name}: the outputs differ: {faults}")
+
+
+def measure(name: str, model: ct.Model, batch: int) -> dict[str, float]:
+    """Seconds for one sample. Each profile is first held to its runtime, and `run_many` too."""
+    samples = random_samples(model.main.inputs, batch)
+    tflm, litert = peers.tflm(model), peers.litert(model)
+    xnnpack = peers.litert(model, "BUILTIN")
+    executors = {profile: ct.Executor(model, profile) for profile in ("tflm", "litert")}
+    for executor, peer in zip(executors.values(), (tflm, litert), strict=True):
+        expected = [peer(sample) for sample in samples[:16]]
+        check(name, expected, [executor.run(sample) for sample in samples[:16]])
+        executor.reset()
+        check(name, expected, executor.run_many(samples)[:16])
+    times = best_times(
+        {
+            "tflm": lambda: tflm(samples[0]),
+            "litert": lambda: litert(samples[0]),
+            "xnnpack": lambda: xnnpack(samples[0]),
+            "run": lambda: executors["tflm"].run(samples[0]),
+            "run as litert": lambda: executors["litert"].run(samples[0]),
+            "run_many": lambda: executors["tflm"].run_many(samples),
+        }
+    )
+    return times | {"run_many": times["run_many"] / batch}
+
+
+def _table_row(name: str, times: dict[str, float], has_targets: bool) -> None:
+    def cell(what: str, ratio: float, least: float = 0, most: float = np.inf) -> str:
+        return held(f"{name}: {what}", ratio, *((least, most) if has_targets else ()))
+
+    is_dense = name == "ad01_int8"
+    row(
+        f"`{name}`",
+        f"{times['run'] * 1e3:.3g}",
+        cell("run against TFLM", times["tflm"] / times["run"], 2),
+        cell(
+            "run against LiteRT", times["litert"] / times["run as litert"], 0 if is_dense else 2.5
+        ),
+        cell("run_many against TFLM", times["tflm"] / times["run_many"], 10),
+        cell("run_many against XNNPACK", times["run_many"] / times["xnnpack"], most=3),
+    )
+
+
+_COLUMNS = (
+    *("Model", "`run`, ms", "`run`: speed over TFLM", "`run`: speed over LiteRT reference"),
+    *("`run_many`: speed over TFLM", "`run_many`: time over XNNPACK"),
+)
+
+
+def mlperf(folder: Path) -> None:
+    """The MLPerf Tiny int8 models"""
+    heading(*_COLUMNS)
+    ratios = []
+    for name in MLPERF:
+        times = measure(name, ct.load(folder / name / "model.tflite"), _BATCH)
+        _table_row(name, times, has_targets=True)
+        ratios.append(times["tflm"] / times["run"])
+    row("geometric mean", "", held("the mean against TFLM", geometric_mean(ratios), 8), "", "", "")
+
+
+def others(folder: Path) -> None:
+    """Other kinds of model"""
+    g, rng = ct.GraphBuilder(), np.random.default_rng(0)
+    x = g.input("x", (1, 32, 32, 32), "int16", scale=2.0**-13)
+    g.output(g.conv_2d(x, rng.normal(0, 0.1, (32, 3, 3, 32)), rng.normal(0, 1, 32), scale=2.0**-10))
+    names = "mobilenet_v2_quantized_1x3x224x224", "vww_96_float", "trained_lstm_int8"
+    loaded = {name: ct.load(folder / name / "model.tflite") for name in names}
+    heading(*_COLUMNS)
+    for name, model in (loaded | {"16x8 convolution": g.build()}).items():
+        _table_row(name, measure(name, model, 8), has_targets=False)

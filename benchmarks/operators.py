@@ -1,0 +1,5 @@
+from pathlib import Path
+
+
+def every_operator(_: Path) -> None:
+    """Every operator"""
