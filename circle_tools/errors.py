@@ -1,8 +1,5 @@
 """Every refusal is a `CircleToolsError`; its subclass says whose fault it is."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 
 class CircleToolsError(Exception):
     """The base of every error that circle-tools raises on purpose."""
@@ -32,15 +29,18 @@ class CircleToolsWarning(UserWarning):
     """The job was done, with something that the user should know."""
 
 
-@contextmanager
-def located(place: object) -> Iterator[None]:
+class located:  # A class, since a generator would cost more than a small kernel does.
     """Put `place` in front of the message of any refusal raised inside."""
-    try:
-        yield
-    except CircleToolsError as error:
-        if place:
-            error.args = (f"{place}: {error}",)
-        raise
+
+    def __init__(self, place: object) -> None:
+        self.place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, CircleToolsError) and self.place:
+            error.args = (f"{self.place}: {error}",)
 
 
 def require(condition: object, message: str) -> None:

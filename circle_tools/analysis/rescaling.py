@@ -49,7 +49,8 @@ def rescaling_of(prepared: Prepared, values: Sequence[Array | None]) -> Rescalin
             if isinstance(finish, Requantizer):
                 layer = kernel.layer
                 sums = accumulate(first.reshape(layer.batch)).astype(np.int64).reshape(layer.shape)
-                terms = {"accumulator": sums, "bias": finish.bias}
+                correction = getattr(accumulate, "correction", 0)
+                terms = {"accumulator": sums + correction, "bias": finish.bias - correction}
                 ending = finish.rescaler, finish.zero_point, finish.bounds
                 return Rescaling(terms, sums + finish.bias, *ending)
         elif code in ("ADD", "SUB", "MUL") and call.meets("q8|qu8|q16"):

@@ -1,6 +1,7 @@
 """Run a model in numpy, with the arithmetic of a named runtime."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import groupby, islice
 
 import numpy as np
@@ -31,6 +32,7 @@ class Executor:
         runtime = Runtime.named(profile)
         self.model, self.profile = model, str(runtime)
         self._environment = Environment(model, runtime, self._run_subgraph)
+        self._interface = cache(model.interface)
         self._programs: dict[int, tuple[list[Shape], Program]] = {}
         with located(model.origin.path):
             raise_if_unrunnable(verify(model))
@@ -42,7 +44,7 @@ class Executor:
 
     def run(self, inputs: Inputs = (), *, signature: str | None = None) -> list[Array]:
         """The outputs in order, for inputs in order or by name; a signature has its own of both."""
-        interface = self.model.interface(signature)
+        interface = self._interface(signature)
         return self._run(interface, self._ordered(interface, inputs))
 
     def run_many(
@@ -62,7 +64,7 @@ class Executor:
 
         Later operators get the `substitutes`, where those fit, in place of the computed values.
         """
-        interface, values = self.model.interface(signature), {}
+        interface, values = self._interface(signature), {}
 
         def keep(tensor: Tensor, value: Array) -> Array:
             values[tensor] = value.copy()
@@ -73,15 +75,13 @@ class Executor:
         return values
 
     def _stream(self, samples: Iterable[Inputs], signature: str | None) -> Iterator[list[Array]]:
-        interface = self.model.interface(signature)
+        interface = self._interface(signature)
 
         def ordered() -> Iterator[list[Array]]:
             for index, sample in enumerate(samples):
-                try:
-                    yield self._ordered(interface, sample)
-                except InputError:
-                    with located(f"sample {index}"):
-                        raise
+                with located(f"sample {index}"):
+                    values = self._ordered(interface, sample)
+                yield values
 
         for shapes, group in groupby(ordered(), lambda values: [it.shape for it in values]):
             with located(self.model.origin.path):
@@ -101,6 +101,8 @@ class Executor:
     def _ordered(self, interface: Interface, inputs: Inputs) -> list[Array]:
         """The caller's inputs, checked, in the subgraph's order."""
         values = bind(interface.inputs, inputs)
+        if interface is self._interface(None):
+            return values
         given = {tensor: value for (_, tensor), value in zip(interface.inputs, values, strict=True)}
         wanted = self.model.subgraphs[interface.subgraph_index].inputs
         if len(given) < len(wanted):
@@ -108,6 +110,8 @@ class Executor:
         return [given[tensor] for tensor in wanted]
 
     def _selected(self, interface: Interface, outputs: list[Array]) -> list[Array]:
+        if interface is self._interface(None):
+            return outputs
         tensors = self.model.subgraphs[interface.subgraph_index].outputs
         by_tensor = dict(zip(tensors, outputs, strict=True))
         return [by_tensor[tensor] for _, tensor in interface.outputs]

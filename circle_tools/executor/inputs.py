@@ -16,7 +16,7 @@ Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 def bind(ends: Sequence[tuple[str, Tensor]], inputs: Inputs) -> list[Array]:
     """One array for each (name, tensor), of its type and a shape that it admits."""
-    if isinstance(inputs, Mapping):
+    if type(inputs) is not list and isinstance(inputs, Mapping):
         names = [name for name, _ in ends]
         for name in inputs.keys() ^ names:
             fault = "is missing" if name in names else "is unknown"

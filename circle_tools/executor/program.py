@@ -17,6 +17,7 @@ from circle_tools.ops.core.prepare import check_size
 
 Observer: TypeAlias = Callable[[Tensor, Array], Array]
 """Sees each value of a run, and gives the one that later operators get."""
+_Runs: TypeAlias = list[tuple[Step, Callable[..., list[Array]]]]
 
 
 class Program:
@@ -37,14 +38,13 @@ class Program:
             inference.add_input(tensor, shape)
         self.inputs = [self._slot(tensor) for tensor in subgraph.inputs]
         for index in range(len(subgraph.operators)):
-            try:
+            with located(self._place(index)):
                 self._add_step(index)
-            except CircleToolsError:
-                with located(self._place(index)):
-                    raise
         self.outputs = [self._slot(tensor) for tensor in subgraph.outputs]
 
-        last_uses = {slot: step for step in self.steps for slot in (*step.inputs, *step.outputs)}
+        self._runs: _Runs = [(step, step.run.__call__) for step in self.steps]
+
+        last_uses = {slot: step for step in self.steps for slot in step.slots}
         for slot in last_uses.keys() - self.outputs:
             last_uses[slot].dead.append(slot)
 
@@ -73,8 +73,11 @@ class Program:
         run = Ready(plan, prepared.call) if plan else Waiting(prepared, self.environment)
         if not plan or plan.shapes is None or "context" in prepared.definition.keywords:
             self.is_pure = False
-        inputs, outputs = ([*map(self._slot, it)] for it in (operator.inputs, operator.outputs))
-        self.steps.append(Step(index, run, inputs, outputs))
+        inputs, first = [*map(self._slot, operator.inputs)], len(self.initial)
+        for tensor in operator.outputs:  # Only this operator writes them, so their slots are new.
+            self.slots[tensor] = len(self.initial)
+            self.initial.append(None)
+        self.steps.append(Step(index, run, inputs, slice(first, len(self.initial))))
 
     @cached_property
     def widest(self) -> int:
@@ -90,7 +93,7 @@ class Program:
                 observer(tensor, value)
             for tensor in self.folded:
                 observer(tensor, self.inference.operands[tensor].value)
-        self._execute(values, [step.run for step in self.steps], (), observer)
+        self._execute(values, self._runs, (), observer)
         return [values[slot] for slot in self.outputs]
 
     def run_stacked(self, inputs: Sequence[Array], count: int) -> list[Array]:
@@ -103,9 +106,9 @@ class Program:
         ]
 
     @cached_property
-    def _stacked_runs(self) -> list[Callable[..., list[Array]]]:
+    def _stacked_runs(self) -> _Runs:
         return [
-            step.stacked([slot > 0 and self.initial[slot] is None for slot in step.inputs])
+            (step, step.stacked([slot > 0 and self.initial[slot] is None for slot in step.inputs]))
             for step in self.steps
         ]
 
@@ -124,18 +127,17 @@ class Program:
     def _execute(
         self,
         values: list[Any],
-        runs: Sequence[Callable[..., list[Array]]],
+        runs: _Runs,
         stack: Shape,
         observer: Observer | None,
     ) -> None:
         try:
-            for step, run in zip(self.steps, runs, strict=True):
-                outputs = run([values[slot] for slot in step.inputs], stack)
+            for step, run in runs:
+                outputs = run(step.gather(values), stack)
                 if observer:
                     tensors = self.subgraph.operators[step.index].outputs
                     outputs = list(map(observer, tensors, outputs))
-                for slot, output in zip(step.outputs, outputs, strict=True):
-                    values[slot] = output
+                values[step.outputs] = outputs
                 for slot in step.dead:
                     values[slot] = None
         except CircleToolsError:

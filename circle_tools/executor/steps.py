@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,18 @@ class Ready:
     def __init__(self, plan: Plan, call: Call) -> None:
         self.call, self.run, self.shapes = call, runner(plan, call), plan.shapes
         self.stackable = plan.stackable
-        self.dtype = call.y.dtype if len(call.outputs) == 1 else None
+        is_single = len(call.outputs) == 1 and plan.shapes is not None
+        self.single = (call.y.dtype, plan.shapes[0]) if is_single and plan.shapes else None
 
     def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
         returned = self.run(*arguments)
-        is_plain = type(returned) is np.ndarray and returned.dtype is self.dtype
-        outputs = [returned] if is_plain else results(returned, self.call)
+        if (
+            type(returned) is np.ndarray
+            and (returned.dtype, returned.shape) == self.single
+            and not stack
+        ):
+            return [returned]
+        outputs = results(returned, self.call)
         for output, shape in zip(outputs, self.shapes or (), strict=False):
             if output.shape != stack + shape:
                 raise InvalidModelError(
@@ -82,10 +89,21 @@ class Step:
     """Of the operator in its subgraph."""
     run: Ready | Waiting
     inputs: list[int]
-    outputs: list[int]
+    outputs: slice
     """Both are slots in the program's list of values."""
     dead: list[int] = field(default_factory=list)
     """Slots that no later step reads."""
+    gather: Callable[[list[Any]], Sequence[Any]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        # An itemgetter gives a sequence only for a slice, or for two or more indices.
+        first = self.inputs[0] if self.inputs else 0
+        keys = self.inputs if self.inputs[1:] else [slice(first, first + len(self.inputs))]
+        self.gather = itemgetter(*keys)
+
+    @property
+    def slots(self) -> list[int]:
+        return [*self.inputs, *range(self.outputs.start, self.outputs.stop)]
 
     def stacked(self, is_stacked: Sequence[bool]) -> Callable[[Sequence[Any], Shape], list[Array]]:
         """`run` for when the marked inputs have a leading axis of samples."""

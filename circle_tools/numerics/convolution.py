@@ -4,6 +4,7 @@ Each takes float weights, or integer weights with the `Span` of its inputs. Inte
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from circle_tools.numerics.gemm import ExactProduct, exact_dtype, reach
 from circle_tools.numerics.windows import Window
 
 # Windows are copied into a matrix of at most about this many values at a time.
-_PATCH_VALUES = 2**22
+_PATCH_VALUES = 2**20
 
 
 class Span(NamedTuple):
@@ -22,15 +23,27 @@ class Span(NamedTuple):
     low: int
     high: int
     zero_point: int = 0
+    is_corrected: bool = False
+    """The caller adds the accumulator's `correction`, which saves a pass over the inputs."""
+
+    @property
+    def subtracted(self) -> int:
+        return 0 if self.is_corrected else self.zero_point
 
     @property
     def centred(self) -> tuple[int, int]:
-        return self.low - self.zero_point, self.high - self.zero_point
+        return self.low - self.subtracted, self.high - self.subtracted
+
+    def correction(self, weights: Array) -> Array:
+        """For each column of (..., K, N) weights: the zero point's share, if it was left in."""
+        totals = weights.sum(axis=-2, dtype=np.int64).ravel()
+        return np.asarray((self.subtracted - self.zero_point) * totals)
 
 
 class Accumulator(Protocol):
     reach: Array
     """For integers: a bound on the magnitude of each output channel's sums."""
+    correction: Array | int
 
     def __call__(self, values: Array, /) -> Array: ...
 
@@ -39,17 +52,20 @@ class Dense:
     """(..., K) values times (N, K) weights, or (G, rows, K) values times (G, N, K) weights."""
 
     def __init__(self, weights: Array, span: Span | None = None) -> None:
-        self.zero_point = span.zero_point if span else 0
-        self.weights = weights.swapaxes(-1, -2)
-        self.exact = ExactProduct(self.weights, span.centred) if span else None
-        self.reach = self.exact.reach.ravel() if self.exact else np.empty(0)
-        self.dtype: np.dtype[Any] = self.exact.dtype if self.exact else weights.dtype
-
-    def multiply(self, centred: Array) -> Array:
-        return self.exact(centred) if self.exact else centred @ self.weights
+        matrix = weights.swapaxes(-1, -2)
+        self.subtracted = span.subtracted if span else 0
+        self.correction: Array | int = span.correction(matrix) if span and span.is_corrected else 0
+        self.reach, self.dtype = np.empty(0), weights.dtype
+        self.multiply: Callable[[Array], Array] = matrix.__rmatmul__
+        if span:
+            exact = ExactProduct(matrix, span.centred)
+            self.reach, self.dtype = exact.reach.ravel(), exact.dtype
+            self.multiply = exact if exact.piece else exact.weights.__rmatmul__
 
     def __call__(self, values: Array) -> Array:
-        return self.multiply(np.subtract(values, self.zero_point, dtype=self.dtype))
+        if self.subtracted:
+            return self.multiply(np.subtract(values, self.subtracted, dtype=self.dtype))
+        return self.multiply(values.astype(self.dtype, copy=False))
 
 
 class Convolution:
@@ -59,14 +75,19 @@ class Convolution:
         self, window: Window, weights: Array, span: Span | None = None, groups: int = 1
     ) -> None:
         self.window, self.groups, self.channels = window, groups, len(weights)
-        self.depth = math.prod(weights.shape[1:])
+        self.depth, self.fill = math.prod(weights.shape[1:]), span.zero_point if span else 0
         matrix = weights.reshape(groups, self.channels // groups, self.depth)
         self.dense = Dense(matrix if groups > 1 else matrix[0], span)
-        self.reach = self.dense.reach
+        self.reach, self.correction = self.dense.reach, self.dense.correction
+        is_pointwise = math.prod(window.kernel) == groups == 1 and window.padded == window.size
+        self.pixels = (..., *(slice(None, None, it) for it in window.strides), slice(None))
+        self.shape = (-1, *window.output, self.channels) if is_pointwise and weights.size else ()
 
     def __call__(self, values: Array) -> Array:
-        dense = self.dense
-        windows = self.window.view(_centre(self.window, values, dense.dtype, dense.zero_point))
+        dense, window = self.dense, self.window
+        if self.shape and values.size:
+            return dense(values[self.pixels].reshape(-1, self.depth)).reshape(self.shape)
+        windows = window.view(_centre(window, values, dense.dtype, self.fill, dense.subtracted))
         if windows.size <= _PATCH_VALUES:
             return self._multiply(windows)
         step = max(_PATCH_VALUES // windows[0, 0].size, 1)
@@ -82,7 +103,7 @@ class Convolution:
         positions = windows.shape[: -len(self.window.kernel) - 1]
         rows = math.prod(positions)
         if self.groups == 1:
-            sums = self.dense.multiply(np.ascontiguousarray(windows).reshape(rows, self.depth))
+            sums = self.dense.multiply(_gathered(windows).reshape(rows, self.depth))
         else:
             split = windows.reshape(
                 *windows.shape[:-1], self.groups, windows.shape[-1] // self.groups
@@ -92,25 +113,66 @@ class Convolution:
         return sums.reshape(*positions, self.channels)
 
 
+def _gathered(windows: Array) -> Array:
+    """A contiguous copy. numpy moves a short run faster as one opaque item than value by value."""
+    *rest, width, channels = windows.shape
+    if not windows.size or windows.strides[-2] != channels * windows.itemsize:
+        return np.ascontiguousarray(windows)
+    runs = windows.reshape(*rest, width * channels)
+    return runs.view(f"V{runs.shape[-1] * runs.itemsize}").copy().view(windows.dtype)
+
+
 class Depthwise:
-    """(N, H, W, C) values with (KH, KW, C * M) weights give (N, OH, OW, C * M)."""
+    """(N, H, W, C) values with (KH, KW, C * M) weights give (N, OH, OW, C * M).
+
+    Columns and channels are merged into one axis, so that einsum runs along whole rows.
+    """
 
     def __init__(self, window: Window, weights: Array, span: Span | None = None) -> None:
         self.window, self.channels = window, weights.shape[-1]
-        self.zero_point = span.zero_point if span else 0
+        self.fill, self.subtracted = (span.zero_point, span.subtracted) if span else (0, 0)
         self.reach, self.dtype = np.empty(0), weights.dtype
+        self.correction: Array | int = 0
         if span:
-            self.reach = reach(weights.reshape(-1, self.channels), span.centred)
+            taps = weights.reshape(-1, self.channels)
+            self.reach, self.correction = reach(taps, span.centred), span.correction(taps)
             self.dtype = exact_dtype(int(self.reach.max(initial=0)))
-        # One copy of the weights for each output column lets einsum run along whole rows.
-        self.weights = np.repeat(weights[:, :, None].astype(self.dtype), window.output[1], axis=2)
+        (height, width), (down, across), (tall, wide) = (
+            window.output,
+            window.strides,
+            window.dilations,
+        )
+        self.weights = np.tile(weights.astype(self.dtype), width)
+        # With a stride, each tap's columns are first gathered side by side.
+        self.columns = None
+        pixel, padded_width = self.channels * self.dtype.itemsize, window.padded[1]
+        if across > 1:
+            self.columns = np.add.outer(
+                np.arange(weights.shape[1]) * wide, np.arange(width) * across
+            )
+            padded_width, wide = self.columns.size, width
+        line = padded_width * pixel
+        self.shape = height, *self.weights.shape
+        self.strides = (
+            window.padded[0] * line,
+            down * line,
+            tall * line,
+            wide * pixel,
+            self.dtype.itemsize,
+        )
 
     def __call__(self, values: Array) -> Array:
+        shape = len(values), *self.window.output, self.channels
+        if not values.size or 0 in shape:
+            return np.zeros(shape, self.dtype)
         if values.shape[-1] != self.channels:
             values = np.repeat(values, self.channels // values.shape[-1], axis=-1)
-        windows = self.window.view(_centre(self.window, values, self.dtype, self.zero_point))
-        sums: Array = np.einsum("nhwijc,ijwc->nhwc", windows, self.weights)
-        return sums
+        padded = _centre(self.window, values, self.dtype, self.fill, self.subtracted)
+        if self.columns is not None:
+            padded = padded.take(self.columns, 2)
+        rows: Array = np.ndarray((len(values), *self.shape), self.dtype, padded, 0, self.strides)
+        sums: Array = np.einsum("nhijk,ijk->nhk", rows, self.weights)
+        return sums.reshape(shape)
 
 
 class Transposed:
@@ -123,7 +185,9 @@ class Transposed:
         self.window, self.channels = window, len(weights)
         taps = math.prod(window.kernel)
         by_tap = np.moveaxis(weights, 0, -2).reshape(taps * self.channels, weights.shape[-1])
-        self.dense = Dense(by_tap, span)
+        # Each output gets another number of taps, so no one correction would fit them all.
+        self.dense = Dense(by_tap, span and span._replace(is_corrected=False))
+        self.correction: Array | int = 0
         self.reach, self.dtype = self.dense.reach, weights.dtype
         if span:
             self.reach = self.reach.reshape(taps, self.channels).sum(axis=0)
@@ -149,9 +213,10 @@ def covering(window: Window, count: Shape) -> Window:
     return Window(size, window.kernel, window.strides, window.dilations)
 
 
-def _centre(window: Window, values: Array, dtype: np.dtype[Any], zero_point: int) -> Array:
-    """values - zero_point, padded with zeros."""
-    padded = window.pad(values, dtype, zero_point)
-    if zero_point:
-        padded -= zero_point
+def _centre(
+    window: Window, values: Array, dtype: np.dtype[Any], fill: int, subtracted: int
+) -> Array:
+    padded = window.pad(values, dtype, fill)
+    if subtracted:
+        padded -= subtracted
     return padded

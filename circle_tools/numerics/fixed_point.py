@@ -6,7 +6,7 @@ gemmlowp's 16-bit one instead, and n = 15 - m.
 
 import math
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -120,6 +120,11 @@ def two_over_one_plus(values: Array, bits: int = 32) -> Array:
 
 def reciprocal(values: Array, integer_bits: int) -> tuple[Array, Array]:
     """(r, n) with 1 / x = r * 2**-n and r in Q0.31, for positive x: the kernels' GetReciprocal."""
+    if values.size == 1 and values.ndim:  # One row's sum is ten times quicker as a Python int.
+        value: Any = values.item()
+        bits = value.bit_length()
+        inverse = min(two_over_one_plus((value << 32 >> bits) - 2**31) << 1, INT32_MAX)
+        return np.array(inverse), np.array(bits + integer_bits - 32)
     fraction, length = np.frexp(values)
     normalised = (fraction * 2.0**32).astype(np.int64) - 2**31
     return one_over_one_plus(normalised), length.astype(np.int64) + (integer_bits - 32)

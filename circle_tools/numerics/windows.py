@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from operator import mul
 from typing import Literal
 
 import numpy as np
@@ -63,7 +64,8 @@ class Window:
         """A new (N, *padded, C) array of `dtype`, with `fill` around the values."""
         if self.padded == self.size:
             return values.astype(dtype, order="C")
-        padded = np.full((len(values), *self.padded, values.shape[-1]), fill, dtype)
+        padded = np.empty((len(values), *self.padded, values.shape[-1]), dtype)
+        padded.fill(fill)
         padded[self.inside] = values
         return padded
 
@@ -71,8 +73,7 @@ class Window:
         """The windows of an array from `pad`, as (N, *output, *kernel, C), without a copy."""
         batch, *steps, channel = padded.strides
         shape = (len(padded), *self.output, *self.kernel, padded.shape[-1])
-        across = (step * stride for step, stride in zip(steps, self.strides, strict=True))
-        within = (step * dilation for step, dilation in zip(steps, self.dilations, strict=True))
+        across, within = map(mul, steps, self.strides), map(mul, steps, self.dilations)
         if not padded.size:
             return np.zeros(shape, padded.dtype)
         return np.ndarray(shape, padded.dtype, padded, 0, (batch, *across, *within, channel))

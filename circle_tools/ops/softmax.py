@@ -100,7 +100,7 @@ def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
     def run(values: Array) -> Array:
         table = exponentials()
         distances, sums = table.distances_and_sums(values)
-        inverse, excess = reciprocal(sums.flat[0] if sums.size == 1 else sums, _SUM_BITS)
+        inverse, excess = reciprocal(sums, _SUM_BITS)
         # The kernels abort on a shift above 31, where every share rounds to nothing.
         shift = np.minimum(excess + (62 - bits), 63)
         # Both of their roundings are upward here, so one addition makes them.

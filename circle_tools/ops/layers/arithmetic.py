@@ -114,7 +114,7 @@ class Layer:
         x, y = self.x, self.y
         if x.type is TensorType.INT16:
             require_symmetric(x, y)
-        span = Span(*x.type.range, x.zero_point)
+        span = Span(*x.type.range, x.zero_point, is_corrected=True)
         has_offsets = offsets or self.weights.type is TensorType.UINT8
         weight_offsets = zero_points(self.weights, self.channel_axis) if has_offsets else None
         scales = x.scale, self.weights.channel_scales(self.channel_axis), y.scale
@@ -126,8 +126,9 @@ class Layer:
             addend = np.zeros(self.channels, np.int64) if bias is None else bias.astype(np.int64)
             rescaler = Rescaler(_multipliers(*scales, profile), rounding)
             rows = math.prod(self.shape[:-1])
+            addend = addend.ravel() + accumulate.correction
             return Stages(
-                accumulate, Requantizer(rescaler, addend.ravel(), *output, accumulate.reach, rows)
+                accumulate, Requantizer(rescaler, addend, *output, accumulate.reach, rows)
             )
 
         return self._plan(stages, stackable=1)
@@ -152,16 +153,19 @@ class Layer:
 class Kernel:
     """The `run` of a layer's plan. Its stages can also be called one by one."""
 
-    layer: Layer
-    stages: Callable[[Array, Array | None], Stages]
-    """For the values of the weights and the bias."""
+    def __init__(self, layer: Layer, stages: Callable[[Array, Array | None], Stages]) -> None:
+        self.layer, self.rank = layer, layer.x.rank
+        self.stages = stages
+        """For the values of the weights and the bias."""
 
     def __call__(self, values: Array, weights: Array, bias: Array | None = None) -> Array:
-        layer = self.layer
+        batch, shape = self.layer.batch, self.layer.shape
         accumulate, finish = self.stages(weights, bias)
-        samples = values.shape[: values.ndim - layer.x.rank]
-        batch = values.reshape(math.prod(samples) * layer.batch[0], *layer.batch[1:])
-        return finish(accumulate(batch)).reshape(samples + layer.shape)
+        if values.ndim > self.rank:
+            batch, shape = (len(values) * batch[0], *batch[1:]), (len(values), *shape)
+        sums = accumulate(values if values.shape == batch else values.reshape(batch))
+        outputs = finish.fastest(sums) if type(finish) is Requantizer else finish(sums)
+        return outputs if outputs.shape == shape else outputs.reshape(shape)
 
 
 def _multipliers(x_scale: float, weight_scales: Array, y_scale: float, profile: Runtime) -> Array:
