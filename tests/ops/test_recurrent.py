@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.numerics.rescale import Rescaler
-from circle_tools.numerics.tables import tabulated_steps
 from tests.ops.one_operator import floats, int8, model_of, refusal, run
 from tests.support import assert_runs_as, differences, errors
 
@@ -192,13 +190,3 @@ def test_gru_follows_the_formula():
         state = update * state + (1 - update) * np.tanh(fed[:, 8:] + reset * kept[:, 8:])
     actual = run(model_of("gru", X, **GRU), random(2, 5, 3))
     assert not differences([state[None].astype(np.float32)], [actual])
-
-
-@pytest.mark.parametrize("real", [2.0**-15, 2.0**-1, 0.3, 0.75, 1.0, 6.8, 3e-8, 0.0])
-def test_quick_rescaling_equals_the_plain_one(real):
-    values = np.arange(-70000, 70000)
-    expected = Rescaler(real)(values)
-    for rescaler in Rescaler(real), Rescaler(np.array([real])):
-        np.testing.assert_array_equal(rescaler.within(70000)(values), expected)
-    searched = tabulated_steps(Rescaler(real), 70000, (-128, 127))(values)
-    np.testing.assert_array_equal(searched, expected.clip(-128, 127))

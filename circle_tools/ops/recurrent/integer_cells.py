@@ -68,7 +68,8 @@ class IntegerLstm(Lstm):
         super().__init__(operands)
         self.x, self.state = operands["x"], operands["output_state"]
         self.cell_scale, self.power = operands["cell_state"].scale, power_of(operands["cell_state"])
-        steps = int(min(options.cell_clip / self.cell_scale, 2**15 - 1))
+        self.cell_clip = options.cell_clip
+        steps = int(min(self.cell_clip / self.cell_scale, 2**15 - 1))
         self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (LOW, HIGH)
         # As in LiteRT, this limits the stored values, whatever their zero point.
         steps = int(min(float(_ratio(1, options.proj_clip, y.scale)), 127))
@@ -170,6 +171,8 @@ class TflmLstm(IntegerLstm):
     """TFLM's form, made of its FULLY_CONNECTED, MUL, LOGISTIC and TANH, each with int16 results."""
 
     def choose_arithmetic(self) -> None:
+        if 0 < self.cell_clip < self.cell_scale:  # LiteRT takes a clip of no steps for none.
+            self.cell_bounds = np.array(0), np.array(0)
         rounding = Rounding.WIDE if self.x.type.bits == 16 else Rounding.DOUBLE
         self.make_layers(_wide_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding)
         self.gate_sigmoid = table(transcendental.logistic_16)
@@ -190,6 +193,8 @@ class NarrowLstm(IntegerLstm):
     """
 
     def choose_arithmetic(self) -> None:
+        if self.cell_clip >= 1:
+            self.cell_bounds = LOW, HIGH
         totals, feeds, recurrents = (
             [self.intermediate(3 * GATES.index(gate) + at) for gate in self.gates]
             for at in range(3)

@@ -82,7 +82,8 @@ def _cell(sketch: Sketch, way: str, features: set[str], sizes: Shape) -> dict[st
     output = draw.quantization(draw.type(0), 1)
     if features or draw.chance(0.8):
         sketch.state("output_state", width, **output)
-        power = -15 if "narrow" in features else draw.integer(-16, -8)
+        powers = (-15, -9) if draw.chance(0.7) else (-24, 0)
+        power = -15 if "narrow" in features else draw.integer(*powers)
         sketch.state("cell_state", cells, scale=2.0**power, zero_point=0)
     if "narrow" in features:
         if draw.chance(0.7):  # Only then does LiteRT get this form right.
