@@ -60,9 +60,9 @@ def _holds_model(array: Definition) -> bool:
     """By its identifier or, so that a damaged one is not passed over, by its name."""
     if not re.search("char|uint8_t", array.type) or not array.body.strip():
         return False
-    if _TENSOR_NAME.search(array.name) is None and re.search("model|circle|tflite", array.name):
-        return True
-    return is_model(array.values.data)
+    if _TENSOR_NAME.search(array.name):
+        return False
+    return bool(re.search("model|circle|tflite", array.name)) or is_model(array.values.data)
 
 
 @dataclass
@@ -116,7 +116,7 @@ class _Test:
 
     @property
     def is_case(self) -> bool:
-        return self.is_negative or bool(self._vectors("output"))
+        return self.is_negative or bool(self._vectors("input") or self._vectors("output"))
 
     def judge(self) -> Verdict:
         return self.to_case().judge()
