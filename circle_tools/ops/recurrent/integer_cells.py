@@ -10,6 +10,7 @@ from circle_tools.numerics import transcendental
 from circle_tools.numerics.convolution import Span
 from circle_tools.numerics.fixed_point import round_half_away, rounding_shift
 from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
+from circle_tools.numerics.sums import row_sums
 from circle_tools.numerics.tables import libm, tabulated_steps
 from circle_tools.ops.core import Array, Operand, require
 from circle_tools.ops.recurrent.cell import FEED, GATES, RECURRENT, Lstm
@@ -224,12 +225,10 @@ class NarrowLstm(IntegerLstm):
         return clamp(fed + self.recurrent_share(self.recurrent_layer(output)))
 
     def normalize(self, gate: str, sums: Array) -> Array:
-        def mean_of(terms: Array) -> Array:  # A running sum adds in the kernel's order.
-            return np.asarray(terms.cumsum(axis=-1)[..., -1:] / np.float32(terms.shape[-1]))
-
         values, weights = sums.astype(np.float32), self.norms[gate]
-        mean, scale = mean_of(values), np.float32(weights.scale)
-        variance = mean_of(values * values) - mean * mean
+        count, scale = np.float32(values.shape[-1]), np.float32(weights.scale)
+        mean = row_sums(values) / count
+        variance = row_sums(values * values) / count - mean * mean
         normal = (values - mean) * (
             1 / np.sqrt(np.where(variance == 0, np.float32(1e-8), variance))
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from circle_tools.numerics.convolution import Span
 from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.sums import row_sums
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
@@ -115,11 +116,15 @@ Stages = Callable[[Operands], tuple[Function, Array, Function]]
 def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
     activate = floats.activation(y, options.fused_activation_function)
     asymmetric = options.asymmetric_quantize_inputs
-    return lambda operands: (
-        floats.product([operands["feature_weights"]], asymmetric=asymmetric),
-        floats.real(operands["time_weights"]),
-        activate,
-    )
+
+    def stages(loaded: Operands) -> tuple[Function, Array, Function]:
+        features, times = loaded["feature_weights"], floats.real(loaded["time_weights"])
+        if features.type.is_integer:
+            return floats.product([features], asymmetric=asymmetric), times, activate
+        # The kernels' order of summing: onert-micro's vector allows only a few ulps.
+        return lambda values: row_sums(values[:, None] * features.value)[..., 0], times, activate
+
+    return stages
 
 
 def _integer_stages(y: Operand, operands: Operands) -> Stages:
