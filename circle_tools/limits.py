@@ -27,6 +27,7 @@ class Limit(NamedTuple):
 
 
 TENSOR_BYTES = Limit("CIRCLE_TOOLS_MAX_TENSOR_BYTES", 2**31, "bytes")
+LIVE_BYTES = Limit("CIRCLE_TOOLS_MAX_LIVE_BYTES", 2**33, "bytes")
 CALL_DEPTH = Limit("CIRCLE_TOOLS_MAX_CALL_DEPTH", 32, "levels of subgraphs")
 ITERATIONS = Limit("CIRCLE_TOOLS_MAX_ITERATIONS", 100_000, "loop iterations and branches")
 NGRAM_WORDS = Limit("CIRCLE_TOOLS_MAX_NGRAM_WORDS", 2**21, "words in its n-grams")

@@ -12,6 +12,7 @@ os.environ.setdefault("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "60")
 
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=8, help="random cases for each operator type row")
+    parser.addoption("--copies", type=int, default=3000, help="damaged copies of models, in all")
 
 
 def _runtime(name):

@@ -1,5 +1,6 @@
 """`circle-tools compare`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,6 +33,10 @@ def compare(
     seed: inputs.Seed = 0,
     profile: inputs.Profile = "tflm",
     html: HtmlPath = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Save the first input that shows the difference."),
+    ] = None,
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
@@ -57,6 +62,10 @@ def compare(
         from circle_tools.emit.html import comparison_page
 
         files.write_text(html, comparison_page(model, result))
+    if output and result.witness is not None:
+        from circle_tools.cases.tensor_files import write_outputs
+
+        write_outputs(output, model.interface().inputs, [result.witness])
     if as_json:
         print_json(wording.as_data(result))
     else:

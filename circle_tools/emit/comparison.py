@@ -15,7 +15,7 @@ COLUMNS = "count", "largest", "SQNR"
 
 def title(comparison: "Comparison") -> str:
     samples = counted(comparison.samples, "sample")
-    return f"profile {comparison.profile} against {comparison.against}, {samples}"
+    return f"Profile {comparison.profile} against {comparison.against}, {samples}"
 
 
 def cells(error: "Error | None") -> tuple[str, str, str]:
@@ -31,10 +31,11 @@ def conclusions(comparison: "Comparison") -> Iterator[str]:
     if first is None or first.own is None:
         yield f"No difference in the {counted(sum(bool(it.own) for it in comparison.layers), 'layer')} compared."
     else:
-        yield (
-            f"First difference: operator {first.operator} ({first.op}), in {first.own.count:,} of "
-            f"{first.own.size:,} values, by up to {first.own.largest:.3g}."
-        )
+        yield f"First difference: operator {first.operator} ({first.op})."
+        yield f"{first.own.count:,} of {first.own.size:,} values differ, by up to {first.own.largest:.3g}."
+        if first.own.first:
+            sample, index = first.own.first
+            yield f"The first of them is at {','.join(map(str, index)) or 0} in sample {sample}."
         if first.since < first.operator:
             yield (
                 f"The other side lacks tensors before it, so the cause lies in operators "
@@ -54,7 +55,7 @@ def lines(comparison: "Comparison") -> Iterator[str]:
             f" {a:>9} {b:>8} {c:>8}" for a, b, c in (own, accumulated)
         )
 
-    yield from wrapped(title(comparison).capitalize()[:1] + title(comparison)[1:])
+    yield from wrapped(title(comparison))
     yield f"{'':23} {' own error ':-^27} {' accumulated ':-^27}"
     yield row("  operator", COLUMNS, COLUMNS)
     for it in comparison.layers:
@@ -77,7 +78,7 @@ def as_data(comparison: "Comparison") -> dict[str, Any]:
 
 
 def _layer(layer: "Layer") -> dict[str, Any]:
-    names = "count", "size", "largest", "sqnr_db", "histogram"
+    names = "count", "size", "largest", "sqnr_db", "first", "histogram"
     errors = {"own": layer.own, "accumulated": layer.accumulated}
     return vars(layer) | {
         key: error and {name: getattr(error, name) for name in names}

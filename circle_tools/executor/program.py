@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from circle_tools import limits
 from circle_tools.errors import CircleToolsError, located
 from circle_tools.executor.steps import Ready, Step, Waiting
 from circle_tools.graph import Tensor, TensorType
@@ -47,6 +48,22 @@ class Program:
         last_uses = {slot: step for step in self.steps for slot in step.slots}
         for slot in last_uses.keys() - self.outputs:
             last_uses[slot].dead.append(slot)
+        self._check_live_bytes()
+
+    def _check_live_bytes(self) -> None:
+        operands = self.inference.operands
+        sizes = {
+            slot: operands[it].size * it.type.dtype.itemsize
+            for it, slot in self.slots.items()
+            if it and self.initial[slot] is None and it not in self.inference.shapeless
+        }
+        live = peak = sum(
+            sizes.get(slot, 0) for slot in (*self.inputs, *(at for _, at in self.variables))
+        )
+        for step in self.steps:
+            live += sum(sizes.get(slot, 0) for slot in step.slots[len(step.inputs) :])
+            peak, live = max(peak, live), live - sum(sizes.get(slot, 0) for slot in step.dead)
+        limits.LIVE_BYTES.check(peak, f"holding the live tensors of subgraph {self.number}")
 
     def _place(self, index: int) -> str:
         return f"subgraph {self.number}, {self.subgraph.place(index)}"

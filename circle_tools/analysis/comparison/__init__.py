@@ -47,6 +47,8 @@ class Comparison:
     samples: int
     layers: list[Layer]
     notes: list[str]
+    witness: Sequence[Array] | None = None
+    """The inputs of the first sample that shows the first difference."""
 
     @property
     def first_difference(self) -> Layer | None:
@@ -90,12 +92,15 @@ def compare(
         given, observations = _from_dump(tally, Path(name), samples, notes)
 
     seen = progress(observations, len(given)) if progress else observations
-    for observation, sample in zip(seen, given, strict=True):
-        tally.add(sample, observation)
+    for number, (observation, sample) in enumerate(zip(seen, given, strict=True)):
+        tally.add(number, sample, observation)
     comparison = Comparison(tally.profile, name, len(given), tally.layers(), notes)
     if not any(layer.own for layer in comparison.layers):
         raise InputError(f"{name}: it has no operator's output whose inputs are known; give inputs")
-    if (first := comparison.first_difference) and is_word and word in ("tflm", "litert"):
+    first = comparison.first_difference
+    if first and first.own and first.own.first and not tally.unknown:
+        comparison.witness = given[first.own.first[0]]
+    if first and is_word and word in ("tflm", "litert"):
         place = model.main.place(first.operator)
         known = set(verify(model, word)) - set(verify(model))
         notes += [f"Known: {it.message}." for it in known if it.where == f"subgraph 0, {place}"]
@@ -158,7 +163,7 @@ class _Tally:
         self.accumulated: dict[int, Error] = {}
         self.own: dict[tuple[str, int], Error] = {}
 
-    def add(self, sample: Sequence[Array], theirs: Observation) -> None:
+    def add(self, number: int, sample: Sequence[Array], theirs: Observation) -> None:
         self.observed |= theirs.values.keys()
         runs: dict[str | None, Values] = {None: self.alone.trace(sample)}
         for name, executor in self.fed.items():
@@ -177,7 +182,7 @@ class _Tally:
                         if run is None
                         else self.own.setdefault((run, index), Error())
                     )
-                    error.add(ours[tensor], *rest)
+                    error.add(number, ours[tensor], *rest)
 
     def layers(self) -> list[Layer]:
         never_known, unfed = set(self.unknown), set(self.unknown)

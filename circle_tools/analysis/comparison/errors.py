@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from circle_tools.cases.agreement import differing
-from circle_tools.numerics import Array
+from circle_tools.numerics import Array, Shape
 
 _WIDEST_STEP, _DECADES = 8, (-8, 2)
 
@@ -21,6 +21,8 @@ class Error:
     size: int = 0
     largest: float = 0
     is_real: bool = False
+    first: tuple[int, Shape] | None = None
+    """The first sample that differs, and the index of its first such value."""
     bins: Counter[int] = field(default_factory=Counter, repr=False)
     """For integers, by difference; for floats, by the power of ten that bounds its size."""
     _signal: float = field(default=0, repr=False)
@@ -42,7 +44,9 @@ class Error:
             labels |= {-_WIDEST_STEP: f"<={-_WIDEST_STEP}", _WIDEST_STEP: f">={_WIDEST_STEP}"}
         return {label: self.bins[key] for key, label in labels.items()}
 
-    def add(self, ours: Array, theirs: Array, exact: Array | None, zero_point: Array | int) -> None:
+    def add(
+        self, sample: int, ours: Array, theirs: Array, exact: Array | None, zero_point: Array | int
+    ) -> None:
         """`exact` is their values in our stored units before rounding, where they had to be."""
         self.size += theirs.size
         self.is_real = ours.dtype.kind in "fcV"
@@ -51,6 +55,8 @@ class Error:
             return
         wrong = differing(theirs, ours)
         self.count += int(wrong.sum())
+        if self.count and not self.first and wrong.size:
+            self.first = sample, tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
         if ours.dtype == object:
             return
         wide = np.complex128 if ours.dtype.kind == "c" else np.float64

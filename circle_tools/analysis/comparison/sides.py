@@ -41,8 +41,6 @@ def from_runtime(
     """Every tensor is made an output. That can change what a runtime fuses, so it is checked."""
     graph, tensors = model.main, computed(model.main)
     tensors = list(dict.fromkeys([*graph.outputs, *tensors]))
-    opened = replace(model, subgraphs=[replace(graph, outputs=tensors), *model.subgraphs[1:]])
-    opened.signatures, opened.metadata = [], []  # An arena plan would let the outputs overlap.
     # Each request gets a new interpreter, so state only lasts within one.
     has_state = model.subgraphs[1:] or any(
         it.is_variable or it.type is TensorType.RESOURCE for it in graph.tensors
@@ -55,7 +53,7 @@ def from_runtime(
         for start in range(0, len(samples), size):
             chunk = samples[start : start + size]
             for plain, every in zip(
-                runtime.run(model, chunk), runtime.run(opened, chunk), strict=True
+                runtime.run(model, chunk), _opened(runtime, model, tensors, chunk), strict=True
             ):
                 values = dict(zip(tensors, every, strict=True))
                 changed += any(map(disagreement, plain, (values[it] for it in graph.outputs)))
@@ -66,6 +64,24 @@ def from_runtime(
         if changed
         else f"Asking {name} for every tensor left its outputs unchanged."
     )
+
+
+def _opened(
+    runtime: OutsideRuntime, model: Model, tensors: list[Tensor], samples: Samples
+) -> list[list[Array]]:
+    def run(graph: Subgraph) -> list[list[Array]]:
+        # Without the metadata, since an arena plan would let the outputs overlap.
+        return runtime.run(Model([graph, *model.subgraphs[1:]], format=model.format), samples)
+
+    graph = model.main
+    if runtime.name != "onert":
+        return run(replace(graph, outputs=tensors))
+    # onert overwrites an output that operators also read, so each tensor gets a run up to it.
+    ends = {it: at + 1 for at, operator in enumerate(graph.operators) for it in operator.outputs}
+    parts = (
+        replace(graph, outputs=[it], operators=graph.operators[: ends.get(it)]) for it in tensors
+    )
+    return [[value for [value] in row] for row in zip(*map(run, parts), strict=True)]
 
 
 def from_profile(model: Model, profile: str, samples: Samples) -> Iterator[Observation]:

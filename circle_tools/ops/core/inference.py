@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from circle_tools import limits
 from circle_tools.errors import InvalidModelError
 from circle_tools.graph import Operator, Tensor
 from circle_tools.numerics import Array, Shape
@@ -40,6 +41,7 @@ class Inference:
 
     def __init__(self, environment: Environment, fold_up_to: float = SHAPE_SIZED) -> None:
         self.environment, self.fold_up_to = environment, fold_up_to
+        self._folded_bytes = 0
         self.operands: dict[Tensor, Operand] = {}
         self.shapeless: set[Tensor] = set()
         """Tensors whose shape only the run tells. Their operands have the declared shape."""
@@ -83,6 +85,8 @@ class Inference:
         if values is None and self._is_foldable(prepared, plan.shapes or ()):
             with np.errstate(all="ignore"):
                 values = results(runner(plan, call)(*(it and it.value for it in inputs)), call)
+            self._folded_bytes += sum(value.nbytes for value in values)
+            limits.LIVE_BYTES.check(self._folded_bytes, "holding what follows from constants")
         if values is not None:
             prepared.is_folded = True
             for tensor, value in zip(operator.outputs, values, strict=True):

@@ -1,0 +1,126 @@
+"""Small files that would cost a great deal are refused by name, under a cap on memory."""
+
+import subprocess
+import sys
+import tracemalloc
+
+import flatbuffers
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.analysis.runtimes import OutsideRuntime
+from circle_tools.graph.sparsity import Dimension, Indices, Sparsity
+from circle_tools_generated import circle_generated as bindings
+
+CAPPED = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (2**30 + 2**29,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+from circle_tools.cli import main
+main(sys.argv[1:])
+"""
+
+
+def built(make):
+    g = ct.GraphBuilder()
+    g.output(make(g))
+    return ct.to_bytes(g.build())
+
+
+def huge_input(g):
+    return g.neg(g.input("x", (50_000, 50_000)))
+
+
+def huge_result(g):
+    return g.add(g.input("a", (50_000, 1)), g.input("b", (50_000,)))
+
+
+def huge_constant(g):
+    return g.fill([50_000, 50_000], 1.0)
+
+
+def huge_window(g):
+    x = g.input("x", (1, 4, 4, 1))
+    with g.unchecked():
+        return g.max_pool_2d(x, filter_height=10**5, filter_width=10**5)
+
+
+def huge_sparse(g):
+    tensor = g.tensor("sparse", (1, 2 * 10**9))
+    tensor.buffer = np.zeros(4, np.uint8)
+    columns = Dimension("SPARSE_CSR", 0, Indices((0, 1)), Indices((5,)))
+    tensor.sparsity = Sparsity((0, 1), (), (Dimension("DENSE", 1), columns))
+    with g.unchecked():
+        return g.densify(tensor)
+
+
+def shared_tables():
+    """One tensor, 3,000 times in one subgraph, which is itself there 3,000 times."""
+    builder = flatbuffers.Builder()
+
+    def repeated(table):
+        builder.StartVector(4, 3000, 4)
+        for _ in range(3000):
+            builder.PrependUOffsetTRelative(table)
+        return builder.EndVector()
+
+    tensors = repeated(bindings.TensorT().Pack(builder))
+    bindings.SubGraphStart(builder)
+    bindings.SubGraphAddTensors(builder, tensors)
+    subgraphs = repeated(bindings.SubGraphEnd(builder))
+    bindings.ModelStart(builder)
+    bindings.ModelAddSubgraphs(builder, subgraphs)
+    builder.Finish(bindings.ModelEnd(builder), b"CIR0")
+    return bytes(builder.Output())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+@pytest.mark.parametrize(
+    "make", [huge_input, huge_result, huge_constant, huge_window, huge_sparse, None]
+)
+def test_refusal_names_the_limit(tmp_path, make):
+    (path := tmp_path / "model.circle").write_bytes(built(make) if make else shared_tables())
+    command = [sys.executable, "-c", CAPPED, "run", path, "--random"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    variable = "TENSOR_BYTES" if make else "PARSE_GROWTH"
+    assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
+    assert f"set CIRCLE_TOOLS_MAX_{variable} to raise it" in done.stderr
+
+
+def test_live_tensors_count_together(monkeypatch):
+    g = ct.GraphBuilder()
+    x = g.input("x", (2**16,))
+    g.output(*(g.neg(x) for _ in range(8)))
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_TENSOR_BYTES", str(2**19))
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_LIVE_BYTES", str(2**20))
+    with pytest.raises(ct.LimitError, match="LIVE_BYTES"):
+        ct.Executor(g.build())
+
+
+def test_memory_follows_the_widest_layer_not_the_depth():
+    g = ct.GraphBuilder()
+    x = g.input("x", (2**18,))
+    for _ in range(50):
+        x = g.neg(x)
+    g.output(x)
+    executor, values = ct.Executor(g.build()), np.ones(2**18, np.float32)
+    tracemalloc.start()
+    executor.run([values])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * values.nbytes
+
+
+def test_runtime_that_hangs_is_stopped(litert, monkeypatch):
+    g = ct.GraphBuilder()
+    condition, body = g.subgraph(), g.subgraph()
+    condition.output(condition.greater(condition.input("x", ()), 0.0))
+    body.output(body.abs(body.input("x", ())))
+    g.output(*g.while_([g.input("x", ())], cond_subgraph_index=1, body_subgraph_index=2))
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "1")
+    with (
+        OutsideRuntime("litert") as runtime,
+        pytest.raises(ct.UnsupportedError, match="no answer in 1 s"),
+    ):
+        runtime.run(g.build(), [[np.array(1, np.float32)]])
