@@ -13,7 +13,7 @@ from circle_tools.cases import folders
 from circle_tools.cases.case import Vector
 from circle_tools.errors import FileError, InputError, located
 from circle_tools.graph import Model
-from circle_tools.importers import headers, nnapi, nnpackage, tosa
+from circle_tools.importers import headers, nnapi, nnpackage, tosa, webnn
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
 from circle_tools.text import counted, listed
 
@@ -25,6 +25,7 @@ FILE_FORMATS: list[FileFormat] = [
     tosa.FILE_FORMAT,
     headers.FORMAT,
     nnapi.FORMAT,
+    webnn.FORMAT,
 ]  # fmt: skip
 FOLDER_FORMATS = [
     nnpackage.FOLDER,

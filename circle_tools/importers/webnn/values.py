@@ -1,0 +1,90 @@
+"""Numbers and tensors as the tests spell them."""
+
+import math
+import re
+import reprlib
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import FileError, UnsupportedError
+from circle_tools.graph import TensorType
+from circle_tools.numerics import Array
+from circle_tools.text import counted
+
+_TYPE = re.compile(r"float(16|32)|u?int(4|8|32|64)")
+_MOST_AXES = 16
+
+
+class Data(NamedTuple):
+    values: Array
+    type: TensorType
+    is_constant: bool
+
+
+def unexpected(wanted: str, found: object) -> FileError:
+    return FileError(f"expected {wanted}, found {reprlib.repr(found)}")
+
+
+def number(value: Any) -> float:
+    """An integer stays one, so that 64 bits are kept. JSON spells some numbers as strings."""
+    match value:
+        case float():
+            return value
+        case int():
+            return value if abs(value) < 2**64 else float(str(value))
+        case str() if re.fullmatch(r"-?\d{1,40}n?", value):
+            return number(int(value.removesuffix("n")))
+        case "NaN" | "Infinity" | "-Infinity":
+            return float(value)
+    raise unexpected("a number", value)
+
+
+def data_type(name: Any) -> TensorType:
+    if not isinstance(name, str) or not _TYPE.fullmatch(name):
+        raise unexpected("a WebNN data type", name)
+    return TensorType(name)
+
+
+def tensor(entry: Any, *, is_input: bool) -> Data:
+    """A bare number fills the shape."""
+    if not isinstance(entry, dict) or "data" not in entry:
+        raise unexpected("a tensor with its data", entry)
+    descriptor = entry.get("descriptor", entry)
+    if not isinstance(descriptor, dict):
+        raise unexpected("a descriptor", descriptor)
+    kind = data_type(descriptor.get("dataType", descriptor.get("type")))
+    shape = descriptor.get("shape", descriptor.get("dimensions", []))
+    if not isinstance(shape, list) or not all(type(it) is int and it >= 0 for it in shape):
+        raise unexpected("a shape", shape)
+    if len(shape) > _MOST_AXES:
+        raise UnsupportedError(f"it has {len(shape)} axes, more than {_MOST_AXES}")
+    limits.FILLED_VALUES.check(math.prod(it or 1 for it in shape), "its shape")
+    data = entry["data"]
+    stored = partial(_integers, wraps=is_input) if kind.is_integer else _floats
+    if not isinstance(data, list):
+        values = np.broadcast_to(stored([data], kind)[0], shape)
+    elif len(data) == math.prod(shape):
+        values = stored(data, kind).reshape(shape)
+    else:
+        raise FileError(f"found {counted(len(data), 'value')} for the shape {shape}")
+    return Data(values, kind, bool(entry.get("constant")))
+
+
+def _integers(data: list[Any], kind: TensorType, *, wraps: bool) -> Array:
+    """The tests' harness puts inputs in typed arrays, which wrap, and unpacks outputs to bytes."""
+    low, high = (kind if wraps else TensorType.of(kind.dtype)).range
+    numbers = [number(it) for it in data]
+    for it in numbers:
+        if not math.isfinite(it) or not (wraps or (low <= it <= high and it == int(it))):
+            raise unexpected(f"a value of {kind}", it)
+    return np.array([(int(it) - low) % (high - low + 1) + low for it in numbers], kind.dtype)
+
+
+def _floats(data: list[Any], kind: TensorType) -> Array:
+    with np.errstate(over="ignore"):
+        singles = np.array([number(it) for it in data], np.float64).astype(np.float32)
+        # The harness goes on from float32 to float16 with ties away from zero.
+        return (singles.astype(np.float64) * (1 + 2**-30)).astype(kind.dtype)
