@@ -266,6 +266,13 @@ _NARROWING_RATIO = 2.0**-23
                 _narrows(call) and _product_ratio(call.y, call["a"], call["b"]) != _NARROWING_RATIO
             ),
         ),
+        miscomputes(
+            LITERT,
+            "takes the lower bound of RELU_N1_TO_1 for the largest uint32",
+            lambda call: (
+                call.meets("u32") and call.options.fused_activation_function == "RELU_N1_TO_1"
+            ),
+        ),
         refuses(
             LITERT,
             "broadcasting from int16 to 8 bits",
