@@ -30,6 +30,8 @@ TENSOR_BYTES = Limit("CIRCLE_TOOLS_MAX_TENSOR_BYTES", 2**31, "bytes")
 LIVE_BYTES = Limit("CIRCLE_TOOLS_MAX_LIVE_BYTES", 2**33, "bytes")
 CALL_DEPTH = Limit("CIRCLE_TOOLS_MAX_CALL_DEPTH", 32, "levels of subgraphs")
 ITERATIONS = Limit("CIRCLE_TOOLS_MAX_ITERATIONS", 100_000, "loop iterations and branches")
+# An iteration that changes a shape counts as this many, since its subgraphs are prepared anew.
+RESIZING_ITERATION = 10
 NGRAM_WORDS = Limit("CIRCLE_TOOLS_MAX_NGRAM_WORDS", 2**21, "words in its n-grams")
 PARSE_GROWTH = Limit("CIRCLE_TOOLS_MAX_PARSE_GROWTH", 8, "times the file's size")
 TEXT_BYTES = Limit("CIRCLE_TOOLS_MAX_TEXT_BYTES", 2**29, "bytes")

@@ -103,9 +103,13 @@ def _settled(*candidates: list[Shape] | None) -> list[Shape] | None:
     return first if has_values and all(it == first for it in others) else None
 
 
-def _counted_call(context: Context, index: int, values: Sequence[Array]) -> list[Array]:
-    context.environment.iterations += 1
+def _count(context: Context, iterations: int) -> None:
+    context.environment.iterations += iterations
     limits.ITERATIONS.check(context.environment.iterations, "one run")
+
+
+def _counted_call(context: Context, index: int, values: Sequence[Array]) -> list[Array]:
+    _count(context, 1)
     return context.call(index, values)
 
 
@@ -285,7 +289,9 @@ def while_(ys: Sequence[Operand], *xs: Operand, options: WhileOptions, context: 
             require_one_answer(answer.shape)
             if not answer:
                 return values
-            values = _counted_call(context, body, values)
+            before, values = values, context.call(body, values)
+            is_resized = any(a.shape != b.shape for a, b in zip(before, values, strict=True))
+            _count(context, limits.RESIZING_ITERATION if is_resized else 1)
 
     for shape in output_shapes(context.environment, condition, shapes) or ():
         require_one_answer(shape)

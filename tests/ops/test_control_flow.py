@@ -148,6 +148,12 @@ def test_limit_on_iterations_is_for_each_run(monkeypatch):
     assert [y.item() for [y] in executor.run_many([[ONE]] * 3)] == [10] * 3
 
 
+def test_iteration_that_changes_a_shape_counts_as_ten(monkeypatch):
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_ITERATIONS", "29")
+    with pytest.raises(ct.LimitError, match="needs 30 loop iterations"):
+        ct.Executor(doubling()).run([ONE, ONE * 0])
+
+
 def test_nested_loops_share_the_limit(monkeypatch):
     def outer_step(g, x):
         return g.add(x, count_to(g, g.mul(x, [0]), 10))
