@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -234,6 +234,19 @@ def _detections(boxes: Array, scores: Array, settings: _Settings) -> list[list[t
     return [[pair] for pair in pairs[: settings.max_detections]]
 
 
+def _score_reader(x: Operand) -> Callable[[Array], Array]:
+    """LiteRT rounds whole groups of eight scores otherwise than the rest, which settles ties."""
+    dequantize, grouped = dequantizer(x), x.size // 8 * 8
+    scale, offset = np.float32(x.scale), np.float32(-x.zero_point * x.scale)
+
+    def read(values: Array) -> Array:
+        flat = values.ravel()
+        parts = flat[:grouped].astype(np.float32) * scale + offset, dequantize(flat[grouped:])
+        return np.concatenate(parts).reshape(x.shape)
+
+    return read
+
+
 def _sample_post_process(draw: Draw) -> None:
     is_regular, classes, most = draw.chance(), draw.integer(1, 4), draw.integer(1, 4)
     count = draw.integer(most, 20)
@@ -300,8 +313,8 @@ def detection_post_process(
     has_background = class_predictions.shape[2] > classes
     class_predictions.require_shape(1, count, classes + has_background)
     anchors.require_shape(count, 4)
-    operands = box_encodings, class_predictions, anchors
-    readers = [dequantizer(it) if it.is_quantized else np.asarray for it in operands]
+    ways = (box_encodings, dequantizer), (class_predictions, _score_reader), (anchors, dequantizer)
+    readers = [reader(x) if x.is_quantized else np.asarray for x, reader in ways]
     size = settings.max_detections * settings.max_classes_per_detection
     stride = 1 if settings.use_regular_nms else settings.max_classes_per_detection
 

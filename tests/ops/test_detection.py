@@ -25,6 +25,20 @@ def test_rows_that_runtimes_leave_unset_are_zero(runtime):
     assert not any(it[:, 2:].any() for it in ours)
 
 
+def test_quantized_scores_round_as_in_litert(litert):
+    g, anchors = ct.GraphBuilder(), [[3.0 * index, 0, 1, 1] for index in range(10)]
+    scores = g.input("scores", (1, 10, 1), "uint8", scale=0.02699065, zero_point=159)
+    g.output(
+        *g.tflite_detection_postprocess(
+            np.zeros((1, 10, 4)), scores, anchors, num_classes=1, nms_score_threshold=-9.0
+        )
+    )
+    model, inputs = g.build(), [np.full(scores.shape, 5, np.uint8)]
+    ours = ct.Executor(model).run(inputs)
+    assert np.unique(ours[2]).size == 2
+    np.testing.assert_equal(ours, litert.run(model, [inputs])[0])
+
+
 def test_box_without_area_is_chosen_once(litert):
     g = ct.GraphBuilder()
     g.output(*g.non_max_suppression_v4(BOXES, [0.9, 0.5], 2, 0.5, 0.0))
