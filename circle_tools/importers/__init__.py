@@ -13,7 +13,7 @@ from circle_tools.cases import folders
 from circle_tools.cases.case import Vector
 from circle_tools.errors import FileError, InputError, located
 from circle_tools.graph import Model
-from circle_tools.importers import headers, nnapi, nnpackage, tosa, webnn
+from circle_tools.importers import headers, nnapi, nnpackage, recipe, tosa, webnn
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
 from circle_tools.text import counted, listed
 
@@ -27,6 +27,8 @@ FILE_FORMATS: list[FileFormat] = [
     nnapi.FORMAT,
     webnn.FORMAT,
 ]  # fmt: skip
+MODEL_FORMATS = [recipe.FORMAT]
+"""These hold no test case."""
 FOLDER_FORMATS = [
     nnpackage.FOLDER,
     FolderFormat("a case folder", folders.is_case, lambda folder: [folders.read_case(folder)]),
@@ -101,7 +103,7 @@ def read_model(document: Document, choice: str | None = None) -> Model:
 
 
 def _format_of(document: Document) -> FileFormat | None:
-    return next((it for it in FILE_FORMATS if it.recognizes(document)), None)
+    return next((it for it in (*FILE_FORMATS, *MODEL_FORMATS) if it.recognizes(document)), None)
 
 
 def _model(vector: Vector) -> Model:
