@@ -24,7 +24,7 @@ x = g.conv_2d(
     zero_point=-128,
 )
 x = g.max_pool_2d(x, filter_height=2, filter_width=2, stride_h=2, stride_w=2)
-x = g.fully_connected(g.reshape(x, [1, -1]), rng.normal(0, 0.1, (3, 64)), np.zeros(3), scale=1 / 32)
+x = g.fully_connected(g.reshape(x, [1, -1]), rng.normal(0, 0.1, (8, 64)), np.zeros(8), scale=1 / 32)
 g.output(g.softmax(x, name="scores"))
 model = g.build()
 

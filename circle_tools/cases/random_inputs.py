@@ -6,8 +6,8 @@ import numpy as np
 
 from circle_tools.errors import InputError
 from circle_tools.graph import Tensor, TensorType
+from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array
-from circle_tools.ops.core.prepare import check_size
 
 
 def random_samples(tensors: Sequence[Tensor], count: int = 1, seed: int = 0) -> list[list[Array]]:

@@ -11,10 +11,10 @@ from circle_tools import limits
 from circle_tools.errors import CircleToolsError, located
 from circle_tools.executor.steps import Ready, Step, Waiting
 from circle_tools.graph import Tensor, TensorType
+from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference
-from circle_tools.ops.core.prepare import check_size
 
 Observer: TypeAlias = Callable[[Tensor, Array], Array]
 """Sees each value of a run, and gives the one that later operators get."""

@@ -15,6 +15,9 @@ from circle_tools.graph.sparsity import Sparsity
 from circle_tools.graph.types import TensorType
 from circle_tools.numerics import Array, Shape
 
+# numpy 1 holds no more, and a stack of samples takes one.
+MAX_RANK = 31
+
 
 class VariantElement(NamedTuple):
     shape: Shape
@@ -95,15 +98,24 @@ class Tensor:
         if self.buffer is None and self.size and not self.sparsity:
             raise InputError("it is not a constant, so it has no values")
         buffer = np.empty(0, np.uint8) if self.buffer is None else self.buffer
+        if not self.size or self.sparsity or len(self.shape) > MAX_RANK:
+            check_size(self, self.shape)  # In these cases, no buffer vouches for the shape.
         if not self.size:
             return np.empty(0, self.type.dtype)
         if not self.sparsity:
             return packing.unpack(buffer, self.type, self.size)
-        limits.TENSOR_BYTES.check(self.size * self.type.dtype.itemsize, "its dense form")
         positions = self.sparsity.positions(self.shape)
         dense = np.zeros(self.size, self.type.dtype)
         dense[positions] = packing.unpack(buffer, self.type, positions.size)
         return dense
+
+
+def check_size(tensor: Tensor, shape: Shape) -> None:
+    """Before a tensor is allocated. numpy also refuses an empty array with huge other axes."""
+    require(len(shape) <= MAX_RANK, f"{tensor} has more than {MAX_RANK} dimensions")
+    size = math.prod(filter(None, shape)) * tensor.type.dtype.itemsize
+    if size > 2**16:
+        limits.TENSOR_BYTES.check(size, f"tensor {tensor.name!r} of shape {list(shape)}")
 
 
 class MissingTensor(Tensor):

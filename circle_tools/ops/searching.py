@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from circle_tools.graph import Tensor
+from circle_tools.graph.tensor import check_size
 from circle_tools.ops.core import (
     LITERT,
     Array,
@@ -20,7 +21,6 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.copying import single_int
-from circle_tools.ops.core.prepare import check_size
 from circle_tools_generated.options import BucketizeOptions, UniqueOptions
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from circle_tools.errors import require
 from circle_tools.graph import TensorType
+from circle_tools.graph.tensor import MAX_RANK
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.profiles import Runtime
 from circle_tools.ops.core.call import Call, Caveat, Condition, refuses
 from circle_tools.ops.core.operand import Operand, Plan
-from circle_tools.ops.core.prepare import MAX_RANK
 
 # Many of LiteRT's kernels copy by the width of a value, so they take these rare types too.
 RARE_TYPES = "f16 bf16 f64 u16 u32 u64 c64"

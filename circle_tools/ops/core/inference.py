@@ -13,12 +13,13 @@ import numpy as np
 from circle_tools import limits
 from circle_tools.errors import InvalidModelError
 from circle_tools.graph import Operator, Tensor
+from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.definition import Definition
 from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
-from circle_tools.ops.core.prepare import check_size, definition_of, make_call, match_row, prepare
+from circle_tools.ops.core.prepare import definition_of, make_call, match_row, prepare
 from circle_tools.ops.core.rows import Row
 
 # Enough for any arithmetic on shapes, and too little to count as running the model.

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from circle_tools import limits
-from circle_tools.errors import InvalidModelError, UnsupportedError, require
+from circle_tools.errors import InvalidModelError, UnsupportedError
 from circle_tools.graph import Model, Operator, Tensor
-from circle_tools.numerics import Shape
 from circle_tools.numerics.profiles import LITERT
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Context, Environment
@@ -18,9 +16,6 @@ from circle_tools.ops.core.definition import Definition, find
 from circle_tools.ops.core.operand import Operand, Plan
 from circle_tools.ops.core.rows import Row
 from circle_tools.text import counted, listed
-
-# numpy 1 holds no more, and a stack of samples takes one.
-MAX_RANK = 31
 
 
 def definition_of(operator: Operator) -> Definition:
@@ -125,14 +120,6 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
             if min(shape, default=0) < 0:
                 raise InvalidModelError(f"{output} would get the negative shape {list(shape)}")
     return plan
-
-
-def check_size(tensor: Tensor, shape: Shape) -> None:
-    """Before a tensor is allocated. numpy also refuses an empty array with huge other axes."""
-    require(len(shape) <= MAX_RANK, f"{tensor} has more than {MAX_RANK} dimensions")
-    size = math.prod(filter(None, shape)) * tensor.type.dtype.itemsize
-    if size > 2**16:
-        limits.TENSOR_BYTES.check(size, f"tensor {tensor.name!r} of shape {list(shape)}")
 
 
 def custom_attributes(custom_options: bytes) -> dict[str, Any]:

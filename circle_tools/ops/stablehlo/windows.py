@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from circle_tools.graph import Tensor
+from circle_tools.graph.tensor import check_size
 from circle_tools.ops.core import (
     LITERT,
     Array,
@@ -24,7 +25,6 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.copying import filled, require_one_value
-from circle_tools.ops.core.prepare import check_size
 from circle_tools.ops.stablehlo.common import FUNCTIONS, combiner, per_axis, sampled_combiner
 from circle_tools_generated.options import (
     ReduceWindowOptions,
