@@ -59,6 +59,7 @@ def test_text_around_json_goes_but_more_data_is_refused():
     "source",
     [
         "def f(a):\n  m = g(a)\n  h(m)\nx = 1\nf(x)",
+        "def f(a):\n  e = g(a)\n  if a:\n    e.h()\nf(1)",
         "def f(a):\n  b = 2\n  return a\ny = f(1)",
         "for i in r:\n  for j in r:\n    t[i + j] = 0\n  u[i] = 1\nExample(t)",
         "def f(a):\n  h(a)\ndef g(b):\n  for i in b:\n    f(i)\ng([])",

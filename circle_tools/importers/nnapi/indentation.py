@@ -30,6 +30,10 @@ def reindented(text: str) -> str:
             end = start + _body_size(statements[start], statements[start + 1 :])
             ends[start] = max([end, *(it for inner, it in ends.items() if inner <= end)])
     for start, end in ends.items():
+        # An `if` has no names of its own, so only the end of what is around it can end it.
+        is_last = end == len(statements) - 1 or any(ends[it] == end for it in ends if it < start)
+        if isinstance(statements[start].node, ast.If) and not is_last:
+            raise _in_doubt(statements[start].first)
         for inner in statements[start + 1 : end + 1]:
             lines[inner.first - 1] = f"  {lines[inner.first - 1]}"
     spans = (f"{statements[it + 1].first} to {statements[ends[it]].last}" for it in sorted(ends))
@@ -52,7 +56,7 @@ def _statements(text: str) -> Iterator[_Statement]:
 
 
 def _statement(lines: Sequence[str], first: int, last: int, *, is_header: bool) -> _Statement:
-    if is_header and not lines[first - 1].startswith(("def ", "for ")):
+    if is_header and not lines[first - 1].startswith(("def ", "for ", "if ")):
         raise _in_doubt(first)
     source = "\n".join(lines[first - 1 : last]) + "\n pass" * is_header
     try:
@@ -70,6 +74,8 @@ def _statement(lines: Sequence[str], first: int, last: int, *, is_header: bool) 
 
 def _body_size(header: _Statement, following: Sequence[_Statement]) -> int:
     """How many of the following statements are in the block."""
+    if isinstance(header.node, ast.If) and following:
+        return 1
     function = header.node.name if isinstance(header.node, ast.FunctionDef) else None
     own, derived = set(header.binds), set[str]()
     size = 0
