@@ -125,9 +125,11 @@ class _Test:
         graph = self.model.main
         stated = re.search(r"by circle-tools, profile ([\w-]+)", self.above)
         runtime = "onert-micro" if self.array.namespace else "tflm"
-        case = Case(self._own_name, self.model, profile=stated[1] if stated else runtime)
+        # luci-interpreter's kernels were taken from TFLM.
+        profile = "tflm" if "namespace luci_interpreter" in self.header.code else runtime
+        case = Case(self._own_name, self.model, profile=stated[1] if stated else profile)
         if self.is_negative:
-            case = replace(case, is_negative=True, target=case.profile)
+            case = replace(case, is_negative=True, target=runtime)
             with suppress(CircleToolsError):  # The model may be refused for not fitting them.
                 case = replace(case, inputs=self._arrays("input", graph.inputs))
         else:
