@@ -58,7 +58,8 @@ def _is_int32_vector(shape: Operand | None) -> bool:
 
 
 def _lacks_litert_shape(call: Call) -> bool:
-    return call.y.rank > 0 and not (_is_int32_vector(call.get("shape")) or call.options.new_shape)
+    has_option = call.options.new_shape not in ((), (0,))  # LiteRT reads both as a scalar.
+    return call.y.rank > 0 and not (_is_int32_vector(call.get("shape")) or has_option)
 
 
 @operator(
