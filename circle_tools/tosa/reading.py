@@ -57,19 +57,24 @@ def _version(root: Table) -> Version:
 
 
 def _blocks(root: Table, version: Version, file: memoryview) -> list[Block]:
-    tables = [block for region in root["regions"] or () for block in region["blocks"] or ()]
-    if not tables:
+    blocks = []
+    for region in root["regions"] or ():
+        for table in region["blocks"] or ():
+            # In version 1, control flow names a region, whose only block may have any name.
+            owner = region if version.major and len(region["blocks"]) == 1 else table
+            blocks.append(_block(owner["name"] or table["name"] or "", table, version, file))
+    if not blocks:
         raise FileError("the graph has no block")
-    return sorted((_block(it, version, file) for it in tables), key=lambda it: it.name != "main")
+    return sorted(blocks, key=lambda block: block.name != "main")
 
 
-def _block(table: Table, version: Version, file: memoryview) -> Block:
+def _block(name: str, table: Table, version: Version, file: memoryview) -> Block:
     tensors = [_tensor(it, version, file) for it in table["tensors"] or ()]
     tensors += [
         Tensor(it["name"] or "", (it["rank"],), _SHAPE, _bytes(it["data"]), _SHAPE)
         for it in table.get("shapes") or ()
     ]
-    block = Block(table["name"] or "", tensors, [], table["inputs"] or [], table["outputs"] or [])
+    block = Block(name, tensors, [], table["inputs"] or [], table["outputs"] or [])
     for it in table["operators"] or ():
         inputs, fields = it["inputs"] or [], it["attribute"][1] if it["attribute"] else {}
         kind = next((tensor.type for tensor in block.named(inputs[:1])), _FP32)

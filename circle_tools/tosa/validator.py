@@ -93,8 +93,7 @@ class _BlockCheck:
         block = self.block
         problems = list(self.naming_problems())
         for index in self.order():
-            if block.operators[index].code != "VARIABLE":  # It only marks what a tensor says.
-                self.check_operator(index)
+            self.check_operator(index)
         for tensor in block.declared:
             self.check_tensor(tensor)
         for problem in problems:
@@ -156,6 +155,10 @@ class _BlockCheck:
         self.unchecked.update(lists)
         if operator.code in ("UNKNOWN", "RESERVED"):
             return analysis.error(place, "this code stands for no operator")
+        if operator.code == "VARIABLE":  # It only repeats what its tensors say.
+            for tensor in (it for it in outputs if not it.variable):
+                analysis.error(place, f"{tensor} is not marked as a variable")
+            return None
         if operator.code not in DEFINITIONS:
             return analysis.unsupported(place, "the operator")
         # Each of these has a finding of its own.

@@ -70,7 +70,11 @@ def graph(*blocks, version=V1):
 
 def binary(source):
     layout = Layout(tosa_v1_layout if source["version"]["_major"] else tosa_v0_layout)
-    return b"".join(writer.write(flatc_json.table(source, layout.root, layout), layout))
+    root = flatc_json.table(source, layout.root, layout)
+    for block in root["regions"][0]["blocks"]:
+        for operator in block["operators"]:
+            del operator["attribute_type"]  # The writer takes it from the attribute.
+    return b"".join(writer.write(root, layout))
 
 
 def single(code, inputs, output, version=V1, **attributes):

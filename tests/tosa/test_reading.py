@@ -34,6 +34,13 @@ def test_version_0_60_may_leave_its_numbers_out():
     assert reading.from_json('{version: {}, regions: [{blocks: [{name: "main"}]}]}').version == V0
 
 
+def test_version_1_calls_a_block_by_its_region():
+    source = copy.deepcopy(SOURCES[1])
+    blocks = source["regions"][0]["blocks"]
+    source["regions"] = [{"name": it["name"], "blocks": [it | {"name": "bb0"}]} for it in blocks]
+    assert not validate(reading.from_json(json.dumps(source)))
+
+
 @pytest.mark.parametrize("source", SOURCES)
 def test_both_forms_give_the_same_graph(source):
     graphs = reading.from_json(json.dumps(source)), reading.from_binary(memoryview(binary(source)))

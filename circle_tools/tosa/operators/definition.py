@@ -17,6 +17,7 @@ INTEGERS = "int8 int16 int32 int64"
 NUMBERS = f"int32 int64 {FLOATS}"
 MOVABLE = f"bool {INTEGERS} {FP8} {FLOATS}"
 MAX_RANK = 6
+_SINCE_V1 = {"int64", *FP8.split()}
 
 Prepare: TypeAlias = Callable[[Call], Kernel]
 
@@ -48,6 +49,8 @@ class Row(NamedTuple):
         return self.inputs + self.outputs
 
     def exists_in(self, version: Version) -> bool:
+        if version < (1,) and not _SINCE_V1.isdisjoint(self.types):
+            return False
         known = {"": True, "0.60": version < (1,), "1.0": version >= (1,), "1.1": version >= (1, 1)}
         return known[self.versions]
 

@@ -76,13 +76,13 @@ def _in_order(a: Array, b: Array, terms: range, start: Any = 0) -> Array:
 
 
 def _contraction(a: Array, b: Array) -> Array:
-    """As Eigen 3.4 has it, which keeps two sums for each four rows of an unpaired last column."""
-    (rows, depth), columns = a.shape[-2:], b.shape[-2]
+    """As in Eigen 3.4, which keeps two sums for an unpaired last row, four columns at a time."""
+    (rows, depth), columns = a.shape[-2:], b.shape[-2] // 4 * 4
     sums, paired = _in_order(a, b, range(depth)), depth // 8 * 8
-    if columns % 2:
-        part = a[..., : rows // 4 * 4, :], b[..., -1:, :]
+    if rows % 2:
+        part = a[..., -1:, :], b[..., :columns, :]
         even, odd = (_in_order(*part, range(first, paired, 2)) for first in (0, 1))
-        sums[..., : rows // 4 * 4, -1:] = _in_order(*part, range(paired, depth), even + odd)
+        sums[..., -1:, :columns] = _in_order(*part, range(paired, depth), even + odd)
     return sums.astype(np.float64)
 
 
@@ -92,10 +92,15 @@ def _windows(op: Call, x: Array) -> Array:
 
 
 def _convolve(op: Call, x: Array, weight: Array, bias: Array) -> Array:
+    """The model's tensors are column-major, which decides the order of the terms."""
+    matrix = weight.reshape(len(weight), -1, order="F")
+    patches = _windows(op, x).reshape(-1, matrix.shape[1], order="F")
+    return np.asarray(_contraction(patches, matrix) + bias).reshape(op.output.shape, order="F")
+
+
+def _convolve_3d(op: Call, x: Array, weight: Array, bias: Array) -> Array:
     matrix = weight.reshape(len(weight), -1)
     patches = _windows(op, x).reshape(-1, matrix.shape[1])
-    if op.code == "CONV2D":
-        return np.asarray(_contraction(patches, matrix) + bias).reshape(op.output.shape)
     return _in_order(patches, matrix, range(matrix.shape[1]), bias).reshape(op.output.shape)
 
 
@@ -113,14 +118,14 @@ def _transposed(op: Call, x: Array, weight: Array, bias: Array) -> Array:
 
 def _average(op: Call, x: Array) -> Array:
     windows = _windows(op, x)
-    sums = reduce(np.add, (windows[:, :, :, y, x] for y, x in np.ndindex(windows.shape[3:5])))
+    sums = reduce(np.add, (windows[:, :, :, y, x] for x, y in np.ndindex(windows.shape[4:2:-1])))
     return np.asarray(sums / layers.window(op).counts.astype(np.float16))
 
 
 _HALF_SUMS: dict[str, Callable[..., Array]] = {
     "AVG_POOL2D": _average,
     "CONV2D": _convolve,
-    "CONV3D": _convolve,
+    "CONV3D": _convolve_3d,
     "DEPTHWISE_CONV2D": _depthwise,
     "TRANSPOSE_CONV2D": _transposed,
     "FULLY_CONNECTED": lambda _, x, weight, bias: _contraction(x, weight) + bias,
