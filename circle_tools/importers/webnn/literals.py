@@ -32,7 +32,7 @@ def parse(text: str, first_line: int = 1) -> Any:
     try:
         return pyjson5.decode(plain)
     except pyjson5.Json5DecoderException as error:
-        near = re.search(r"near (\d+)", error.message)
+        near = re.search(r"near (\d+)", error.message or "")
         is_cut = isinstance(error, pyjson5.Json5EOF)
         place = int(near[1]) if near and not is_cut else len(plain.rstrip())
         start = plain.rfind("\n", 0, max(place - 1, 0)) + 1

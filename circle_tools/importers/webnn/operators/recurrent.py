@@ -1,7 +1,7 @@
 """GRU and LSTM, unrolled: circle's own have neither WebNN's activations nor all of its biases."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Literal, TypeAlias
 
 from circle_tools import limits
@@ -138,15 +138,8 @@ def _gru(
     activations: _GruActivations = ("sigmoid", "tanh"),
 ) -> list[Tensor]:
     def cell(x: Tensor, h: Tensor, w: Tensor, r: Tensor, **biases: Tensor) -> list[Tensor]:
-        return [
-            _gru_cell(
-                *(n, x, w, r, h, hidden_size),
-                reset_after=reset_after,
-                layout=layout,
-                activations=activations,
-                **biases,
-            )
-        ]
+        gru = partial(_gru_cell, reset_after=reset_after, layout=layout, activations=activations)
+        return [gru(n, x, w, r, h, hidden_size, **biases)]
 
     given = {"w": weight, "r": recurrent_weight, "bias": bias, "recurrent_bias": recurrent_bias}
     sizes = steps, hidden_size
