@@ -1,6 +1,7 @@
 """Process start, reading and writing files, and how costs grow."""
 
 import gc
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,7 +29,8 @@ _COMMAND = [sys.executable, "-m", "circle_tools"]
 
 
 def _call(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # As an installed package has it.
+    return subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL, text=True)
 
 
 def start(folder: Path) -> None:

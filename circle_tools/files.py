@@ -28,8 +28,9 @@ def read(path: PathLike) -> memoryview:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is whole."""
     with naming(path):
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as device:  # Renaming over /dev/stdout would destroy it.
+        # Renaming would destroy a device or a pipe, or the file that /dev/stdout stands for.
+        if os.fspath(path) == "/dev/stdout" or (os.path.exists(path) and not os.path.isfile(path)):
+            with open(path, "ab") as device:
                 yield device
             return
         target = Path(path).resolve()

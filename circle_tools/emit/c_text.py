@@ -52,12 +52,13 @@ def comment(lines: Iterable[str]) -> str:
 
 def byte_rows(data: bytes | memoryview) -> str:
     """Indented rows of 16 bytes in hex, with no comma after the last."""
-    cells = np.array([f" 0x{byte:02x}," for byte in range(256)], "S6")[
-        np.frombuffer(data, np.uint8)
-    ]
-    whole = cells.size - cells.size % _BYTES_PER_ROW
-    rows = cells[:whole].view(f"S{6 * _BYTES_PER_ROW}").tolist() + [cells[whole:].tobytes()]
-    return " " + b"\n ".join(filter(None, rows)).decode().removesuffix(",")
+    values = np.frombuffer(data, np.uint8)
+    cells = np.array([f" 0x{byte:02x}," for byte in range(256)], "S6")
+    whole = values.size - values.size % _BYTES_PER_ROW
+    rows = np.empty(whole // _BYTES_PER_ROW, [("cells", "S6", _BYTES_PER_ROW), ("end", "S2")])
+    rows["cells"], rows["end"] = cells.take(values[:whole]).reshape(-1, _BYTES_PER_ROW), b"\n "
+    text = b"".join([b" ", rows.data, cells[values[whole:]].tobytes()])
+    return str(memoryview(text)[: text.rfind(b",")], "ascii")
 
 
 def elements(values: Array, kind: TensorType) -> tuple[str, list[str]]:

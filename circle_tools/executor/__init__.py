@@ -20,6 +20,22 @@ from circle_tools.verifier.findings import raise_if_unrunnable
 # Samples run together until their widest tensor has this many elements; more would leave the cache.
 _CHUNK_ELEMENTS = 2**17
 _MOST_SAMPLES = 256
+# numpy copies rows that are shorter than its buffer, which doubles the cost of a broadcast.
+_BUFFER_ELEMENTS = 1024
+
+
+class _Running(located):
+    """numpy as kernels want it: silent on overflow and NaN, and with a small buffer."""
+
+    def __enter__(self) -> None:
+        self.errors = np.errstate(all="ignore")
+        self.errors.__enter__()
+        self.buffer = np.setbufsize(_BUFFER_ELEMENTS)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        np.setbufsize(self.buffer)
+        self.errors.__exit__(None, None, None)
+        super().__exit__(kind, error, trace)
 
 
 class Executor:
@@ -93,7 +109,7 @@ class Executor:
             # A source may fill one array again and again, so each sample is copied as it comes.
             while chunk := [[it.copy() for it in values] for values in islice(group, size)]:
                 stacks = [np.array(arrays, arrays[0].dtype) for arrays in zip(*chunk, strict=True)]
-                with np.errstate(all="ignore"), located(self.model.origin.path):
+                with _Running(self.model.origin.path):
                     outputs = self._selected(interface, program.run_stacked(stacks, len(chunk)))
                 for index in range(len(chunk)):
                     yield [output[index, ...].copy() for output in outputs]
@@ -120,7 +136,7 @@ class Executor:
         self, interface: Interface, values: list[Array], observer: Observer | None = None
     ) -> list[Array]:
         self._environment.iterations = 0
-        with np.errstate(all="ignore"), located(self.model.origin.path):
+        with _Running(self.model.origin.path):
             program = self._program(interface.subgraph_index, [it.shape for it in values])
             outputs = program.run(values, observer)
         return [output.copy() for output in self._selected(interface, outputs)]

@@ -22,16 +22,14 @@ class Ready:
     def __init__(self, plan: Plan, call: Call) -> None:
         self.call, self.run, self.shapes = call, runner(plan, call), plan.shapes
         self.stackable = plan.stackable
-        is_single = len(call.outputs) == 1 and plan.shapes is not None
-        self.single = (call.y.dtype, plan.shapes[0]) if is_single and plan.shapes else None
+        self.dtype, self.shape = None, Shape()
+        if plan.shapes and len(plan.shapes) == 1:  # The common case, which is checked quickly.
+            self.dtype, self.shape = call.y.dtype, plan.shapes[0]
 
     def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
         returned = self.run(*arguments)
-        if (
-            type(returned) is np.ndarray
-            and (returned.dtype, returned.shape) == self.single
-            and not stack
-        ):
+        is_array = type(returned) is np.ndarray
+        if is_array and returned.dtype is self.dtype and returned.shape == stack + self.shape:
             return [returned]
         outputs = results(returned, self.call)
         for output, shape in zip(outputs, self.shapes or (), strict=False):

@@ -15,9 +15,9 @@ from circle_tools.numerics import Array
 from circle_tools.numerics.rescale import Rescaler, Rounding
 
 # numpy is slow over a short last axis, so per-channel constants are repeated to about this length.
-_ROW_LENGTH = 2048
+_ROW_LENGTH = 4096
 # Up to this many values, the number of numpy calls counts for more than their passes.
-_FEW = 2048
+_FEW = 1024
 # Added to each result: a cast then rounds down, and the low byte is still the stored value.
 _LIFT = 256
 
@@ -48,64 +48,53 @@ class Requantizer:
         """As calling this, but the result may have any shape."""
         if (
             self.dtype.itemsize != 1
+            or self.rescaler.rounding not in (Rounding.DOUBLE, Rounding.FLOAT64)
             or (self.rescaler.shift > 0).any()
             or (self.reach + np.abs(self.bias) >= 2**31 - 2 * _LIFT).any()
+            or not (line := _Line(self)).is_proven()
         ):
             return self.plain
-        doubtful = np.flatnonzero(~_Line(self).is_exact)
-        if doubtful.size and not self._channels(doubtful)._steps_agree():
-            return self.plain
         most = min(max(_ROW_LENGTH // self.bias.size, 1), self.rows)
-        return _Line(self).function(next(n for n in range(most, 0, -1) if self.rows % n == 0))
-
-    def _channels(self, chosen: Array) -> "Requantizer":
-        rescaler = Rescaler(self.rescaler.real[chosen], self.rescaler.rounding)
-        rest = self.zero_point, self.bounds, self.dtype
-        return Requantizer(rescaler, self.bias[chosen], *rest, self.reach[chosen])
-
-    def _steps_agree(self) -> bool:
-        """Both forms are monotone, so they are equal if they are on each side of every step."""
-        line = _Line(self)
-        levels = np.arange(self.bounds[0] + 1, self.bounds[1] + 1)[:, None]
-        offset = line.offset - (levels <= self.zero_point) * line.tie_step
-        with np.errstate(all="ignore"):
-            first = np.nan_to_num(np.ceil((levels - self.zero_point - offset) / line.slope))
-        sides = np.clip(np.stack([first - 1, first]), -self.reach, self.reach)
-        below, above = expected = self.plain(sides)
-        is_bracketed = ((below < levels) | (sides[0] == -self.reach)) & (
-            (above >= levels) | (sides[1] == self.reach)
-        )
-        found = line.function(1)(sides).reshape(sides.shape)
-        return bool(is_bracketed.all()) and np.array_equal(found, expected)
+        return line.function(next(n for n in range(most, 0, -1) if self.rows % n == 0))
 
 
 class _Line:
     """A rounding as floor(accumulator * slope + offset), less `tie_step` for a negative sum.
 
     With a = accumulator + bias, multiplier m and right shift n > 0, the two roundings of double
-    rounding make one: floor((a * m + 2**30 + 2**31 * (2**(n-1) - [a < 0])) / 2**(31+n)). Any other
-    rounding is taken as to the nearest, and must prove that step by step.
+    rounding make one: floor((a * m + 2**30 + 2**31 * (2**(n-1) - [a < 0])) / 2**(31+n)). The
+    rounding of a float64 product is such a line too, except at its ties.
     """
 
     def __init__(self, source: Requantizer) -> None:
-        self.source, right = source, -source.rescaler.shift
-        if source.rescaler.rounding is Rounding.DOUBLE:
-            self.slope = np.ldexp(source.rescaler.multiplier, -31 - right)
-            self.tie_step = np.where(right > 0, np.ldexp(1.0, -right), 0)
-            self.offset = source.bias * self.slope + (0.5 + self.tie_step / 2)
-            # All terms are multiples of 2**-(31+n), so float64 holds them while below 2**(22-n).
-            # Only results near the clamp's range count, since the line is monotone.
-            self.is_exact = np.abs(source.bias * self.slope) + 1024 < np.ldexp(1.0, 22 - right)
-        else:
-            self.slope, self.tie_step = source.rescaler.real, np.zeros(right.shape)
-            self.offset = source.bias * self.slope + 0.5
-            self.is_exact = np.zeros(right.shape, bool)
+        self.source, self.right = source, -source.rescaler.shift
+        self.is_double = source.rescaler.rounding is Rounding.DOUBLE
+        fixed = np.ldexp(source.rescaler.multiplier, -31 - self.right)
+        self.slope = fixed if self.is_double else source.rescaler.real
+        self.tie_step = np.ldexp(1.0, -self.right) * (self.is_double & (self.right > 0))
+        self.offset = source.bias * self.slope + (0.5 + self.tie_step / 2)
+
+    def is_proven(self) -> bool:
+        """Whether float64 gives the floor of the true line for every accumulator within reach."""
+        source = self.source
+        # Only results near the clamp's range count, and there no term is larger than this.
+        largest = np.abs(source.bias * self.slope) + 1024
+        # Double rounding's terms are multiples of 2**-(31+n), so they are exact below 2**(22-n).
+        others = ~(self.is_double & (largest < np.ldexp(1.0, 22 - self.right)))
+        # Otherwise, no accumulator may come closer to a step than float64's errors can reach.
+        levels = np.arange(source.bounds[0] + 1, source.bounds[1] + 1)[:, None] - source.zero_point
+        rises = levels - self.offset[others] + (levels <= 0) * self.tie_step[others]
+        slope, reach = self.slope[others], source.reach[others]
+        nearest = np.clip(np.rint(rises / np.maximum(slope, 2.0**-200)), -reach, reach)
+        return bool((np.abs(rises - nearest * slope) > largest[others] * 2.0**-48).all())
 
     def function(self, repeats: int) -> Callable[[Array], Array]:
         source, dtype = self.source, self.source.dtype
 
-        def row(values: Array | float, kind: type = np.float64) -> Array:
-            return np.tile(np.broadcast_to(values, self.slope.shape).astype(kind), (1, repeats))
+        def row(values: Array | float) -> Array:
+            return np.tile(
+                np.broadcast_to(values, self.slope.shape).astype(np.float64), (1, repeats)
+            )
 
         zero, slope = source.zero_point + _LIFT, row(self.slope)
         has_negatives = source.bounds[0] < source.zero_point and bool(self.tie_step.any())
@@ -118,7 +107,7 @@ class _Line:
 
         largest = ((source.reach + np.abs(source.bias)) * self.slope).max(initial=0)
         whole = np.int16 if largest + 1024 < 2**15 else np.int32
-        low, high = (row(bound + _LIFT, whole) for bound in source.bounds)
+        low, high = (np.array(bound + _LIFT, whole) for bound in source.bounds)
         clamped = np.clip(np.arange(-_LIFT, _LIFT), *source.bounds).astype(dtype)
         shape, maximum, minimum = (-1, slope.size), np.maximum, np.minimum
 
@@ -132,6 +121,6 @@ class _Line:
             if line.size <= _FEW:
                 return clamped.take(line.astype(np.int64), None, None, "clip")
             levels = line.astype(whole)
-            return minimum(maximum(levels, low, out=levels), high, out=levels).astype(dtype)
+            return levels.clip(low, high, levels).astype(dtype)
 
         return run

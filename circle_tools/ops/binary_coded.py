@@ -5,10 +5,12 @@ no public kernel fixes the packing. It is taken to be this: a row's vectors foll
 each in 32-bit words from the lowest bit up, and a set bit is +1.
 """
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
 
+from circle_tools.errors import CircleToolsWarning
 from circle_tools.ops.core import (
     NOWHERE,
     Array,
@@ -47,6 +49,7 @@ def _decoder(
     binary.require_shape(vectors, -(-width // _WORD_BITS))
 
     def decode(factors: Array, words: Array) -> Array:
+        warnings.warn(f"BCQ is checked against {_CHECKED_AGAINST}", CircleToolsWarning, 1)
         octets = np.ascontiguousarray(words, "<i4").view(np.uint8)
         bits = np.unpackbits(octets, axis=1, count=width, bitorder="little")
         terms = np.where(bits, factors[:, None], -factors[:, None])

@@ -1,8 +1,10 @@
+from decimal import ROUND_HALF_UP, Decimal
+
 import numpy as np
 import pytest
 
 from circle_tools.numerics.requantize import Requantizer
-from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.rescale import Rescaler, Rounding
 from tests.numerics.formulas import doubly_rounded
 
 
@@ -38,3 +40,22 @@ def test_sums_beyond_32_bits_saturate():
     output = 0, (-128, 127), np.dtype(np.int8)
     requantize = Requantizer(Rescaler(np.array([0.5, 0.5])), bias, *output, np.array([9, 9]))
     assert requantize(np.array([[9.0, -9.0]])).tolist() == [[127, -128]]
+
+
+@pytest.mark.parametrize("real", [0.25, 0.3, 1e-3, 3e-7])
+def test_float64_rounding_with_and_without_ties(real):
+    reals, bias, reach = np.array([real]), np.array([-7]), np.array([int(400 / real)])
+    rescaler, sums = Rescaler(reals, Rounding.FLOAT64), around_steps(reals, bias, reach)
+    requantize = Requantizer(rescaler, bias, 3, (-128, 127), np.dtype(np.int8), reach, len(sums))
+    products = [Decimal((total + bias[0]) * real) for total in sums.ravel()]
+    rounded = [int(it.quantize(1, ROUND_HALF_UP)) for it in products]
+    assert requantize(sums).ravel().tolist() == np.clip(np.add(rounded, 3), -128, 127).tolist()
+
+
+def test_usual_layers_get_the_shortcut():
+    rng = np.random.default_rng(0)
+    reals, bias = 2.0 ** rng.uniform(-30, -4, 500), rng.integers(-(10**6), 10**6, 500)
+    for rounding in Rounding.DOUBLE, Rounding.FLOAT64:
+        output = 5, (-128, 127), np.dtype(np.int8)
+        requantize = Requantizer(Rescaler(reals, rounding), bias, *output, np.full(500, 10**6))
+        assert requantize.fastest != requantize.plain
