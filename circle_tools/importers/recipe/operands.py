@@ -25,6 +25,8 @@ from circle_tools.numerics import Array
 
 _INDEX_TABLES = {"INT32VEC": "Int32Vector", "UINT16VEC": "Uint16Vector", "UINT8VEC": "Uint8Vector"}
 _NO_INDICES = "SparseIdxVecType_NONE"
+# A sparse index is a Python integer, which takes the room of this many values.
+_INDEX_COST = 10
 
 
 class Operands:
@@ -38,7 +40,7 @@ class Operands:
     def tensor(self, operand: Message) -> Tensor:
         tensor = Tensor(
             operand.value("name", string),
-            operand.message("shape", partial(_dims, low=0)) or (),
+            operand.message("shape", _shape) or (),
             TensorType[operand.value("type", one_of(TensorType.__members__), "FLOAT32")],
             operand.message("quant", _quantization) or operand.message("mx_quant", _microscaling),
             is_variable=operand.value("is_variable", boolean, False),
@@ -49,18 +51,23 @@ class Operands:
         if operand.value("make_sparse", boolean, False) and values is not None:
             if tensor.sparsity or not tensor.shape or not tensor.size:
                 raise FileError(f"line {operand.line}: make_sparse needs a dense tensor with axes")
+            self._charge(_INDEX_COST * np.count_nonzero(values), operand)
             values, tensor.sparsity = _compressed(values, tensor)
         if values is not None and values.size:
             tensor.buffer = packing.pack(values, tensor.type)
         return tensor
 
+    def _charge(self, count: int, message: Message) -> None:
+        self._filled += count
+        with located(f"line {message.line}"):
+            limits.FILLED_VALUES.check(self._filled, "filling the recipe's operands")
+
     def _fill(self, tensor: Tensor, filler: Message) -> Array:
         tag, kind = filler.value("tag", string), tensor.type
         arguments = filler.values("arg", lambda token: token)
         count = tensor.size or len(arguments)
-        self._filled += count
+        self._charge(count, filler)
         with located(f"line {filler.line}"):
-            limits.FILLED_VALUES.check(self._filled, "filling the recipe's operands")
             dtype = kind.dtype
         is_number = kind.is_float or kind.is_integer
         match tag, arguments:
@@ -104,6 +111,13 @@ def _narrowed(values: Array, kind: TensorType) -> Array:
 
 def _dims(message: Message, low: int = -(2**31), high: int = 2**31 - 1) -> tuple[int, ...]:
     return tuple(message.values("dim", partial(integer, low=low, high=high)))
+
+
+def _shape(message: Message) -> tuple[int, ...]:
+    shape = _dims(message, low=0)
+    with located(f"line {message.line}"):
+        limits.DECLARED_AXES.check(len(shape), "the shape")
+    return shape
 
 
 def _quantization(quant: Message) -> Quantization:

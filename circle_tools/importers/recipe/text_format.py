@@ -11,7 +11,9 @@ from circle_tools.text import listed
 
 T = TypeVar("T")
 
-_TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w.+-]+|\S""")
+_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+# A quote that is not closed takes the rest of its line.
+_TOKEN = re.compile(rf"""{_STRING.pattern}|[#"'].*|[\w.+-]+|\S""")
 _CLOSERS = {"{": "}", "<": ">"}
 _DEEPEST = 16
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)")
@@ -22,14 +24,11 @@ _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": F
 class Token(NamedTuple):
     text: str
     line: int
+    is_string: bool = False
 
     def unexpected(self, wanted: str) -> FileError:
         found = reprlib.repr(self.text) if self.text else "the end of the file"
         return FileError(f"line {self.line}: expected {wanted}, found {found}")
-
-    @property
-    def is_string(self) -> bool:
-        return len(self.text) > 1 and self.text[0] in "\"'"
 
 
 def raw(token: Token) -> bytes:
@@ -131,7 +130,7 @@ def parse(text: str) -> Message:
 class _Parser:
     def __init__(self, text: str) -> None:
         self._tokens = (
-            Token(it, number)
+            Token(it, number, bool(_STRING.fullmatch(it)))
             for number, line in enumerate(text.split("\n"), 1)
             for it in _TOKEN.findall(line)
             if it[0] != "#"
@@ -170,7 +169,7 @@ class _Parser:
             parts = [token.text[1:-1]]
             while self._next.is_string:  # Neighbours are one string, as in C.
                 parts.append(self._advance().text[1:-1])
-            return Token(f'"{"".join(parts)}"', token.line)
+            return token._replace(text=f'"{"".join(parts)}"')
         if not re.match(r"[\w.+-]", token.text):
             raise token.unexpected("a value")
         return token

@@ -16,15 +16,16 @@ _OLD_KEYS = "tests", "inputs", "expected"
 
 
 def _recognizes(document: Document) -> bool:
-    return any(
-        all(re.search(rf"{key}['\"]?\s*:\s*[\[{{]", document.text) for key in keys)
-        for keys in (_GRAPH_KEYS, _OLD_KEYS)
-    )
+    return _has(document, _GRAPH_KEYS) or _has(document, _OLD_KEYS)
+
+
+def _has(document: Document, keys: tuple[str, ...]) -> bool:
+    return all(re.search(rf"{key}['\"]?\s*:\s*[\[{{]", document.text) for key in keys)
 
 
 def _vectors(document: Document) -> list[Deferred]:
     entries: list[Any]
-    if re.search(r"\b(const|let|var)\s+\w+\s*=", document.text):
+    if _has(document, _GRAPH_KEYS) and re.search(r"\b(const|let|var)\s+\w+\s*=", document.text):
         entries = literals.tests_in_script(browser.without_line_numbers(document.text))
     else:
         match literals.parse(browser.json_body(document.text)):

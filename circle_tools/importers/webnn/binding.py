@@ -68,7 +68,7 @@ def _checked(value: Any, kind: Any, operand: Callable[[Any], Tensor]) -> Any:
         return value
     if kind is int or origin is Annotated:
         least = parts[1] if parts else -(2**31)
-        if type(value) not in (int, float) or not least <= value < 2**32 or value != int(value):
+        if not values.is_integer(value, least):
             raise unexpected(f"a 32-bit integer{f' from {least}' if parts else ''}", value)
         return int(value)
     readers: dict[type, Callable[[Any], Any]] = {

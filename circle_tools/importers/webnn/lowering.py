@@ -26,8 +26,11 @@ def lower(test: Test) -> Case:
     expected = []
     for name, entry in test.expected.items():
         with located(f"output {name!r}"):
-            graph.output(name)
-            expected.append(values.tensor(entry, is_input=False))
+            tensor, data = graph.output(name), values.tensor(entry, is_input=False)
+            if (tensor.type, tensor.shape) != (data.type, data.values.shape):
+                stated = f"{data.type}{list(data.values.shape)}"
+                raise FileError(f"it is {tensor.type}{list(tensor.shape)}, but stated as {stated}")
+        expected.append(data)
     tolerances = [tolerance(ulps, it.type, is_old=test.is_old) for it in expected]
     arrays = [it.values for it in expected]
     return Case(test.name, graph.builder.build(), graph.inputs, arrays, tolerances, "litert")
@@ -64,7 +67,7 @@ class _Graph:
                 self.add(Step(str(activation), [name], {}, [name], {}))
         return node.ulps
 
-    def output(self, name: str) -> None:
+    def output(self, name: str) -> Tensor:
         if name not in self._results:
             raise FileError("no operator gives it")
         tensor = self._results[name]
@@ -73,6 +76,7 @@ class _Graph:
         tensor.name = name
         self._outputs.append(tensor)
         self.builder.output(tensor)
+        return tensor
 
     def _find(self, name: Any) -> Tensor:
         if not isinstance(name, str) or not (name in self._entries or name in self._results):

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import FileError, UnsupportedError
+from circle_tools.errors import FileError
 from circle_tools.graph import TensorType
 from circle_tools.numerics import Array
 from circle_tools.text import counted
 
 _TYPE = re.compile(r"float(16|32)|u?int(4|8|32|64)")
-_MOST_AXES = 16
 
 
 class Data(NamedTuple):
@@ -42,6 +41,11 @@ def number(value: Any) -> float:
     raise unexpected("a number", value)
 
 
+def is_integer(value: Any, least: int) -> bool:
+    """Within 32 bits. JavaScript does not tell 4.0 from 4."""
+    return type(value) in (int, float) and least <= value < 2**32 and value == int(value)
+
+
 def data_type(name: Any) -> TensorType:
     if not isinstance(name, str) or not _TYPE.fullmatch(name):
         raise unexpected("a WebNN data type", name)
@@ -57,10 +61,10 @@ def tensor(entry: Any, *, is_input: bool) -> Data:
         raise unexpected("a descriptor", descriptor)
     kind = data_type(descriptor.get("dataType", descriptor.get("type")))
     shape = descriptor.get("shape", descriptor.get("dimensions", []))
-    if not isinstance(shape, list) or not all(type(it) is int and it >= 0 for it in shape):
+    if not isinstance(shape, list) or not all(is_integer(it, 0) for it in shape):
         raise unexpected("a shape", shape)
-    if len(shape) > _MOST_AXES:
-        raise UnsupportedError(f"it has {len(shape)} axes, more than {_MOST_AXES}")
+    shape = [int(it) for it in shape]
+    limits.DECLARED_AXES.check(len(shape), "its shape")
     limits.FILLED_VALUES.check(math.prod(it or 1 for it in shape), "its shape")
     data = entry["data"]
     stored = partial(_integers, wraps=is_input) if kind.is_integer else _floats

@@ -1,0 +1,207 @@
+"""Recipes of tflchef and circlechef."""
+
+import re
+
+import numpy as np
+import pytest
+from flatbuffers import flexbuffers
+
+import circle_tools as ct
+from circle_tools.cli.common import open_model
+from tests.importers.test_damage import damaged
+from tests.support import assert_runs_as, shared
+
+CONVOLUTION = """# Doubles each pixel, adds -3 and drops what is negative.
+operand { name: "x" type: FLOAT32 shape { dim: 1 dim: 2 dim: 2 dim: 1 } }
+operand { name: "w" shape { dim: [1, 1, 1, 1] } filler { tag: "constant" arg: "2.0f" } }
+operand { name: "b" shape: < dim: 1 > filler { tag: 'explicit', arg: "-" "3"; } }
+operand { name: "y" type: FLOAT32 shape { dim: 1 dim: 2 dim: 2 dim: 1 } }
+operation {
+  type: "Conv2D"
+  conv2d_options { activation: RELU }
+  input: "x" input: "w" input: "b" output: "y"
+}
+input: "x"
+output: "y"
+signature_def {
+  inputs { name: "image" tensor_index: 0 } outputs { name: "result" tensor: "y" }
+  signature_key: "serve"
+}
+"""
+
+
+@pytest.fixture
+def cook(tmp_path):
+    def model(text):
+        (tmp_path / "a.recipe").write_text(text, encoding="utf-8")
+        return ct.load(ct.format.to_bytes(open_model(tmp_path / "a.recipe")))
+
+    return model
+
+
+@pytest.mark.parametrize("name", ["a.recipe", "prüfung.RECIPE", "copy.txt"])
+def test_convert(cli, tmp_path, name):
+    (tmp_path / name).write_bytes(f"{CONVOLUTION}\n\n".replace("\n", "\r\n").encode("utf-8-sig"))
+    assert cli("convert", tmp_path / name, tmp_path / "a.circle") == (0, "", "")
+    model = ct.load(tmp_path / "a.circle")
+    [y] = ct.Executor(model).run([np.float32([1, 2, 3, 4]).reshape(1, 2, 2, 1)])
+    assert y.ravel().tolist() == [0, 1, 3, 5]
+    _, [(given, x)], [(taken, y)] = model.interface("serve")
+    assert (given, x.name, taken, y.name) == ("image", "x", "result", "y")
+
+
+@pytest.mark.parametrize(
+    ("kind", "filler", "values"),
+    [
+        ("INT32", 'tag: "explicit" arg: "-7" arg: "010" arg: "2.9"', [-7, 10, 2, 0]),
+        ("INT4", 'tag: "explicit" arg: ["-8", "7", "1", "2", "3"]', [-8, 7, 1, 2]),
+        ("INT64", f'tag: "constant" arg: "{2**60 + 1}"', [2**60 + 1] * 4),
+        ("FLOAT16", 'tag: "explicit" arg: "0.5" arg: "-inf"', [0.5, -np.inf, 0, 0]),
+        ("BOOL", 'tag: "explicit" arg: "T" arg: "F" arg: "true"', [True, False, True, False]),
+        ("STRING", r'tag: "explicit" arg: ["é\n", "\101\x42"]', ["é\n".encode(), b"AB", b"", b""]),
+        ("UINT8", 'tag: "gaussian" arg: "1000" arg: "1"', [255] * 4),
+    ],
+)  # fmt: skip
+def test_fillers(cook, kind, filler, values):
+    model = cook(f'operand {{ name: "c" type: {kind} shape {{ dim: 4 }} filler {{ {filler} }} }}')
+    assert model.main.tensor("c").data.tolist() == values
+
+
+def test_gaussian_values_are_the_same_each_time(cook):
+    text = 'operand { name: "c" shape { dim: 9999 } filler { tag: "gaussian" arg: "5" arg: "2" } }'
+    values = cook(text).main.tensor("c").data
+    assert (values.mean(), values.std()) == pytest.approx((5, 2), abs=0.1)
+    assert cook(text) == cook(text)
+
+
+def test_quantization_and_signature_of_a_tensor(cook):
+    [affine, micro] = cook("""
+        operand { name: "a" type: INT8 shape { dim: 1 dim: 2 } shape_signature { dim: -1 dim: 2 }
+          quant { scale: [0.5, 2] zero_point: [1, -1] min: -1 max: 1 quantized_dimension: 1 }
+          is_variable: true }
+        operand { name: "m" type: MXFP4 mx_quant { axis: -1 } }""").main.tensors
+    assert affine.quantization == ct.Quantization([0.5, 2], [1, -1], 1, [-1], [1])
+    assert (affine.shape_signature, affine.is_variable) == ((-1, 2), True)
+    assert micro.quantization.details == ct.Details("MXQuantization", {"axis": -1})
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'filler { tag: "explicit" arg: ["0", "5", "0", "7", "0", "8"] } make_sparse: true',
+        """filler { tag: "explicit" arg: ["5", "7", "8"] }
+        sparsity { traversal_order { dim: [0, 1] } dim_metadata { dense_size: 2 } dim_metadata {
+          format: SPARSE_CSR array_segments { dim: [0, 1, 3] type: UINT8VEC }
+          array_indices { dim: [1, 0, 2] type: UINT16VEC } } }""",
+    ],
+)
+def test_sparsity(cook, rest):
+    [tensor] = cook(f'operand {{ name: "s" shape {{ dim: 2 dim: 3 }} {rest} }}').main.tensors
+    assert tensor.data.tolist() == [[0, 5, 0], [7, 0, 8]]
+    assert tensor.sparsity.dimensions[1].array_indices.values == (1, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("operation", "code", "options"),
+    [
+        ('"MaxPool2D"', "MAX_POOL_2D", {"padding": "VALID", "stride_h": 1, "filter_width": 1}),
+        ('"ArgMax"', "ARG_MAX", {"output_type": "INT64"}),
+        ('"OneHot"', "ONE_HOT", {"axis": -1}),
+        ('"BatchMatMul" batch_matmul_options { adj_y: true }', "BATCH_MATMUL", {"adjoint_rhs": 1}),
+        ('"Squeeze" squeeze_options { squeeze_dim: [0, 2] }', "SQUEEZE", {"squeeze_dims": (0, 2)}),
+        ('"RoPE" rope_options { mode: 1 }', "ROPE", {"mode": "GPT_J"}),
+        (
+            '"L2Normalize" l2norm_options { activation: RELU6 }',
+            "L2_NORMALIZATION",
+            {"fused_activation_function": "RELU6"},
+        ),
+    ],
+)
+def test_options_and_their_defaults(cook, operation, code, options):
+    [operator] = cook(f"operation {{ type: {operation} }}").operators()
+    assert operator.code == code
+    assert options.items() <= operator.options.to_dict().items()
+
+
+def test_options_of_another_operation_are_dropped(cook):
+    with pytest.warns(ct.CircleToolsWarning, match="line 1: ignored mul_options"):
+        [add] = cook('operation { type: "Add" mul_options { activation: RELU } }').operators()
+    assert add.options.fused_activation_function == "NONE"
+
+
+def test_custom_options(cook):
+    [operator] = cook("""operation { type: "Custom" custom_code: "MaxPoolWithArgmax"
+        max_pool_with_argmax_options { filter_width: 3 padding: SAME } }""").operators()
+    assert operator.name == "MaxPoolWithArgmax"
+    assert flexbuffers.Loads(operator.custom_options) == {
+        **{"T": 0, "Targmax": 4, "include_batch_in_index": False, "padding": "SAME"},
+        **{"ksize": [1, 3, 1, 1], "strides": [1, 1, 1, 1]},
+    }
+
+
+def test_subgraphs_have_their_own_operands_but_share_versions(cook):
+    graph = 'operand { name: "x" } operation { type: "Abs" input: ["x", ""] version: 1 }'
+    model = cook(f"{graph} graph {{ {graph.replace('1', '2')} }}")
+    assert [it.name for it in model.subgraphs] == ["main", "sub_1"]
+    for it in model.subgraphs:
+        assert (it.operators[0].inputs, it.operators[0].version) == ([*it.tensors, None], 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("activation", "activaton", "line 8: there is no field 'activaton' here"),
+        ("RELU", "GELU", "line 8: expected NONE, RELU, .*found 'GELU'"),
+        ("Conv2D", "Conv9D", "line 6: there is no operation 'Conv9D'"),
+        ('input: "w"', 'input: "v"', "line 9: expected the name of an operand"),
+        ('name: "w"', 'name: "w" name: "v"', "line 3: 'name' is given twice"),
+        ('name: "w"', "", "line 3: 'name' is missing"),
+        ('name: "w"', "name { }", "line 3: 'name' takes a value"),
+        ('"2.0f"', '"2,5"', "line 3: expected a number, found '2,5'"),
+        ('"constant"', '"uniform"', "line 3: expected the filler"),
+        ('"serve"', '"serve', "line 15: expected a value"),
+        ('"serve"\n}', '"serve"', "line 15: .*found the end of the file"),
+        ("tensor_index: 0", "tensor_index: 4", "line 14: expected an integer from 0 to 3"),
+        ("[1, 1, 1, 1]", "[99999, 99999]", "line 3: .*MAX_FILLED_VALUES"),
+        ("[1, 1, 1, 1]", str([1] * 17), "line 3: .*MAX_DECLARED_AXES"),
+        ("activation: RELU", "a {" * 20, "line 8: the fields are nested too deeply"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*ignored conv2d_options")
+def test_faults_are_refused_by_their_line(cook, old, new, message):
+    with pytest.raises(ct.CircleToolsError, match=message):
+        cook(CONVOLUTION.replace(old, new))
+
+
+@pytest.mark.filterwarnings("ignore::circle_tools.CircleToolsWarning")
+def test_damage(cook):
+    refusals = []
+    for seed in range(200):
+        try:
+            cook(damaged(CONVOLUTION, seed))
+        except ct.CircleToolsError as error:
+            refusals.append(str(error))
+    assert refusals and all(re.search(r"line \d+", it) for it in refusals)
+
+
+@pytest.mark.filterwarnings("ignore:.*ignored maximum_options")
+def test_public_recipes_load_again():
+    paths = list(shared("corpus/recipes").glob("*/*.recipe"))
+    assert len(paths) == 553
+    for path in paths:
+        model = open_model(path)
+        assert ct.load(ct.format.to_bytes(model)) == model, path.name
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Conv2D_000", "DepthwiseConv2D_U8_000", "Densify_000", "FullyConnected_004", "If_000"),
+        *("LeakyRelu_000", "Net_TConv_BN_000", "StridedSlice_000"),
+    ],
+)
+def test_public_recipes_run_on_litert(litert, name):
+    model = open_model(shared(f"corpus/recipes/tflite/{name}.recipe"))
+    rng = np.random.default_rng(0)
+    inputs = [rng.uniform(0, 9, it.shape).astype(it.type.dtype) for it in model.main.inputs]
+    assert_runs_as(litert, model, inputs)
