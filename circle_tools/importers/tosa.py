@@ -42,6 +42,7 @@ _JSON_MARK = re.compile(
 )
 _PATH_LINE = re.compile(r"^[ \t]*([^\s{]*/[^\s{]*\.json)[ \t]*$", re.M)
 _HEAD_LENGTH = 2**20
+_ERROR_RETURN_CODE = 2
 
 
 def is_graph(document: Document) -> bool:
@@ -278,7 +279,8 @@ def is_test_folder(path: Path) -> bool:
 
 def _folder_tests(path: Path) -> list[FolderTest]:
     folder = Folder(path)
-    must_fail = folder.field(bool, "expected_failure", default=False)
+    is_error = folder.field(int, "expected_return_code", default=0) == _ERROR_RETURN_CODE
+    must_fail = folder.field(bool, "expected_failure", default=is_error)
     return [FolderTest(path.resolve().name, folder.graph(), must_fail, folder)]
 
 

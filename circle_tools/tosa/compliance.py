@@ -103,7 +103,7 @@ def _absolute(rule: Rule) -> Array:
     if rule.settings.get("bound_as_magnitude"):
         magnitude, factor = rule.bounds, np.asarray(rule.number("base_bound", 0))
     scale = np.fmax(rule.magnitude(magnitude), rule.number("lower_bound", 0) / factor)
-    bits = np.floor(rule.type.precision.fraction_bits / rule.number("normal_divisor", 1))
+    bits = rule.type.precision.fraction_bits / rule.number("normal_divisor", 1)
     error = np.where(np.isfinite(factor) | (magnitude != 0), 2**-bits * scale * factor, 0)
     return np.asarray(np.fmax(error, rule.number("max_compare", 0)))
 
@@ -142,8 +142,9 @@ _ALLOWANCES: dict[str, Callable[[Rule], Any]] = {
     "EXACT": lambda rule: 0.0,
     "ULP": lambda rule: rule.number("ulp") * rule.ulp,
     "ABS_ERROR": _absolute,
-    "MAX_RELATIVE": lambda rule: np.maximum(
-        rule.number("max") * rule.number("scale"), rule.number("ulp_bound", 0) * rule.ulp
+    "MAX_RELATIVE": lambda rule: (
+        rule.number("max")
+        * max(rule.number("scale"), rule.number("ulp_bound", 0) * 2 * rule.half_epsilon)
     ),
     "REDUCE_PRODUCT": lambda rule: (
         rule.magnitude(rule.reference) * ((1 + rule.half_epsilon) ** rule.number("n") - 1)

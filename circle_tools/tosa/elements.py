@@ -83,7 +83,7 @@ class Element:
         if self.name != "int48":
             return unpack(data, self.held_as, count)
         at_top = np.pad(data[: 6 * count].reshape(count, 6), ((0, 0), (2, 0)))
-        return at_top.view("<i8").ravel() >> 16
+        return np.asarray(at_top.view("<i8").ravel() >> 16)
 
     def widen(self, values: Array) -> Array:
         """Operators compute in float64, int64 or bool."""

@@ -29,6 +29,7 @@ def objection(mode, settings, reference, bounds, found, kind="fp32"):
         ("ABS_ERROR", {"base_bound": 3}, 2.0, 2.0, 2 + 10 * ULP, 2 + 12 * ULP),
         ("ABS_ERROR", {"lower_bound": 0.5}, 0.0, 5.0, 0.5 * ULP, 0.6 * ULP),
         ("MAX_RELATIVE", {"max": 2, "scale": 0.006}, 1.0, 0, 1.011, 1.013),
+        ("MAX_RELATIVE", {"max": 2, "scale": 0, "ulp_bound": 20}, 0.0, 0, 40 * ULP, 41 * ULP),
         ("REDUCE_PRODUCT", {"n": 6}, 1.0, 0, 1 + 3 * ULP, 1 + 4 * ULP),
         ("PRECOMPUTED", {}, 1.0, 0.25, 1.25, 1.26),
         ("FP_SPECIAL", {}, -2.0, 1.0, -7.0, -INF),

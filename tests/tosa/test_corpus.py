@@ -59,7 +59,7 @@ def test_each_export_gives_the_results_in_litert_too(valid, litert):
         if objection := test.objection(outputs):
             wrong[test.name] = objection
     assert not wrong
-    assert (len(valid), len(refused)) in [(734, 24), (903, 5)]
+    assert (len(valid), len(refused)) in [(734, 23), (903, 5)]
 
 
 def test_the_seed_is_refused_for_its_rank(cli):

@@ -89,7 +89,8 @@ class Call:
         axis: int = self["axis"]
         rank = self.inputs[0].rank
         self.require("AxisSmallerZero", axis >= 0, f"axis must not be negative, found {axis}")
-        self.require("AxisLargerRank", axis < rank, f"axis must be below {rank}, found {axis}")
+        rule = "AxisRankEqualsLength" if axis == rank else "AxisLargerRank"
+        self.require(rule, axis < rank, f"axis must be below {rank}, found {axis}")
         return axis
 
     def zero_point(self, role: str, kind: Element) -> int:

@@ -4,12 +4,14 @@ Tests of that version store what the model gave, and allow an error of 0.001. Th
 step of a 16-bit float, so they can only be passed by rounding at the same places.
 """
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from circle_tools import limits
 from circle_tools.numerics import Array
 from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.tosa.operators import layers, resize
@@ -88,6 +90,8 @@ def _contraction(a: Array, b: Array) -> Array:
 
 def _windows(op: Call, x: Array) -> Array:
     window = layers.affordable_window(op)
+    terms = math.prod(op.output.shape[:-1] + window.kernel) * max(op.output.shape[-1], x.shape[-1])
+    limits.TENSOR_BYTES.check(2 * terms, "holding all windows")
     return window.view(window.pad(x, np.float16))
 
 
@@ -111,7 +115,7 @@ def _depthwise(op: Call, x: Array, weight: Array, bias: Array) -> Array:
 
 def _transposed(op: Call, x: Array, weight: Array, bias: Array) -> Array:
     def product(tap: Array) -> Array:
-        return np.asarray((x[..., None, :] * tap).sum(-1, np.float64))
+        return np.stack([(x * row).sum(-1, np.float64) for row in tap], -1)
 
     return layers.spread_taps(op, product, weight, bias.astype(np.float64))
 
