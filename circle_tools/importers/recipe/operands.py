@@ -51,7 +51,7 @@ class Operands:
         if operand.value("make_sparse", boolean, False) and values is not None:
             if tensor.sparsity or not tensor.shape or not tensor.size:
                 raise FileError(f"line {operand.line}: make_sparse needs a dense tensor with axes")
-            self._charge(_INDEX_COST * np.count_nonzero(values), operand)
+            self._charge(_INDEX_COST * int(np.count_nonzero(values)), operand)
             values, tensor.sparsity = _compressed(values, tensor)
         if values is not None and values.size:
             tensor.buffer = packing.pack(values, tensor.type)

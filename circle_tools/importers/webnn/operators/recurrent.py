@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from circle_tools import limits
 from circle_tools.graph import Tensor
@@ -137,7 +137,7 @@ def _gru(
     layout: _GruLayout = "zrn",
     activations: _GruActivations = ("sigmoid", "tanh"),
 ) -> list[Tensor]:
-    def cell(x: Tensor, h: Tensor, w: Tensor, r: Tensor, **biases: Tensor) -> list[Tensor]:
+    def cell(x: Tensor, h: Tensor, w: Tensor, r: Tensor, **biases: Any) -> list[Tensor]:
         gru = partial(_gru_cell, reset_after=reset_after, layout=layout, activations=activations)
         return [gru(n, x, w, r, h, hidden_size, **biases)]
 
