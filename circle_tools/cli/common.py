@@ -22,7 +22,9 @@ NO, CANNOT = 1, 2
 
 ModelPath = Annotated[
     Path,
-    typer.Argument(metavar="MODEL", help="A .circle or .tflite file, a C header or a TOSA graph."),
+    typer.Argument(
+        metavar="MODEL", help="A .circle or .tflite file, a C header, a recipe or a TOSA graph."
+    ),
 ]
 HtmlPath = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")

@@ -65,7 +65,7 @@ def header(
         remark = f"Reference outputs by circle-tools, profile {runtime} ({RELEASES[runtime]})."
         _warn_of_limits(model, runtime)
     else:
-        if given is None or len(outputs) != len(ends.outputs):
+        if (given is None and ends.inputs) or len(outputs) != len(ends.outputs):
             count = counted(len(ends.outputs), "output")
             raise InputError(f"`outputs` needs the inputs too, and the model's {count}")
         results = [

@@ -72,6 +72,14 @@ def test_constants_are_no_inputs(tmp_path):
     assert [it.name for it in vector.to_case().model.main.inputs] == ["a", "options.c"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--header"]])
+def test_a_case_of_constants_alone_is_imported(cli, tmp_path, flags):
+    path = written(tmp_path, graph_test("neg", [tensor([1]) | {"constant": True}], [-1]))
+    assert cli("import", path, "-o", tmp_path / "out", *flags)[0] == 0
+    [imported] = (tmp_path / "out").iterdir()
+    assert statuses(imported) == ["passed"]
+
+
 @pytest.mark.parametrize(("steps", "status"), [(1, "passed"), (2, "failed")])
 @pytest.mark.parametrize(("dtype", "ulp"), [("float32", 2**-23), ("float16", 2**-10)])
 def test_a_sum_may_be_one_ulp_off(tmp_path, steps, status, dtype, ulp):
