@@ -7,15 +7,14 @@ import circle_tools as ct
 from circle_tools.cases.random_inputs import random_samples
 from tests.support import model_path, shared
 
-MODELS = "ad01_int8 str_ww_ref_model kws_ref_model vww_96_int8 pretrainedResnet_quant pretrainedResnet_large_int8"
+MODELS = """ad01_int8 str_ww_ref_model kws_ref_model vww_96_int8 pretrainedResnet_quant
+    pretrainedResnet_large_int8"""
 
 
 @pytest.mark.parametrize("name", MODELS.split())
 def test_100_random_inputs(name, runtime):
     model = ct.load(model_path(shared(f"corpus/models/{name}")))
     samples = random_samples(model.main.inputs, 100)
-    for [values] in samples:  # The float models take pixels.
-        values *= 100 if values.dtype.kind == "f" and "Resnet" in name else 1
     expected, executor = runtime.run(model, samples), ct.Executor(model, runtime.name)
     assert len({output.tobytes() for [output] in expected}) > 1
     np.testing.assert_array_equal([executor.run(sample) for sample in samples], expected)

@@ -32,7 +32,7 @@ class Difference(NamedTuple):
 
 def diff(a: Model, b: Model) -> list[Difference]:
     """Empty if the models are equal. Operators are aligned, so one more does not shift the rest."""
-    found = []
+    found: list[Difference] = []
     for number, (left, right) in enumerate(zip_longest(a.subgraphs, b.subgraphs)):
         if left and right:
             found += _SubgraphPair(left, right, f"subgraph {number}").differences()

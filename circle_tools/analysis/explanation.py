@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from circle_tools.analysis.rescaling import Rescaling, prepared_for, rescaling_of
+from circle_tools.analysis.rescaling import Rescaling, operand_values, prepared_for, rescaling_of
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
@@ -31,10 +31,7 @@ def explain(
             count = len(model.main.operators)
             raise InputError(f"there is no operator {operator}; the model has {count}")
     known, chosen = Executor(model, profile).trace(inputs), model.main.operators[operator]
-    values = [
-        None if it is None else known[it] if it in known else it.data if it.is_constant else None
-        for it in chosen.inputs
-    ]
+    values = operand_values(chosen, known)
     explained = {}
     with located(model.origin.path), located(model.main.place(operator)):
         for runtime in Runtime:

@@ -1,12 +1,12 @@
 """The last rescaling of a quantized layer, ADD, SUB or MUL, laid open for all outputs at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from circle_tools.errors import UnsupportedError
-from circle_tools.graph import Model, Operator
+from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.numerics import Array
 from circle_tools.numerics.profiles import Runtime
 from circle_tools.numerics.requantize import Requantizer
@@ -27,6 +27,13 @@ class Rescaling(NamedTuple):
     rescaler: Rescaler
     zero_point: int
     bounds: tuple[int, int]
+
+
+def operand_values(operator: Operator, known: Mapping[Tensor, Array]) -> list[Array | None]:
+    """Of its inputs, from a run's `known` values and the constants."""
+    return [
+        (it.data if it.is_constant else known.get(it)) if it else None for it in operator.inputs
+    ]
 
 
 def prepared_for(

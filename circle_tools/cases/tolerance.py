@@ -82,4 +82,4 @@ def _ordinal(values: Array) -> Array:
         return values
     bits = values.view(f"i{values.itemsize}")
     magnitude = bits & np.iinfo(bits.dtype).max
-    return np.where(bits < 0, -magnitude, magnitude)
+    return np.asarray(np.where(bits < 0, -magnitude, magnitude))

@@ -17,7 +17,7 @@ Sources = Annotated[
         "--input",
         "-i",
         metavar="[NAME=]FILE...",
-        help="Inputs, in order or by name: .npy, .npz, .h5, .csv, an image, raw bytes, or a folder.",
+        help="Inputs, in order or by name: .npy, .npz, .h5, .csv, an image, raw bytes or a folder.",
     ),
 ]
 Random = Annotated[bool, typer.Option("--random", help="Use random inputs.")]

@@ -51,7 +51,7 @@ def _overview(definition: "Definition") -> list[str]:
     from circle_tools.emit.terminal import wrapped
     from circle_tools.numerics.profiles import NOWHERE, Runtime
 
-    runtimes, kinds = NOWHERE, {}
+    runtimes, kinds = NOWHERE, dict[str, None]()
     for row in definition.rows:
         runtimes |= row.runtimes
         position = definition.names.index("x") if "x" in definition.names else 0

@@ -75,7 +75,7 @@ def run(
 
         values = executor.trace(inputs.only_sample(given, "--dump"), signature=signature)
         write_dump(dump, model.subgraphs[ends.subgraph_index], values)
-        results = [[values[it] if it in values else it.data for _, it in ends.outputs]]
+        results = [[it.data if it.is_constant else values[it] for _, it in ends.outputs]]
     else:
         results = executor.run_many(progress(given, len(given)), signature=signature)
     if output:

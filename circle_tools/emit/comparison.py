@@ -29,10 +29,12 @@ def conclusions(comparison: "Comparison") -> Iterator[str]:
     """The verdict, then what else there is to know."""
     first = comparison.first_difference
     if first is None or first.own is None:
-        yield f"No difference in the {counted(sum(bool(it.own) for it in comparison.layers), 'layer')} compared."
+        count = sum(bool(it.own) for it in comparison.layers)
+        yield f"No difference in the {counted(count, 'layer')} compared."
     else:
         yield f"First difference: operator {first.operator} ({first.op})."
-        yield f"{first.own.count:,} of {first.own.size:,} values differ, by up to {first.own.largest:.3g}."
+        own = first.own
+        yield f"{own.count:,} of {own.size:,} values differ, by up to {own.largest:.3g}."
         if first.own.first:
             sample, index = first.own.first
             yield f"The first of them is at {','.join(map(str, index)) or 0} in sample {sample}."

@@ -49,7 +49,9 @@ def as_junit(reports: Sequence[Report]) -> str:
     for report in (it for it in reports if it.entries or it.error):
         path = printable(str(report.path))
         suite = ElementTree.SubElement(root, "testsuite", _junit_counts([report]), name=path)
-        rows = [(it.entry.name, *it.verdict[:2]) for it in results([report])]
+        rows: list[tuple[str, str, str]] = [
+            (it.entry.name, *it.verdict[:2]) for it in results([report])
+        ]
         for name, status, reason in rows or [(path, "error", report.error)]:
             case = ElementTree.SubElement(suite, "testcase", classname=path, name=printable(name))
             if status != "passed":

@@ -34,18 +34,19 @@ from circle_tools_generated.circle_layout import ENUMS
 _WIDTH, _MOST_INLINE = 100, 32
 _TAKEN = {"ct", "np", "g", "model", "stored", "sys", "tensor", "float", "bytes", "build", "op"}
 # Fields that the builder's calls do not set, with the values that they leave.
-_TENSOR_EXTRAS = {
+_TENSOR_EXTRAS: dict[str, object] = {
     "sparsity": None,
     "variant_elements": (),
     "compression": "NONE",
     "external_buffer": 0,
 }
 _OPERATOR_EXTRAS = {"mutating_variable_inputs": (), "debug_metadata_index": -1}
-_MODEL_EXTRAS = "description signatures metadata nameless_metadata external_buffer_groups external_buffers archive"
+_MODEL_EXTRAS = """description signatures metadata nameless_metadata external_buffer_groups
+    external_buffers archive"""
 
 
 def save_script(model: Model, path: files.PathLike) -> None:
-    """Write a builder script, whose `model` equals this one. Large arrays go to an .npz beside it."""
+    """Write a script whose `model` equals this one. Large arrays go to an .npz beside it."""
     with located(model.origin.path):
         if model.origin.unread or is_compressed(model):
             raise UnsupportedError("it has parts that are not read, which a script would lose")
@@ -150,7 +151,9 @@ class _Script:
             ]
             yield _call(f"{variable} = {builder}.constant", arguments)
 
-        left = _TENSOR_EXTRAS | {"is_variable": tensor.is_variable and not is_input}
+        left: dict[str, object] = _TENSOR_EXTRAS | {
+            "is_variable": tensor.is_variable and not is_input
+        }
         left["shape_signature"] = shape if values is None and -1 in (shape or ()) else None
         left["shape"] = tensor.shape if -1 not in tensor.shape else None
         for name, default in left.items():

@@ -80,7 +80,11 @@ class Convolution:
         self.dense = Dense(matrix if groups > 1 else matrix[0], span)
         self.reach, self.correction = self.dense.reach, self.dense.correction
         is_pointwise = math.prod(window.kernel) == groups == 1 and window.padded == window.size
-        self.pixels = (..., *(slice(None, None, it) for it in window.strides), slice(None))
+        self.pixels: tuple[Any, ...] = (
+            ...,
+            *(slice(None, None, it) for it in window.strides),
+            slice(None),
+        )
         self.shape = (-1, *window.output, self.channels) if is_pointwise and weights.size else ()
 
     def __call__(self, values: Array) -> Array:

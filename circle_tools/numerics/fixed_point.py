@@ -94,20 +94,20 @@ def _exp_on_last_quarter(values: Array, bits: int) -> Array:
     x2 = times(x, x)
     x3, x4 = times(x2, x), times(x2, x2)
     higher = rounding_shift(times(rounding_shift(x4, 2) + x3, third) + x2, 1)
-    return np.minimum(centre + times(centre, x + higher), largest(bits))
+    return np.asarray(np.minimum(centre + times(centre, x + higher), largest(bits)))
 
 
 def one_over_one_plus(values: Array, bits: int = 32) -> Array:
     """1 / (1 + x) for x in [0, 1), both in Q0.31."""
-    return np.minimum(two_over_one_plus(values, bits) << 1, largest(bits))
+    return np.asarray(np.minimum(two_over_one_plus(values, bits) << 1, largest(bits)))
 
 
-def two_over_one_plus(values: Array, bits: int = 32) -> Array:
+def two_over_one_plus(values: Any, bits: int = 32) -> Any:
     """2 / (1 + x) in Q2.29 for x in [0, 1) in Q0.31: gemmlowp's three Newton-Raphson steps."""
     point, half, one = bits - 1, 1 << (bits - 2), constant(1, 2, bits)
 
-    # Nothing here can saturate, and bare operators are quick on the scalar of a single row.
-    def times(a: Array, b: Integers) -> Array:
+    # Nothing here can saturate, and bare operators are quick on a Python int.
+    def times(a: Any, b: Integers) -> Any:
         return (a * b + half) >> point
 
     half_denominator = (values + 2 * half) >> 1
@@ -120,11 +120,13 @@ def two_over_one_plus(values: Array, bits: int = 32) -> Array:
 
 def reciprocal(values: Array, integer_bits: int) -> tuple[Array, Array]:
     """(r, n) with 1 / x = r * 2**-n and r in Q0.31, for positive x: the kernels' GetReciprocal."""
-    if values.size == 1 and values.ndim:  # One row's sum is ten times quicker as a Python int.
-        value: Any = values.item()
-        bits = value.bit_length()
-        inverse = min(two_over_one_plus((value << 32 >> bits) - 2**31) << 1, INT32_MAX)
-        return np.array(inverse), np.array(bits + integer_bits - 32)
     fraction, length = np.frexp(values)
     normalised = (fraction * 2.0**32).astype(np.int64) - 2**31
     return one_over_one_plus(normalised), length.astype(np.int64) + (integer_bits - 32)
+
+
+def reciprocal_of_one(value: int, integer_bits: int) -> tuple[int, int]:
+    """As `reciprocal`, and ten times as quick for a single value."""
+    length = value.bit_length()
+    inverse = two_over_one_plus((value << 32 >> length) - 2**31) << 1
+    return min(inverse, INT32_MAX), length + integer_bits - 32

@@ -98,7 +98,7 @@ class _Line:
 
         zero, slope = source.zero_point + _LIFT, row(self.slope)
         has_negatives = source.bounds[0] < source.zero_point and bool(self.tie_step.any())
-        # Without a branch: from the line for negative sums, t, that for all is t + clip(t, 0, step),
+        # No branch is needed: with t the line for negative sums, t + clip(t, 0, step) serves all,
         # since the two only part where either rounds to 0. Each term carries half of `zero`.
         offset = row(self.offset + (zero / 2 - self.tie_step if has_negatives else zero))
         floor, ceiling = (

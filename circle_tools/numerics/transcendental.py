@@ -67,7 +67,7 @@ def _logistic_table() -> Array:
     points, middles, following = exact[:-1:2], exact[1::2], exact[2::2]
     table = np.round(points + (middles - (points + following) / 2) / 2).astype(np.int64)
     table[-1] = 2**16 - 1
-    return table
+    return np.asarray(table)
 
 
 def _interpolate(values: Array, bits: int, beyond: int) -> Array:

@@ -13,6 +13,7 @@ from circle_tools.numerics.fixed_point import (
     INT32_MIN,
     exp_on_negative,
     reciprocal,
+    reciprocal_of_one,
     round_half_away,
     rounding_shift,
 )
@@ -100,9 +101,14 @@ def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
     def run(values: Array) -> Array:
         table = exponentials()
         distances, sums = table.distances_and_sums(values)
-        inverse, excess = reciprocal(sums, _SUM_BITS)
+        inverse, excess = (
+            reciprocal_of_one(sums.item(), _SUM_BITS)
+            if sums.size == 1
+            else reciprocal(sums, _SUM_BITS)
+        )
         # The kernels abort on a shift above 31, where every share rounds to nothing.
-        shift = np.minimum(excess + (62 - bits), 63)
+        shift = excess + (62 - bits)
+        shift -= (shift > 63) * (shift - 63)
         # Both of their roundings are upward here, so one addition makes them.
         shares = (table.powers.take(distances) * inverse + ((1 << (shift - 1)) + 2**30)) >> shift
         return np.asarray(np.minimum(shares + low, high), dtype)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.analysis.rescaling import prepared_for, rescaling_of
+from circle_tools.analysis.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.numerics.profiles import TFLM
 from tests.emit.compiling import output_of
 from tests.support import errors
@@ -32,7 +32,7 @@ def convolve(case, fault=None):
     given = dict(zip(case.model.main.inputs, case.inputs, strict=True))
     tensors, [y], options = [*operator.inputs, None][:3], operator.outputs, operator.options
     x, weights, bias = (
-        it and (given[it] if it in given else it.data).astype(int) for it in tensors
+        it and (it.data if it.is_constant else given[it]).astype(int) for it in tensors
     )
     x = x - (0 if fault == "lost zero point" else tensors[0].quantization.zero_points[0])
     strides, gaps = (
@@ -103,7 +103,7 @@ def test_solved_cases_part_double_from_single_rounding(code):
                 case.model.main.operators,
                 ct.Executor(case.model).trace(case.inputs),
             )
-            values = [it and (known[it] if it in known else it.data) for it in operator.inputs]
+            values = operand_values(operator, known)
             _, value, rescaler, *_ = rescaling_of(
                 prepared_for(case.model, operator, values, TFLM), values
             )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from circle_tools.analysis.rescaling import Rescaling, prepared_for, rescaling_of
+from circle_tools.analysis.rescaling import Rescaling, operand_values, prepared_for, rescaling_of
 from circle_tools.cases.samples import Sample
 from circle_tools.errors import UnsupportedError
 from circle_tools.numerics import Array
@@ -19,9 +19,7 @@ def solve_for_ties(sample: Sample, profile: Runtime) -> bool:
     given = dict(zip(graph.inputs, sample.inputs, strict=True))
     if not all(it is None or it in given or it.is_constant for it in operator.inputs):
         return False
-    values = [
-        None if it is None else given[it] if it in given else it.data for it in operator.inputs
-    ]
+    values = operand_values(operator, given)
     try:
         prepared = prepared_for(sample.model, operator, values, profile)
         rescaling = rescaling_of(prepared, values)
@@ -53,7 +51,7 @@ def solve_for_ties(sample: Sample, profile: Runtime) -> bool:
 
 
 def _nearest_tie(trial: Rescaling) -> Array:
-    """Along axis 0: best where double and single rounding part, and never where a clamp hides it."""
+    """Along axis 0: best where double and single rounding part, and never under a clamp."""
     value, real = trial.value, trial.rescaler.real
     double, single = (Rescaler(real, it)(value) for it in (Rounding.DOUBLE, Rounding.SINGLE))
     low, high = trial.bounds

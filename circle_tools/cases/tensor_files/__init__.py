@@ -92,9 +92,8 @@ def _parse_text(data: memoryview, tensor: Tensor, conversion: Conversion) -> Arr
         raise FileError("this is no UTF-8 text; save it as UTF-8, or name raw bytes .bin")
     values = numbers.parse(text, tensor.size, is_real=is_real)
     if values.ndim == 1:
-        raise InputError(
-            f"{tensor.type}{list(tensor.shape)} takes {tensor.size:,} numbers, found {values.size:,}"
-        )
+        wanted = f"{tensor.type}{list(tensor.shape)}"
+        raise InputError(f"{wanted} takes {tensor.size:,} numbers, found {values.size:,}")
     return conversion.apply(values, tensor, is_typed=False).reshape(-1, *tensor.shape)
 
 

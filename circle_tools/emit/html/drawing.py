@@ -33,7 +33,8 @@ def graph_drawing(graph: Subgraph, number: int, classes: Mapping[int, str]) -> M
     """Each operator is one row below its lowest source, in that one's column if it is free."""
     sources: dict[Tensor | None, _Box] = {}
     taken: defaultdict[int, set[int]] = defaultdict(set)
-    edges, boxes = [], []
+    edges: list[Markup] = []
+    boxes = []
 
     def place(inputs: list[Tensor | None], outputs: list[Tensor]) -> _Box:
         parents = list(dict.fromkeys(sources[it] for it in inputs if it in sources))
