@@ -1,5 +1,6 @@
 """Run a model in numpy, with the arithmetic of a named runtime."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby, islice
@@ -25,9 +26,13 @@ _BUFFER_ELEMENTS = 1024
 
 
 class _Running(located):
-    """numpy as kernels want it: silent on overflow and NaN, and with a small buffer."""
+    """One run at a time, since runs share scratch memory; and numpy as kernels want it."""
+
+    def __init__(self, place: str) -> None:
+        self.place, self.lock = place, threading.Lock()
 
     def __enter__(self) -> None:
+        self.lock.acquire()
         self.errors = np.errstate(all="ignore")
         self.errors.__enter__()
         self.buffer = np.setbufsize(_BUFFER_ELEMENTS)
@@ -35,6 +40,7 @@ class _Running(located):
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         np.setbufsize(self.buffer)
         self.errors.__exit__(None, None, None)
+        self.lock.release()
         super().__exit__(kind, error, trace)
 
 
@@ -48,6 +54,7 @@ class Executor:
         runtime = Runtime.named(profile)
         self.model, self.profile = model, str(runtime)
         self._environment = Environment(model, runtime, self._run_subgraph)
+        self._running = _Running(model.origin.path)
         self._interface = cache(model.interface)
         self._programs: dict[int, tuple[list[Shape], Program]] = {}
         with located(model.origin.path):
@@ -109,7 +116,7 @@ class Executor:
             # A source may fill one array again and again, so each sample is copied as it comes.
             while chunk := [[it.copy() for it in values] for values in islice(group, size)]:
                 stacks = [np.array(arrays, arrays[0].dtype) for arrays in zip(*chunk, strict=True)]
-                with _Running(self.model.origin.path):
+                with self._running:
                     outputs = self._selected(interface, program.run_stacked(stacks, len(chunk)))
                 for index in range(len(chunk)):
                     yield [output[index, ...].copy() for output in outputs]
@@ -136,7 +143,7 @@ class Executor:
         self, interface: Interface, values: list[Array], observer: Observer | None = None
     ) -> list[Array]:
         self._environment.iterations = 0
-        with _Running(self.model.origin.path):
+        with self._running:
             program = self._program(interface.subgraph_index, [it.shape for it in values])
             outputs = program.run(values, observer)
         return [output.copy() for output in self._selected(interface, outputs)]

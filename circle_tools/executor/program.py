@@ -9,7 +9,7 @@ import numpy as np
 
 from circle_tools import limits
 from circle_tools.errors import CircleToolsError, located
-from circle_tools.executor.steps import Ready, Step, Waiting
+from circle_tools.executor.steps import Ready, Step, Waiting, chained
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
@@ -43,12 +43,11 @@ class Program:
                 self._add_step(index)
         self.outputs = [self._slot(tensor) for tensor in subgraph.outputs]
 
-        self._runs: _Runs = [(step, step.run.__call__) for step in self.steps]
-
         last_uses = {slot: step for step in self.steps for slot in step.slots}
         for slot in last_uses.keys() - self.outputs:
             last_uses[slot].dead.append(slot)
         self._check_live_bytes()
+        self._runs: _Runs = [(it, it.run.__call__) for it in chained(self.steps, self.initial)]
 
     def _check_live_bytes(self) -> None:
         operands = self.inference.operands
@@ -110,7 +109,9 @@ class Program:
                 observer(tensor, value)
             for tensor in self.folded:
                 observer(tensor, self.inference.operands[tensor].value)
-        self._execute(values, self._runs, (), observer)
+        # An observer sees every tensor, so for one the steps are not chained.
+        runs: _Runs = [(step, step.run) for step in self.steps] if observer else self._runs
+        self._execute(values, runs, (), observer)
         return [values[slot] for slot in self.outputs]
 
     def run_stacked(self, inputs: Sequence[Array], count: int) -> list[Array]:
@@ -126,7 +127,7 @@ class Program:
     def _stacked_runs(self) -> _Runs:
         return [
             (step, step.stacked([slot > 0 and self.initial[slot] is None for slot in step.inputs]))
-            for step in self.steps
+            for step, _ in self._runs
         ]
 
     def _start(self, inputs: Sequence[Array]) -> list[Any]:

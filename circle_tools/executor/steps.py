@@ -9,11 +9,15 @@ import numpy as np
 
 from circle_tools.errors import InvalidModelError
 from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.tape import Scratch, Tape
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Prepared, results, runner
 from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
 from circle_tools.ops.core.prepare import prepare
+
+# One for each count of samples: a single one, a full chunk, and a few remainders.
+_MOST_TAPES = 4
 
 
 class Ready:
@@ -21,7 +25,7 @@ class Ready:
 
     def __init__(self, plan: Plan, call: Call) -> None:
         self.call, self.run, self.shapes = call, runner(plan, call), plan.shapes
-        self.stackable = plan.stackable
+        self.stackable, self.record = plan.stackable, plan.record
         self.dtype, self.shape = None, Shape()
         if plan.shapes and len(plan.shapes) == 1:  # The common case, which is checked quickly.
             self.dtype, self.shape = call.y.dtype, plan.shapes[0]
@@ -81,11 +85,39 @@ class Waiting:
                 self.watched.append(position)
 
 
+class Chain:
+    """Operators that each feed only the next, played from one tape."""
+
+    stackable = 1
+
+    def __init__(self, scratch: Scratch) -> None:
+        self.scratch = scratch
+        self.links: list[tuple[Callable[..., Array], list[Any]]] = []
+        """Each operator's `record`, with its constants."""
+        self.tapes: dict[Shape, tuple[Array, Tape, Array]] = {}
+
+    def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
+        source, tape, result = self.tapes.get(stack) or self._record(arguments[0], stack)
+        source[...] = arguments[0]
+        tape.play()
+        return [result.copy()]
+
+    def _record(self, example: Array, stack: Shape) -> tuple[Array, Tape, Array]:
+        tape = Tape(self.scratch)
+        source = result = tape.buffer(example.shape, example.dtype)
+        for record, constants in self.links:
+            result = record(tape, result, *constants)
+        if len(self.tapes) >= _MOST_TAPES:
+            self.tapes.clear()
+        self.tapes[stack] = source, tape, result
+        return source, tape, result
+
+
 @dataclass(slots=True)
 class Step:
     index: int
     """Of the operator in its subgraph."""
-    run: Ready | Waiting
+    run: Ready | Waiting | Chain
     inputs: list[int]
     outputs: slice
     """Both are slots in the program's list of values."""
@@ -117,3 +149,22 @@ class Step:
             return [np.stack(outputs) for outputs in zip(*samples, strict=True)]
 
         return one_by_one
+
+
+def chained(steps: Sequence[Step], constants: Sequence[Any]) -> list[Step]:
+    """The same steps, with those that can be recorded in chains. `constants` go by slot."""
+    scratch, result = Scratch(), list[Step]()
+    for step in steps:
+        record = step.run.record if isinstance(step.run, Ready) else None
+        first, *others = step.inputs or [0]
+        if record is None or any(slot and constants[slot] is None for slot in others):
+            result.append(step)
+            continue
+        last = result[-1] if result else step
+        if not (isinstance(last.run, Chain) and first == last.outputs.start and first in step.dead):
+            result.append(last := Step(step.index, Chain(scratch), [first], step.outputs))
+        assert isinstance(last.run, Chain)
+        last.run.links.append((record, [constants[slot] for slot in others]))
+        last.outputs = step.outputs
+        last.dead += (slot for slot in step.dead if slot in (last.inputs[0], step.outputs.start))
+    return result

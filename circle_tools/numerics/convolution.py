@@ -4,17 +4,19 @@ Each takes float weights, or integer weights with the `Span` of its inputs. Inte
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.gemm import ExactProduct, exact_dtype, reach
+from circle_tools.numerics.tape import AT_ONCE, Tape
 from circle_tools.numerics.windows import Window
 
 # Windows are copied into a matrix of at most about this many values at a time.
-_PATCH_VALUES = 2**20
+_PATCH_VALUES = 2**16
 
 
 class Span(NamedTuple):
@@ -40,146 +42,161 @@ class Span(NamedTuple):
         return np.asarray((self.subtracted - self.zero_point) * totals)
 
 
-class Accumulator(Protocol):
-    reach: Array
+class Accumulator:
+    """From a batch of values to its sums, with channels last."""
+
+    reach: Array = np.empty(0)
     """For integers: a bound on the magnitude of each output channel's sums."""
-    correction: Array | int
+    correction: Array | int = 0
 
-    def __call__(self, values: Array, /) -> Array: ...
+    def __call__(self, values: Array) -> Array:
+        return self.record(AT_ONCE, values)
+
+    def record(self, tape: Tape, values: Array) -> Array:
+        raise NotImplementedError
 
 
-class Dense:
+class Dense(Accumulator):
     """(..., K) values times (N, K) weights, or (G, rows, K) values times (G, N, K) weights."""
 
     def __init__(self, weights: Array, span: Span | None = None) -> None:
-        matrix = weights.swapaxes(-1, -2)
-        self.subtracted = span.subtracted if span else 0
-        self.correction: Array | int = span.correction(matrix) if span and span.is_corrected else 0
-        self.reach, self.dtype = np.empty(0), weights.dtype
-        self.multiply: Callable[[Array], Array] = matrix.__rmatmul__
+        self.matrix, self.subtracted = weights.swapaxes(-1, -2), span.subtracted if span else 0
+        self.dtype = self.sums_dtype = weights.dtype
+        self.multiply: Callable[[Array], Array] = self.matrix.__rmatmul__
+        self.is_split = False
         if span:
-            exact = ExactProduct(matrix, span.centred)
-            self.reach, self.dtype = exact.reach.ravel(), exact.dtype
-            self.multiply = exact if exact.piece else exact.weights.__rmatmul__
+            exact = ExactProduct(self.matrix, span.centred)
+            self.reach, self.correction = exact.reach.ravel(), span.correction(self.matrix)
+            self.matrix, self.dtype, self.is_split = exact.weights, exact.dtype, bool(exact.piece)
+            self.multiply = exact if self.is_split else self.matrix.__rmatmul__
+            self.sums_dtype = np.dtype(np.float64) if self.is_split else self.dtype
 
     def __call__(self, values: Array) -> Array:
         if self.subtracted:
             return self.multiply(np.subtract(values, self.subtracted, dtype=self.dtype))
         return self.multiply(values.astype(self.dtype, copy=False))
 
+    def record(self, tape: Tape, values: Array) -> Array:
+        """For one matrix of weights."""
+        centred, channels = tape.copy(values, self.dtype), self.matrix.shape[-1]
+        if self.subtracted:
+            tape.do(np.subtract, centred, self.subtracted, centred)
+        sums = tape.buffer((*values.shape[:-1], channels), self.sums_dtype)
+        self.record_product(tape, centred, sums)
+        return sums
 
-class Convolution:
+    def record_product(self, tape: Tape, centred: Array, sums: Array) -> None:
+        """Both are contiguous, and have the same rows."""
+        depth, channels = self.matrix.shape
+        rows = math.prod(sums.shape[:-1])
+        centred, sums = centred.reshape(rows, depth), sums.reshape(rows, channels)
+        if self.is_split:
+            tape.apply(self.multiply, centred, sums)
+        else:
+            tape.do(centred.dot, self.matrix, sums)
+
+
+class Convolution(Accumulator):
     """(N, *size, C) values with (O, *kernel, C / groups) weights give (N, *output, O)."""
 
     def __init__(
         self, window: Window, weights: Array, span: Span | None = None, groups: int = 1
     ) -> None:
-        self.window, self.groups, self.channels = window, groups, len(weights)
-        self.depth, self.fill = math.prod(weights.shape[1:]), span.zero_point if span else 0
+        self.window, self.span, self.groups, self.channels = window, span, groups, len(weights)
+        self.depth = math.prod(weights.shape[1:])
         matrix = weights.reshape(groups, self.channels // groups, self.depth)
         self.dense = Dense(matrix if groups > 1 else matrix[0], span)
         self.reach, self.correction = self.dense.reach, self.dense.correction
-        is_pointwise = math.prod(window.kernel) == groups == 1 and window.padded == window.size
-        self.pixels: tuple[Any, ...] = (
-            ...,
-            *(slice(None, None, it) for it in window.strides),
-            slice(None),
-        )
-        self.shape = (-1, *window.output, self.channels) if is_pointwise and weights.size else ()
 
-    def __call__(self, values: Array) -> Array:
+    def record(self, tape: Tape, values: Array) -> Array:
         dense, window = self.dense, self.window
-        if self.shape and values.size:
-            return dense(values[self.pixels].reshape(-1, self.depth)).reshape(self.shape)
-        windows = window.view(_centre(window, values, dense.dtype, self.fill, dense.subtracted))
-        if windows.size <= _PATCH_VALUES:
-            return self._multiply(windows)
-        step = max(_PATCH_VALUES // windows[0, 0].size, 1)
-        rows = range(0, windows.shape[1], step)
-        return np.stack(
-            [
-                np.concatenate([self._multiply(one[at : at + step]) for at in rows])
-                for one in windows
-            ]
-        )
-
-    def _multiply(self, windows: Array) -> Array:
-        positions = windows.shape[: -len(self.window.kernel) - 1]
-        rows = math.prod(positions)
-        if self.groups == 1:
-            sums = self.dense.multiply(_gathered(windows).reshape(rows, self.depth))
-        else:
-            split = windows.reshape(
-                *windows.shape[:-1], self.groups, windows.shape[-1] // self.groups
+        if math.prod(window.kernel) == self.groups == 1 and window.padded == window.size:
+            return dense.record(
+                tape, values[(slice(None), *(slice(None, None, it) for it in window.strides))]
             )
-            patches = np.moveaxis(split, -2, 0).reshape(self.groups, rows, self.depth)
-            sums = self.dense.multiply(patches).swapaxes(0, 1)
-        return sums.reshape(*positions, self.channels)
+        windows = window.view(_padded(tape, window, values, dense.dtype, self.span))
+        sums = tape.buffer((len(values), *window.output, self.channels), dense.sums_dtype)
+        parts = list(_parts(windows))
+        room = tape.buffer((windows[parts[0]].size if parts else 0,), dense.dtype)
+        for part in parts:
+            if self.groups > 1:
+                tape.apply(self._grouped, windows[part], sums[part])
+                continue
+            patches = room[: windows[part].size].reshape(windows[part].shape)
+            _record_gathering(tape, windows[part], patches)
+            dense.record_product(tape, patches, sums[part])
+        return sums
+
+    def _grouped(self, windows: Array) -> Array:
+        positions = windows.shape[: -len(self.window.kernel) - 1]
+        split = windows.reshape(*windows.shape[:-1], self.groups, windows.shape[-1] // self.groups)
+        patches = np.moveaxis(split, -2, 0).reshape(self.groups, math.prod(positions), self.depth)
+        return self.dense.multiply(patches).swapaxes(0, 1).reshape(*positions, self.channels)
 
 
-def _gathered(windows: Array) -> Array:
-    """A contiguous copy. numpy moves a short run faster as one opaque item than value by value."""
+def _parts(windows: Array) -> Iterator[tuple[int | slice, ...]]:
+    """Whole samples or, of a large one, some rows, of about `_PATCH_VALUES` values each."""
+    samples, rows = windows.shape[:2]
+    step = max(_PATCH_VALUES // max(math.prod(windows.shape[2:]), 1), 1)
+    if step >= rows > 0:
+        yield from ((slice(at, at + step // rows),) for at in range(0, samples, step // rows))
+    else:
+        yield from product(range(samples), (slice(at, at + step) for at in range(0, rows, step)))
+
+
+def _record_gathering(tape: Tape, windows: Array, patches: Array) -> None:
+    """numpy moves a short run of neighbours faster as one opaque item than value by value."""
     *rest, width, channels = windows.shape
-    if not windows.size or windows.strides[-2] != channels * windows.itemsize:
-        return np.ascontiguousarray(windows)
-    runs = windows.reshape(*rest, width * channels)
-    return runs.view(f"V{runs.shape[-1] * runs.itemsize}").copy().view(windows.dtype)
+    if windows.size and windows.strides[-2] == channels * windows.itemsize:
+        run = f"V{width * channels * windows.itemsize}"
+        windows, patches = (it.reshape(*rest, -1).view(run) for it in (windows, patches))
+    tape.do(patches.__setitem__, ..., windows)
 
 
-class Depthwise:
+class Depthwise(Accumulator):
     """(N, H, W, C) values with (KH, KW, C * M) weights give (N, OH, OW, C * M).
 
     Columns and channels are merged into one axis, so that einsum runs along whole rows.
     """
 
     def __init__(self, window: Window, weights: Array, span: Span | None = None) -> None:
-        self.window, self.channels = window, weights.shape[-1]
-        self.fill, self.subtracted = (span.zero_point, span.subtracted) if span else (0, 0)
-        self.reach, self.dtype = np.empty(0), weights.dtype
-        self.correction: Array | int = 0
+        self.window, self.span, self.channels = window, span, weights.shape[-1]
+        self.dtype = weights.dtype
         if span:
             taps = weights.reshape(-1, self.channels)
             self.reach, self.correction = reach(taps, span.centred), span.correction(taps)
             self.dtype = exact_dtype(int(self.reach.max(initial=0)))
+        self.weights = np.tile(weights.astype(self.dtype), window.output[1])
+
+    def record(self, tape: Tape, values: Array) -> Array:
+        window, (count, *size, depth) = self.window, values.shape
         (height, width), (down, across), (tall, wide) = (
             window.output,
             window.strides,
             window.dilations,
         )
-        self.weights = np.tile(weights.astype(self.dtype), width)
-        # With a stride, each tap's columns are first gathered side by side.
-        self.columns = None
-        pixel, padded_width = self.channels * self.dtype.itemsize, window.padded[1]
-        if across > 1:
-            self.columns = np.add.outer(
-                np.arange(weights.shape[1]) * wide, np.arange(width) * across
-            )
-            padded_width, wide = self.columns.size, width
-        line = padded_width * pixel
-        self.shape = height, *self.weights.shape
-        self.strides = (
-            window.padded[0] * line,
-            down * line,
-            tall * line,
-            wide * pixel,
-            self.dtype.itemsize,
+        if not (values.size and height and width and self.channels):
+            return np.zeros((count, height, width, self.channels), self.dtype)
+        if depth != self.channels:
+            repeated = np.broadcast_to(values[..., None], (*values.shape, self.channels // depth))
+            values = tape.copy(repeated, values.dtype).reshape(count, *size, self.channels)
+        padded = _padded(tape, window, values, self.dtype, self.span)
+        if across > 1:  # Each tap's columns are first gathered side by side.
+            columns = np.add.outer(np.arange(window.kernel[1]) * wide, np.arange(width) * across)
+            gathered = tape.buffer((*padded.shape[:2], columns.size, self.channels), self.dtype)
+            tape.do(padded.take, columns.ravel(), 2, gathered, "clip")
+            padded, wide = gathered, width
+        sample, line, pixel, item = padded.strides
+        strides = sample, down * line, tall * line, wide * pixel, item
+        rows: Array = np.ndarray(
+            (count, height, *self.weights.shape), self.dtype, padded, 0, strides
         )
-
-    def __call__(self, values: Array) -> Array:
-        shape = len(values), *self.window.output, self.channels
-        if not values.size or 0 in shape:
-            return np.zeros(shape, self.dtype)
-        if values.shape[-1] != self.channels:
-            values = np.repeat(values, self.channels // values.shape[-1], axis=-1)
-        padded = _centre(self.window, values, self.dtype, self.fill, self.subtracted)
-        if self.columns is not None:
-            padded = padded.take(self.columns, 2)
-        rows: Array = np.ndarray((len(values), *self.shape), self.dtype, padded, 0, self.strides)
-        sums: Array = np.einsum("nhijk,ijk->nhk", rows, self.weights)
-        return sums.reshape(shape)
+        sums = tape.buffer((count, height, width * self.channels), self.dtype)
+        tape.do(np.einsum, "nhijk,ijk->nhk", rows, self.weights, out=sums)
+        return sums.reshape(count, height, width, self.channels)
 
 
-class Transposed:
+class Transposed(Accumulator):
     """(N, *size, C) values with (O, *kernel, C) weights give (N, *window.size, O).
 
     `window` is that of the convolution which is transposed, so it lies on the output.
@@ -191,11 +208,14 @@ class Transposed:
         by_tap = np.moveaxis(weights, 0, -2).reshape(taps * self.channels, weights.shape[-1])
         # Each output gets another number of taps, so no one correction would fit them all.
         self.dense = Dense(by_tap, span and span._replace(is_corrected=False))
-        self.correction: Array | int = 0
         self.reach, self.dtype = self.dense.reach, weights.dtype
         if span:
             self.reach = self.reach.reshape(taps, self.channels).sum(axis=0)
             self.dtype = exact_dtype(int(self.reach.max(initial=0)))
+
+    def record(self, tape: Tape, values: Array) -> Array:
+        sums = tape.buffer((len(values), *self.window.size, self.channels), self.dtype)
+        return tape.apply(self, values, sums)
 
     def __call__(self, values: Array) -> Array:
         window, (batch, *size, depth) = self.window, values.shape
@@ -217,10 +237,14 @@ def covering(window: Window, count: Shape) -> Window:
     return Window(size, window.kernel, window.strides, window.dilations)
 
 
-def _centre(
-    window: Window, values: Array, dtype: np.dtype[Any], fill: int, subtracted: int
+def _padded(
+    tape: Tape, window: Window, values: Array, dtype: np.dtype[Any], span: Span | None
 ) -> Array:
-    padded = window.pad(values, dtype, fill)
-    if subtracted:
-        padded -= subtracted
+    """As `Window.pad` with the zero point, which is then subtracted unless it is corrected for."""
+    padded = tape.buffer((len(values), *window.padded, values.shape[-1]), dtype)
+    if window.padded != window.size:
+        tape.do(padded.fill, span.zero_point if span else 0)
+    tape.do(padded[window.inside].__setitem__, ..., values)
+    if span and span.subtracted:
+        tape.do(np.subtract, padded, span.subtracted, padded)
     return padded

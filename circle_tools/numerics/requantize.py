@@ -4,15 +4,15 @@
 in float64, which is taken only where it is proven to give the same bytes.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from circle_tools.numerics import Array
 from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.numerics.tape import AT_ONCE, Tape
 
 # numpy is slow over a short last axis, so per-channel constants are repeated to about this length.
 _ROW_LENGTH = 4096
@@ -37,25 +37,28 @@ class Requantizer:
 
     def __call__(self, accumulators: Array) -> Array:
         """Channels are on the last axis. The accumulators are whole numbers of any dtype."""
-        return self.fastest(accumulators).reshape(accumulators.shape)
+        return self.record(AT_ONCE, accumulators)
+
+    def record(self, tape: Tape, accumulators: Array) -> Array:
+        if self.shortcut:
+            return self.shortcut.record(tape, accumulators)
+        return tape.apply(self.plain, accumulators, tape.buffer(accumulators.shape, self.dtype))
 
     def plain(self, accumulators: Array) -> Array:
         scaled = self.rescaler(accumulators.astype(np.int64) + self.bias)
         return np.asarray(np.clip(scaled + self.zero_point, *self.bounds), self.dtype)
 
     @cached_property
-    def fastest(self) -> Callable[[Array], Array]:
-        """As calling this, but the result may have any shape."""
+    def shortcut(self) -> "_Line | None":
         if (
             self.dtype.itemsize != 1
             or self.rescaler.rounding not in (Rounding.DOUBLE, Rounding.FLOAT64)
             or (self.rescaler.shift > 0).any()
             or (self.reach + np.abs(self.bias) >= 2**31 - 2 * _LIFT).any()
-            or not (line := _Line(self)).is_proven()
         ):
-            return self.plain
-        most = min(max(_ROW_LENGTH // self.bias.size, 1), self.rows)
-        return line.function(next(n for n in range(most, 0, -1) if self.rows % n == 0))
+            return None
+        line = _Line(self)
+        return line if line.is_proven() else None
 
 
 class _Line:
@@ -88,39 +91,43 @@ class _Line:
         nearest = np.clip(np.rint(rises / np.maximum(slope, 2.0**-200)), -reach, reach)
         return bool((np.abs(rises - nearest * slope) > largest[others] * 2.0**-48).all())
 
-    def function(self, repeats: int) -> Callable[[Array], Array]:
-        source, dtype = self.source, self.source.dtype
+    @cached_property
+    def rows(self) -> list[Array]:
+        """The slope and offset and, if negative results can show, the bounds of the ties' term."""
+        source, zero = self.source, self.source.zero_point + _LIFT
+        terms = [self.slope, self.offset + zero]
+        if source.bounds[0] < source.zero_point and self.tie_step.any():
+            # With t the line for negative sums, t + clip(t, 0, step) serves all sums, since the two
+            # lines only part where both round to 0. Each of the two terms carries half of `zero`.
+            half = np.full(self.slope.shape, zero / 2)
+            terms = [self.slope, self.offset - self.tie_step + half, half, half + self.tie_step]
+        most = min(max(_ROW_LENGTH // self.slope.size, 1), source.rows)
+        repeats = next(n for n in range(most, 0, -1) if source.rows % n == 0)
+        return [np.tile(term, (1, repeats)) for term in terms]
 
-        def row(values: Array | float) -> Array:
-            return np.tile(
-                np.broadcast_to(values, self.slope.shape).astype(np.float64), (1, repeats)
+    def record(self, tape: Tape, accumulators: Array) -> Array:
+        source, (slope, offset, *bounds) = self.source, self.rows
+        line = tape.copy(accumulators, np.float64).reshape(-1, slope.size)
+        tape.do(np.multiply, line, slope, line)
+        tape.do(np.add, line, offset, line)
+        if bounds:
+            ties = tape.buffer(line.shape, np.float64)
+            tape.do(np.maximum, line, bounds[0], out=ties)
+            tape.do(np.minimum, ties, bounds[1], out=ties)
+            tape.do(np.add, line, ties, line)
+        line = line.reshape(accumulators.shape)
+        if line.size <= _FEW:
+            levels, outputs = tape.copy(line, np.intp), tape.buffer(line.shape, source.dtype)
+            tape.do(
+                _clamping_table(source.bounds, source.dtype).take, levels, None, outputs, "clip"
             )
+            return outputs
+        largest = ((source.reach + np.abs(source.bias)) * self.slope).max()
+        levels = tape.copy(line, np.int16 if largest + 1024 < 2**15 else np.int32)
+        tape.do(levels.clip, *(np.array(it + _LIFT, levels.dtype) for it in source.bounds), levels)
+        return tape.copy(levels, source.dtype)
 
-        zero, slope = source.zero_point + _LIFT, row(self.slope)
-        has_negatives = source.bounds[0] < source.zero_point and bool(self.tie_step.any())
-        # No branch is needed: with t the line for negative sums, t + clip(t, 0, step) serves all,
-        # since the two only part where either rounds to 0. Each term carries half of `zero`.
-        offset = row(self.offset + (zero / 2 - self.tie_step if has_negatives else zero))
-        floor, ceiling = (
-            (row(zero / 2 + it) for it in (0, self.tie_step)) if has_negatives else ((), ())
-        )
 
-        largest = ((source.reach + np.abs(source.bias)) * self.slope).max(initial=0)
-        whole = np.int16 if largest + 1024 < 2**15 else np.int32
-        low, high = (np.array(bound + _LIFT, whole) for bound in source.bounds)
-        clamped = np.clip(np.arange(-_LIFT, _LIFT), *source.bounds).astype(dtype)
-        shape, maximum, minimum = (-1, slope.size), np.maximum, np.minimum
-
-        def run(accumulators: Array) -> Array:
-            line = accumulators.astype(np.float64, "C").reshape(shape)
-            line *= slope
-            line += offset
-            if has_negatives:
-                ties = maximum(line, floor)
-                line += minimum(ties, ceiling, out=ties)
-            if line.size <= _FEW:
-                return clamped.take(line.astype(np.int64), None, None, "clip")
-            levels = line.astype(whole)
-            return levels.clip(low, high, levels).astype(dtype)
-
-        return run
+@cache
+def _clamping_table(bounds: tuple[int, int], dtype: np.dtype[Any]) -> Array:
+    return np.asarray(np.clip(np.arange(-_LIFT, _LIFT), *bounds), dtype)

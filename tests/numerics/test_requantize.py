@@ -58,4 +58,4 @@ def test_usual_layers_get_the_shortcut():
     for rounding in Rounding.DOUBLE, Rounding.FLOAT64:
         output = 5, (-128, 127), np.dtype(np.int8)
         requantize = Requantizer(Rescaler(reals, rounding), bias, *output, np.full(500, 10**6))
-        assert requantize.fastest != requantize.plain
+        assert requantize.shortcut

@@ -114,7 +114,7 @@ def runner(plan: Plan, call: Call) -> Callable[..., Any]:
     for output, shape in pairs:
         check_size(output.tensor, shape)
     if pairs and not any(map(math.prod, plan.shapes)):
-        plan.stackable = 0
+        plan.stackable, plan.record = 0, None
         return lambda *_: [np.empty(shape, output.dtype) for output, shape in pairs]
     return plan.run
 

@@ -139,6 +139,9 @@ class Plan:
     may have it; the outputs then have it too, with exactly the values of separate runs."""
     known: Sequence[Array] | None = None
     """The outputs, where they follow from the inputs' shapes alone."""
+    record: Callable[..., Array] | None = None
+    """A stackable `run` for a `Tape`, which it takes first. It is used where all inputs but the
+    first are constants; that one is contiguous, and only holds its values when the tape plays."""
 
     @classmethod
     def constant(cls, value: Array) -> "Plan":

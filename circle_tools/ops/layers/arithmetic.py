@@ -11,6 +11,7 @@ from circle_tools.numerics import hybrid
 from circle_tools.numerics.convolution import Accumulator, Span
 from circle_tools.numerics.requantize import Requantizer
 from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.numerics.tape import Tape
 from circle_tools.ops.core import (
     ONERT_MICRO,
     Array,
@@ -146,7 +147,8 @@ class Layer:
 
     def _plan(self, stages: Callable[[Array, Array | None], Stages], stackable: int) -> Plan:
         kernel = Kernel(self, from_constants(stages, self.weights, self.bias))
-        return Plan([self.shape], kernel, stackable)
+        record = kernel.record if self.x.type.is_integer else None
+        return Plan([self.shape], kernel, stackable, record=record)
 
 
 @dataclass
@@ -158,14 +160,19 @@ class Kernel:
         self.stages = stages
         """For the values of the weights and the bias."""
 
+    def _shapes(self, values: Array) -> tuple[Shape, Shape]:
+        """For the accumulator and for the output, with any axis of samples."""
+        (rows, *rest), samples = self.layer.batch, values.shape[: values.ndim - self.rank]
+        return (math.prod(samples) * rows, *rest), samples + self.layer.shape
+
     def __call__(self, values: Array, weights: Array, bias: Array | None = None) -> Array:
-        batch, shape = self.layer.batch, self.layer.shape
-        accumulate, finish = self.stages(weights, bias)
-        if values.ndim > self.rank:
-            batch, shape = (len(values) * batch[0], *batch[1:]), (len(values), *shape)
-        sums = accumulate(values if values.shape == batch else values.reshape(batch))
-        outputs = finish.fastest(sums) if type(finish) is Requantizer else finish(sums)
-        return outputs if outputs.shape == shape else outputs.reshape(shape)
+        (accumulate, finish), (batch, shape) = self.stages(weights, bias), self._shapes(values)
+        return finish(accumulate(values.reshape(batch))).reshape(shape)
+
+    def record(self, tape: Tape, values: Array, weights: Array, bias: Array | None = None) -> Array:
+        (accumulate, finish), (batch, shape) = self.stages(weights, bias), self._shapes(values)
+        assert isinstance(accumulate, Accumulator) and isinstance(finish, Requantizer)
+        return finish.record(tape, accumulate.record(tape, values.reshape(batch))).reshape(shape)
 
 
 def _multipliers(x_scale: float, weight_scales: Array, y_scale: float, profile: Runtime) -> Array:
