@@ -85,9 +85,12 @@ def _near(rule: Rule, found: Array) -> Array:
 
 
 def _close(rule: Rule, found: Array) -> Array:
+    reference = rule.reference
+    is_same = (found == reference) | (np.isnan(found) & np.isnan(reference))
     if not rule.type.is_float:
-        return np.asarray(found == rule.reference)
-    return np.isclose(found, rule.reference, 0, np.nan_to_num(rule.allowance()), equal_nan=True)
+        return np.asarray(is_same)
+    is_near = np.isfinite(reference) & (np.abs(found - reference) <= rule.allowance())
+    return np.asarray(is_same | is_near)
 
 
 def _special(rule: Rule, found: Array) -> Array:

@@ -1,5 +1,6 @@
 """The JSON that flatc prints, read into the same tables as the binary form."""
 
+import re
 import struct
 from typing import Any
 
@@ -15,7 +16,15 @@ def parse(text: str) -> Any:
     try:
         return pyjson5.decode(text)
     except pyjson5.Json5Exception as error:
-        raise FileError(f"the JSON is cut short or damaged: {error.message}") from None
+        # The parser counts characters, and writes its own words as bytes.
+        fault = re.sub(r"\bb'(.+?)'", r"\1", str(error.message))
+        fault = re.sub(r"(?<=near )\d+", lambda at: _line(text, int(at[0])), fault)
+        raise FileError(f"the JSON is cut short or damaged: {fault}") from None
+
+
+def _line(text: str, position: int) -> str:
+    number = text.count("\n", 0, position) + 1
+    return f"line {number}"
 
 
 def table(value: object, name: str, layout: Layout, place: str = "graph") -> Table:

@@ -54,7 +54,7 @@ def test_both_forms_give_the_same_graph(source):
         ('"CLAMP"', '"CLIP"', "expected a member of Op, found 'CLIP'"),
         ("[127,", "[300,", r"data\[0\]: expected a value of type uint8, found 300"),
         ("true", '"yes"', "expected true or false"),
-        ("]}]}]}", "", "the JSON is cut short or damaged"),
+        ("]}]}]}", "", "cut short or damaged: .* near line 1"),
         ('"regions": ', '"regions": ' + "[" * 10**5, "the JSON is cut short or damaged"),
     ],
     ids=lambda text: text[:20],
