@@ -36,6 +36,9 @@ def builder_methods() -> str:
 def _method(definition: Definition) -> str:
     parameters, operands = ["self"], []
     for it in definition.parameters:
+        if it.is_variadic and it.name == "others":  # The kernel's `x, *others` is one list here.
+            parameters[-1], operands[-1] = "xs: Sequence[Value]", "*xs"
+            continue
         if it.is_variadic:
             parameters.append(f"{it.name}: Sequence[Value] = ()")
         else:

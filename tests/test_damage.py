@@ -61,5 +61,5 @@ def test_damaged_copies(definition, request, monkeypatch):
         if index % 10 == 0:
             row = definition.rows[rng.integers(len(definition.rows))]
             model = draw_sample(definition, row, index).model
-            original = ct.to_bytes(model, "tflite" if "2" in str(row).replace("32", "") else None)
+            original = ct.to_bytes(model)
         exercise(damaged(original, rng))

@@ -15,6 +15,7 @@ from circle_tools import ops
 from circle_tools.builder import arguments, operation
 from circle_tools.builder.arguments import Value, quantization_of
 from circle_tools.errors import CircleToolsError, InputError, InvalidModelError, located
+from circle_tools.format import dialects
 from circle_tools.graph import (
     Model,
     Operator,
@@ -156,7 +157,9 @@ class GraphBuilder(Methods):
             replace(graph, **{name: getattr(graph, name).copy() for name in lists})
             for graph in self._model.subgraphs
         ]
-        return Model(subgraphs, signatures=list(self._model.signatures))
+        model = Model(subgraphs, signatures=list(self._model.signatures))
+        model.format = dialects.holding(model, model.format)
+        return model
 
     def apply(self, code: str, /, *operands: Value | None, **keywords: Any) -> list[Tensor]:
         """Call an operator by its name, with its method's keywords, and get all of its outputs."""

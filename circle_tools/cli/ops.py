@@ -68,6 +68,7 @@ def _details(definition: "Definition") -> Iterator[str]:
     yield definition.code
     yield from wrapped(definition.summary, 2, 0)
     operands = [it.name + "=None" * it.has_default for it in definition.parameters]
+    operands = ["xs"] if operands == ["x", "others"] else operands
     for keyword, field in definition.option_keywords.items():
         default = definition.defaults.get(field, getattr(definition.options_type, field, ...))
         operands.append(f"{keyword}={'...' if default is ... else repr(default)}")

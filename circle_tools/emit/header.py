@@ -89,18 +89,12 @@ def _bytes(model: Model, wanted: str | None, own_format: str, runtime: Runtime) 
     """Those of the model's file if they will do, since a test of a reader needs the very same."""
     origin = model.origin
     if origin.data is None:
-        wanted = wanted or _fitting(model, own_format)
+        wanted = wanted or formats.dialects.holding(model, own_format)
     elif origin.has_data_by_offset or (runtime is ONERT_MICRO and not origin.sets_int32_codes):
         _warn(model, f"{runtime} could not read the file as it is, so the header has it saved anew")
     elif wanted in (None, model.format) and formats.parse(origin.data.data, "") == model:
         return origin.data.data
     return memoryview(formats.to_bytes(model, wanted))
-
-
-def _fitting(model: Model, preferred: str) -> str:
-    """TFLite cannot hold circle's own operators."""
-    codes = formats.dialects.named(preferred).layout.numbers["BuiltinOperator"]
-    return preferred if all(it.code in codes for it in model.operators()) else model.format
 
 
 def _default_name(model: Model) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from circle_tools.errors import InputError
 from circle_tools.files import PathLike
 from circle_tools.format.layout import Layout
+from circle_tools.graph import Model
 
 
 class Dialect(NamedTuple):
@@ -46,6 +47,17 @@ def for_path(path: PathLike) -> Dialect:
     if suffix not in DIALECTS:
         raise InputError(f"{path}: the name must end in .circle or .tflite, to choose the format")
     return DIALECTS[suffix]
+
+
+def holding(model: Model, preferred: str) -> str:
+    """The preferred format, unless only the other has the model's operators and types."""
+    codes = {operator.code for operator in model.operators()}
+    types = {tensor.type.name for subgraph in model.subgraphs for tensor in subgraph.tensors}
+    for name in preferred, *DIALECTS:
+        numbers = DIALECTS[name].layout.numbers
+        if codes <= numbers["BuiltinOperator"].keys() and types <= numbers["TensorType"].keys():
+            return name
+    return preferred
 
 
 @cache

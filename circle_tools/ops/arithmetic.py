@@ -420,22 +420,22 @@ def _sample_add_n(draw: Draw) -> None:
         )
     ],
 )
-def add_n(y: Operand, *inputs: Operand, profile: Runtime) -> Plan:
+def add_n(y: Operand, *xs: Operand, profile: Runtime) -> Plan:
     """Add two or more tensors of one shape and one quantization."""
-    require(len(inputs) >= 2, f"takes 2 or more inputs, found {len(inputs)}")
-    first = inputs[0]
-    for other in inputs:
+    require(len(xs) >= 2, f"takes 2 or more inputs, found {len(xs)}")
+    first = xs[0]
+    for other in xs:
         other.require_shape(*first.shape)
     if not is_scaled(y):
         plus: Binary = (lambda a, b: _finite(a + b)) if profile is LITERT else np.add
-        return elementwise(lambda *values: reduce(plus, values), *inputs)
+        return elementwise(lambda *values: reduce(plus, values), *xs)
 
-    for other in inputs:
+    for other in xs:
         is_same = (other.scale, other.zero_point) == (first.scale, first.zero_point)
         require(is_same, f"{other} must have {first.quantization}, found {other.quantization}")
     headroom = 19
     centre, saturate = centrer(first), saturator(y)
     rescale = Rescaler(first.scale / (2**headroom * y.scale))
     return elementwise(
-        lambda *values: saturate(rescale(reduce(np.add, map(centre, values)) << headroom)), *inputs
+        lambda *values: saturate(rescale(reduce(np.add, map(centre, values)) << headroom)), *xs
     )

@@ -25,9 +25,9 @@ class Methods:
         """Add two tensors."""
         return self._call('ADD', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
-    def add_n(self, inputs: Sequence[Value] = (), **output: Unpack[Output]) -> Tensor:
+    def add_n(self, xs: Sequence[Value] = (), **output: Unpack[Output]) -> Tensor:
         """Add two or more tensors of one shape and one quantization."""
-        return self._call('ADD_N', [*inputs], {**output})  # type: ignore[no-any-return]
+        return self._call('ADD_N', [*xs], {**output})  # type: ignore[no-any-return]
 
     def arg_max(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
         """Find the index of the first largest value along an axis."""
@@ -113,9 +113,9 @@ class Methods:
         """Take the magnitude of complex values."""
         return self._call('COMPLEX_ABS', [x], {**output})  # type: ignore[no-any-return]
 
-    def concatenation(self, x: Value, others: Sequence[Value] = (), *, axis: int = 0, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
+    def concatenation(self, xs: Sequence[Value], *, axis: int = 0, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Join tensors along an axis; uint8 values are rescaled to the output's quantization."""
-        return self._call('CONCATENATION', [x, *others], {'axis': axis, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+        return self._call('CONCATENATION', [*xs], {'axis': axis, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
 
     def conv_2d(self, x: Value, weights: Value, bias: Value | None = None, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, fused_activation_function: options.ActivationFunctionType = 'NONE', dilation_w_factor: int = 1, dilation_h_factor: int = 1, **output: Unpack[Output]) -> Tensor:
         """Convolve NHWC `x` with OHWI `weights`, in groups if they have fewer input channels."""
@@ -385,9 +385,9 @@ class Methods:
         """Along a new axis of size `depth`, `on_value` at each index and `off_value` elsewhere."""
         return self._call('ONE_HOT', [indices, depth, on_value, off_value], {'axis': axis, **output})  # type: ignore[no-any-return]
 
-    def pack(self, x: Value, others: Sequence[Value] = (), *, axis: int = 0, **output: Unpack[Output]) -> Tensor:
+    def pack(self, xs: Sequence[Value], *, axis: int = 0, **output: Unpack[Output]) -> Tensor:
         """Stack tensors of one shape along a new axis."""
-        return self._call('PACK', [x, *others], {'axis': axis, **output})  # type: ignore[no-any-return]
+        return self._call('PACK', [*xs], {'axis': axis, **output})  # type: ignore[no-any-return]
 
     def pad(self, x: Value, paddings: Value, constant_values: Value | None = None, **output: Unpack[Output]) -> Tensor:
         """Surround a tensor with zeros; `paddings` has a row of [before, after] for each axis."""

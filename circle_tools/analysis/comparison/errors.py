@@ -53,6 +53,11 @@ class Error:
         if ours.shape != theirs.shape:
             self.count += max(theirs.size, 1)
             return
+        if exact is None and ours.dtype.kind in "iu" and np.array_equal(ours, theirs):  # Most are.
+            centred = theirs.astype(np.float64).ravel() - zero_point
+            self._signal += float(centred @ centred)
+            self.bins[0] += theirs.size
+            return
         wrong = differing(theirs, ours)
         self.count += int(wrong.sum())
         if self.count and not self.first and wrong.size:

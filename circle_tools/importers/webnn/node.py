@@ -84,7 +84,7 @@ class Node:
         return self.transpose(x, order), np.argsort(order).tolist()
 
     def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
-        return self.g.concatenation(parts[0], parts[1:], axis=axis) if parts[1:] else parts[0]
+        return self.g.concatenation(parts, axis=axis) if parts[1:] else parts[0]
 
     def split(self, x: Tensor, count: int, axis: int) -> list[Tensor]:
         limits.UNROLLED_STEPS.check(count, "splitting it")

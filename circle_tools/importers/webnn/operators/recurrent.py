@@ -117,7 +117,7 @@ def _unroll(
 
 
 def _stack(n: Node, tensors: Sequence[Tensor], axis: int) -> Tensor:
-    return n.g.pack(tensors[0], tensors[1:], axis=axis)
+    return n.g.pack(tensors, axis=axis)
 
 
 def _gru(
