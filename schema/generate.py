@@ -18,6 +18,7 @@ from schema import reflection, sources
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "generated" / "circle_tools_generated"
 FLATC_VERSION = "25.12.19"
+_BINARY, _BINDINGS = "-b --schema --bfbs-builtins", "--python --gen-object-api --gen-onefile"
 
 
 def from_schemas(flatc: str) -> dict[Path, bytes]:
@@ -26,8 +27,8 @@ def from_schemas(flatc: str) -> dict[Path, bytes]:
         sys.exit(f"{flatc} is {version.stdout.strip()}; its output differs from {FLATC_VERSION}'s")
     schemas = sorted((ROOT / "schema").glob("*.fbs"))
     with tempfile.TemporaryDirectory() as folder:
-        for flags in "--python --gen-object-api --gen-onefile", "-b --schema --bfbs-builtins":
-            for schema in schemas:
+        for schema in schemas:
+            for flags in [_BINARY, _BINDINGS] if schema.stem in ("circle", "tflite") else [_BINARY]:
                 command = [flatc, *flags.split(), "--no-warnings", "-o", folder, schema.name]
                 subprocess.run(command, check=True, cwd=schema.parent)
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}

@@ -93,8 +93,7 @@ def test_samples_are_valid_and_survive_saving_and_stacking(definition, row):
         assert not errors(model), describe(sample, seed)
         operators = [it for it in model.operators() if it.name == definition.code]
         assert row in [match_row(definition, it) for it in operators], describe(sample, seed)
-        has_int2 = any(it.type.bits == 2 and it.type.range[0] for it in model.main.tensors)
-        assert ct.load(ct.to_bytes(model, "tflite" if has_int2 else "circle")) == model
+        assert ct.load(ct.to_bytes(model)) == model
 
         samples = [inputs, [*map(_varied, inputs[:1]), *inputs[1:]], inputs]
         copies = [[it.copy() for it in values] for values in samples]

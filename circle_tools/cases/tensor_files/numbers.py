@@ -11,6 +11,8 @@ _SEPARATORS = re.compile(r"[,;\s\"'\[\]{}|]+")
 _SEPARATORS_BUT_COMMA = re.compile(r"[;\s\"'\[\]{}|]+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# Spreadsheets start an error such as #N/A with the same sign.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*|^```.*")
 _WORDS = {"true": 1, "false": 0}
 
 Row = tuple[int, list[str]]
@@ -41,6 +43,11 @@ def parse(text: str, size: int, *, is_real: bool) -> Array:
             )
         if count - len(first) == size and len(first) == len(numbers[1]) > 1:
             numbers = numbers[1:]
+    # A spreadsheet may number its rows, in a first column.
+    counts_up = [row[0] - numbers[0][0] for row in numbers] == [*range(len(numbers))]
+    is_numbered = counts_up and numbers[0][0] in (0, 1) and len(numbers) == size > 2
+    if is_numbered and all(len(row) == 2 for row in numbers):
+        numbers = [row[1:] for row in numbers]
     flat = np.array([number for row in numbers for number in row])
     has_sample_rows = all(len(row) == size for row in numbers)
     return flat.reshape(-1, size) if flat.size == size or has_sample_rows else flat
@@ -48,18 +55,19 @@ def parse(text: str, size: int, *, is_real: bool) -> Array:
 
 def _data_rows(lines: list[str], separators: re.Pattern[str]) -> list[Row]:
     """Without empty lines, comments, and any titles and headers above the first numbers."""
-    rows: list[Row] = []
-    for line, content in enumerate(lines, 1):
-        cells = [cell for cell in separators.split(content.partition("#")[0]) if cell]
-        if cells and (rows or not _is_heading(cells)):
-            rows.append((line, cells))
-    return rows
+    split = (separators.split(_COMMENT.sub("", content)) for content in lines)
+    rows = [(line, [*filter(None, cells)]) for line, cells in enumerate(split, 1) if any(cells)]
+    start = next((at for at, (_, cells) in enumerate(rows) if _is_number(cells[0])), len(rows))
+    # A row like the next one, but for a slip in its first cell, is no heading.
+    while 0 < start < len(rows) and len(above := rows[start - 1][1]) == len(rows[start][1]):
+        if 2 * sum(map(_is_number, above)) <= len(above):
+            break
+        start -= 1
+    return rows[start:]
 
 
-def _is_heading(cells: list[str]) -> bool:
-    """A line that starts with a word and is not a long row of numbers with one slip."""
-    are_numbers = [_value(cell.replace(",", ".")) is not None for cell in cells]
-    return not are_numbers[0] and sum(are_numbers) <= max(len(cells) // 2, 3)
+def _is_number(cell: str) -> bool:
+    return _value(cell.replace(",", ".")) is not None
 
 
 def _with_decimal_commas(lines: list[str], split: list[Row], size: int) -> list[Row] | None:
@@ -68,7 +76,9 @@ def _with_decimal_commas(lines: list[str], split: list[Row], size: int) -> list[
     if not doubtful or not all(_DECIMAL_COMMA.fullmatch(cell) for _, cell in doubtful):
         return None
     has_own_separator = any(re.search(r"[;\t\"]", lines[line - 1]) for line, _ in rows)
-    if has_own_separator and not all(_THOUSANDS.fullmatch(cell) for _, cell in doubtful):
+    has_points = any("." in cell for _, cells in rows for cell in cells)
+    is_grouped = has_points or all(_THOUSANDS.fullmatch(cell) for _, cell in doubtful)
+    if has_own_separator and not is_grouped:
         return [(line, [cell.replace(",", ".") for cell in cells]) for line, cells in rows]
     fits_as_decimals = size and sum(len(cells) for _, cells in rows) % size == 0
     if has_own_separator or fits_as_decimals or sum(len(cells) for _, cells in split) != size:
