@@ -82,6 +82,10 @@ class Quantization:
             steps = round_half_away(np.asarray(values, np.float32) / scales)
         if np.isnan(steps).any():
             raise InputError("NaN has no quantized value")
+        # In float32, every sum that does not saturate is then exact.
+        if kind.dtype.itemsize <= 2 and max(map(abs, self.zero_points), default=0) < 2**23:
+            stored = steps + zero_points.astype(np.float32)
+            return np.asarray(stored.clip(*kind.range), kind.dtype)
         # The bound keeps the cast defined for int64, whose maximum is not a float.
         whole = np.clip(steps, -(2.0**62), 2.0**62).astype(np.int64)
         return np.asarray(np.clip(whole + zero_points, *kind.range), kind.dtype)

@@ -36,6 +36,8 @@ def quantize_multiplier(real: Array | float) -> tuple[Array, Array]:
 
 def saturating_left_shift(values: Integers, shift: Integers) -> Array:
     within: Array = np.clip(np.asarray(values, np.int64), INT32_MIN, INT32_MAX)
+    if not np.ndim(shift) and not shift:
+        return np.asarray(within)
     return np.asarray(np.clip(within << np.minimum(shift, 31), INT32_MIN, INT32_MAX))
 
 

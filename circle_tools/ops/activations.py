@@ -8,11 +8,13 @@ import numpy as np
 
 from circle_tools.graph import Quantization
 from circle_tools.numerics import transcendental
+from circle_tools.numerics.error_function import erfc
 from circle_tools.numerics.fixed_point import (
     quantize_multiplier,
     rounding_shift,
     saturating_left_shift,
 )
+from circle_tools.numerics.indexed import choose
 from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.tables import libm, tabulated
 from circle_tools.ops.core import (
@@ -173,14 +175,9 @@ def elu(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
     def function(values: Array) -> Array:
         is_direct = profile is TFLM and x.is_quantized
         below = libm(np.exp)(values) - 1 if is_direct else libm(np.expm1)(values)
-        return np.where(values < 0, below, values)
+        return choose(values < 0, below, values)
 
     return _curve(function, y, x)
-
-
-def _erfc(values: Array) -> Array:
-    """numpy has none."""
-    return np.fromiter(map(math.erfc, values.ravel().tolist()), float).reshape(values.shape)
 
 
 @operator(
@@ -197,7 +194,7 @@ def gelu(y: Operand, x: Operand, *, options: GeluOptions) -> Plan:
     half, one, erfc_gain, tanh_gain, cubic = np.array(constants, np.float32)
 
     def exact(v: Array) -> Array:
-        return np.asarray(half * v * libm(_erfc)(v * erfc_gain))
+        return np.asarray(half * v * erfc(v * erfc_gain))
 
     def approximate(v: Array) -> Array:
         return np.asarray(half * v * (one + libm(np.tanh)(tanh_gain * (v + cubic * v * v * v))))

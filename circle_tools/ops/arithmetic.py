@@ -67,7 +67,7 @@ def _finite(values: Array) -> Array:
     if values.dtype.kind != "f":
         return values
     largest = np.finfo(values.dtype).max
-    return np.asarray(np.maximum(np.minimum(values, largest), -largest))
+    return values.clip(-largest, largest) if np.isinf(values).any() else values
 
 
 def _plain(function: Binary, y: Operand, a: Operand, b: Operand, activation: str) -> Plan:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from circle_tools.graph import Tensor
+from circle_tools.numerics.indexed import choose
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
@@ -107,7 +108,7 @@ _STABLEHLO_TYPES = {f"T, T -> T for f32 f16 f64 {_STABLEHLO_INTEGERS}": LITERT}
 def _define_extreme(code: str, function: np.ufunc, wins: np.ufunc, word: str) -> None:
     def extreme(a: Array, b: Array) -> Array:
         """The kernels take `b` unless `a` wins a comparison, so they keep a NaN only from `b`."""
-        return function(a, b) if a.dtype.kind in "iub" else np.where(wins(a, b), a, b)
+        return function(a, b) if a.dtype.kind in "iub" else choose(wins(a, b), a, b)
 
     _define(
         code,
@@ -157,7 +158,7 @@ def _floor_div(a: Array, b: Array) -> Array:
 
 def _floor_mod(a: Array, b: Array) -> Array:
     rest = np.fmod(a, nonzero(b) if b.dtype.kind == "i" else b)
-    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+    return choose((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
 _define(

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from circle_tools.numerics.indexed import choose
 from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.tables import tabulated_pairs
 from circle_tools.ops.binary import broadcast_limits, draw_pair, is_broadcast
 from circle_tools.ops.core import (
     EVERYWHERE,
@@ -105,7 +107,11 @@ def _comparison(
         if not is_scaled(a, b):
             return elementwise(function, a, b)
         left, right = map(_in_256ths if f"q{a.type.bits}" in rescaled else _exact, (a, b))
-        return elementwise(lambda first, second: function(left(first), right(second)), a, b)
+
+        def run(first: Array, second: Array) -> Array:
+            return np.asarray(function(left(first), right(second)))
+
+        return elementwise(tabulated_pairs(run, a.dtype) if a.type.bits == 8 else run, a, b)
 
     details["summary"], details["sample"] = f"Tell where `a` {words} `b`.", _sample_comparison
     details["caveats"] = [
@@ -206,7 +212,7 @@ def select(y: Operand, condition: Operand, a: Operand, b: Operand) -> Plan:
         f"{condition} must have the shape of {a}, that of its first axis, or none",
     )
     widened = (..., *[None] * (a.rank - condition.rank))
-    return Plan([a.shape], lambda mask, *values: np.where(mask[widened], *values), stackable=3)
+    return Plan([a.shape], lambda mask, *values: choose(mask[widened], *values), stackable=3)
 
 
 @operator(
@@ -224,4 +230,4 @@ def select(y: Operand, condition: Operand, a: Operand, b: Operand) -> Plan:
 def select_v2(y: Operand, condition: Operand, a: Operand, b: Operand) -> Plan:
     """Take `a` where `condition` is true, else `b`. All three broadcast."""
     shape = broadcast_shape(condition.shape, a.shape, b.shape)
-    return _single_value(y, shape, condition, a, b) or elementwise(np.where, condition, a, b)
+    return _single_value(y, shape, condition, a, b) or elementwise(choose, condition, a, b)

@@ -135,7 +135,8 @@ def quantize(y: Operand, x: Operand) -> Plan:
         quantization, kind = y.quantization, y.type
         return Plan([x.shape], lambda it: quantization.quantize(it, kind), _affine(y, x.shape))
 
-    centre, rescale, saturate = centrer(x), Rescaler(x.scale / y.scale), saturator(y)
+    reach = max(abs(end - x.zero_point) for end in x.type.range)
+    centre, rescale, saturate = centrer(x), Rescaler(x.scale / y.scale).within(reach), saturator(y)
 
     def run(values: Array) -> Array:
         return saturate(rescale(centre(values)))
@@ -199,7 +200,10 @@ def _either_side(types: str) -> Condition:
 
 def _truncated(values: Array, kind: TensorType) -> Array:
     """Floats rounded toward zero. As in LiteRT, they saturate, and NaN gives the maximum."""
-    (low, high), wide = kind.range, values.astype(np.float64)
+    low, high = kind.range
+    if values.dtype.kind == "f" and low <= float(values.min()) and float(values.max()) < high:
+        return values.astype(kind.dtype)
+    wide = values.astype(np.float64)
     fits = wide < high  # The maximum of int64 is not a float.
     whole = np.where(fits, np.maximum(wide, low), 0).astype(kind.dtype)
     return np.where(fits, whole, kind.dtype.type(high))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from circle_tools.numerics.indexed import choose
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
@@ -150,7 +151,7 @@ def one_hot(
 
     def run(chosen: Array, _: Array, on: Array, off: Array) -> Array:
         is_hot = np.expand_dims(chosen, -1 - behind) == np.arange(count).reshape(-1, *[1] * behind)
-        return np.where(is_hot, on.reshape(()), off.reshape(()))
+        return choose(is_hot, on.reshape(()), off.reshape(()))
 
     return Plan([(*indices.shape[:axis], count, *indices.shape[axis:])], run, stackable=1)
 

@@ -37,38 +37,47 @@ class _Entry:
 
 
 def _areas(boxes: Array) -> Array:
-    return np.asarray((boxes[..., 2:] - boxes[..., :2]).prod(-1))
+    return np.asarray((boxes[2] - boxes[0]) * (boxes[3] - boxes[1]))
+
+
+def _measured(boxes: Array) -> Array:
+    """A column for each box, of its corners and its area, so that numpy's loops are long."""
+    return np.vstack([boxes.T.copy(), _areas(boxes.T)])
 
 
 def _overlaps(box: Array, others: Array) -> Array:
-    """Intersection over union, in float32."""
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = np.maximum(sides, 0).prod(1)
-    unions = _areas(box) + _areas(others) - shared
-    return np.asarray(np.where(shared > 0, shared / unions, shared))
+    """Intersection over union, in float32, of one measured box with others."""
+    sides = np.minimum(box[2:4, None], others[2:4]) - np.maximum(box[:2, None], others[:2])
+    shared = np.multiply(*np.maximum(sides, 0))
+    return np.asarray(np.divide(shared, box[4] + others[4] - shared, out=shared, where=shared > 0))
 
 
 def _suppress(
     boxes: Array, scores: Array, most: int, iou_threshold: Array, floor: Array, sigma: float
 ) -> dict[int, float]:
     """The chosen indices in order, with their scores, which a positive `sigma` lowers."""
-    boxes = np.sort(boxes.reshape(-1, 2, 2), 1).reshape(-1, 4)
-    decay = np.float32(-0.5 / sigma if sigma else 0)
+    boxes = _measured(np.sort(boxes.reshape(-1, 2, 2), 1).reshape(-1, 4))
+    decay, lowest = np.float32(-0.5 / sigma if sigma else 0), float(floor)
     queue: list[_Entry] = []
-    for index in np.flatnonzero(scores > floor).tolist():
-        heapq.heappush(queue, _Entry(-float(scores[index]), index))
+    candidates, is_out = np.flatnonzero(scores > floor), np.zeros(len(scores), bool)
+    for entry in map(_Entry, (-scores[candidates]).tolist(), candidates.tolist()):
+        heapq.heappush(queue, entry)
     chosen: dict[int, float] = {}
     while queue and len(chosen) < most:
         entry = heapq.heappop(queue)
-        overlaps = _overlaps(boxes[entry.index], boxes[list(chosen)[entry.seen :][::-1]])
-        if entry.index in chosen or (overlaps >= iou_threshold).any():
+        if is_out[entry.index]:
             continue
-        factors = np.exp((decay * overlaps * overlaps).astype(np.float64))
-        score = float(np.array([-entry.key, *factors], np.float32).cumprod()[-1])
-        if score > floor:  # Even a chosen box goes back, and moves others of its score.
+        box, score = boxes[:, entry.index], -entry.key
+        if sigma:
+            overlaps = _overlaps(box, boxes.take(list(chosen)[entry.seen :][::-1], 1))
+            factors = np.exp((decay * overlaps * overlaps).astype(np.float64))
+            score = float(np.concatenate([[score], factors], dtype=np.float32).cumprod()[-1])
+        if score > lowest:  # Even a chosen box goes back, and moves others of its score.
             heapq.heappush(queue, _Entry(-score, entry.index, len(chosen)))
         if score == -entry.key:
-            chosen[entry.index] = score
+            chosen[entry.index], overlaps = score, _overlaps(box, boxes)
+            is_out |= (overlaps >= iou_threshold) | np.isnan(overlaps)
+            is_out[entry.index] = True
     return chosen
 
 
@@ -109,7 +118,7 @@ def _sample_suppression(draw: Draw) -> None:
 
 def _has_flat_box(call: Call) -> bool:
     boxes = call["boxes"]
-    return boxes.shape[1:] == (4,) and not _areas(boxes.value).all()
+    return boxes.shape[1:] == (4,) and not _areas(boxes.value.T).all()
 
 
 _REPEATS = miscomputes(LITERT, "chooses a box without area again and again", _has_flat_box)
@@ -203,7 +212,8 @@ def _best_boxes(boxes: Array, scores: Array, most: int, settings: _Settings) -> 
     while candidates.size and len(chosen) < most:
         best, rest = candidates[0], candidates[1:]
         chosen.append(best)
-        candidates = rest[~(_overlaps(boxes[best], boxes[rest]) > settings.nms_iou_threshold)]
+        overlaps = _overlaps(boxes[:, best], boxes.take(rest, 1))
+        candidates = rest[~(overlaps > settings.nms_iou_threshold)]
     return chosen
 
 
@@ -321,7 +331,8 @@ def detection_post_process(
     def run(*stored: Array) -> list[Array]:
         encodings, predictions, priors = (to(it) for to, it in zip(readers, stored, strict=True))
         boxes, scores = _decoded(encodings[0], priors, settings), predictions[0, :, -classes:]
-        detections, rows = _detections(boxes, scores, settings), np.zeros((1, size, 6), np.float32)
+        detections = _detections(_measured(boxes), scores, settings)
+        rows = np.zeros((1, size, 6), np.float32)
         for number, pairs in enumerate(detections):
             for row, (box, label) in enumerate(pairs, number * stride):
                 rows[0, row] = *boxes[box], label, scores[box, label]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from circle_tools.numerics.indexed import combine_rows
 from circle_tools.ops.core import (
     LITERT,
     TFLM,
@@ -88,7 +89,7 @@ def embedding_lookup(y: Operand, ids: Operand, table: Operand) -> Plan:
     _require_table(ids, table)
     shapes, check = [(ids.size, *table.shape[1:])], index_checker(ids, table.shape[0])
     if y.type is table.type:
-        return Plan(shapes, lambda rows, values: values[check(rows)], stackable=1)
+        return Plan(shapes, lambda rows, values: values.take(check(rows), 0), stackable=1)
     decode = dequantizer(table)
     return Plan(shapes, lambda rows, values: decode(values, check(rows)).astype(y.dtype))
 
@@ -140,13 +141,14 @@ def embedding_lookup_sparse(
             group = group * size + column
         if options.combiner != "SUM" and (np.diff(group) < 0).any():
             raise InputError(f"{options.combiner} needs the indices in ascending order")
-        picked = values[check_rows(rows)].reshape(len(rows), width)
+        picked = values.take(check_rows(rows), 0).reshape(len(rows), width)
         sums = np.zeros((math.prod(groups), width), np.float32)
-        np.add.at(sums, group, picked * weights[:, None])
+        combine_rows(np.add, sums, group, picked * weights[:, None])
         if options.combiner != "SUM":
             is_mean = options.combiner == "MEAN"
-            totals = np.bincount(group, weights if is_mean else weights**2)[group, None]
-            sums[group] /= totals if is_mean else np.sqrt(totals)
+            totals = np.bincount(group, weights if is_mean else weights**2)[:, None]
+            used = np.unique(group)
+            sums[used] /= totals[used] if is_mean else np.sqrt(totals[used])
         return sums.reshape(shape)
 
     return Plan([shape], run)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from circle_tools.graph import Tensor
+from circle_tools.numerics.indexed import combine_rows
 from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
@@ -188,7 +189,7 @@ def scatter_nd(y: Operand, indices: Operand, updates: Operand, shape: Operand) -
 
     def run(places: Array, values: Array, _: Array) -> Array:
         result = np.zeros(sizes, y.dtype)
-        np.add.at(result.reshape(-1, *part), locate(places), values)
+        combine_rows(np.add, result.reshape(-1, *part), locate(places), values)
         return result
 
     return Plan([sizes], run)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from circle_tools.numerics.indexed import choose
 from circle_tools.numerics.rescale import Rescaler
 from circle_tools.ops.activations import pointwise, sample_activation
 from circle_tools.ops.core import (
@@ -115,7 +116,7 @@ def leaky_relu(y: Operand, x: Operand, *, options: LeakyReluOptions, profile: Ru
     """Multiply negative values by `alpha`."""
     alpha = np.float32(options.alpha)
     if not x.is_quantized:
-        return pointwise(lambda values: np.where(values > 0, values, values * alpha), x)
+        return pointwise(lambda values: choose(values > 0, values, values * alpha), x)
 
     require_symmetric(x, y)
     centre, saturate = centrer(x), saturator(y)
@@ -156,7 +157,7 @@ def prelu(y: Operand, x: Operand, alpha: Operand) -> Plan:
     """Multiply negative values by the tensor `alpha`, which broadcasts."""
     if not x.is_quantized:
         return elementwise(
-            lambda values, slopes: np.where(values >= 0, values, values * slopes), x, alpha
+            lambda values, slopes: choose(values >= 0, values, values * slopes), x, alpha
         )
 
     centre, centre_alpha, saturate = centrer(x), centrer(alpha), saturator(y)

@@ -94,10 +94,11 @@ def resize_bilinear(
         return _neighbours(x.shape[axis], shape[axis], options, is_fixed=is_fixed)
 
     def run(values: Array, _: Array) -> Array:
+        lines = [values.take(rows, -3) * down[:, None, None] for rows, down in neighbours(1)]
         corners = (
-            values[..., rows[:, None], columns, :] * down[:, None, None] * across[:, None]
+            line.take(columns, -2) * across[:, None]
             for columns, across in neighbours(2)
-            for rows, down in neighbours(1)
+            for line in lines
         )
         total = reduce(np.add, corners)
         if is_fixed:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -187,7 +188,7 @@ def hashtable_find(
         entries = _table(context, number, keys).entries
         if entries is None:
             raise InputError(f"table {number.item()} is read before HASHTABLE_IMPORT fills it")
-        found = [entries.get(key, default.flat[0]) for key in wanted.ravel().tolist()]
+        found = list(map(entries.get, wanted.ravel().tolist(), repeat(default.flat[0])))
         return np.array(found, y.dtype).reshape(keys.shape)
 
     return Plan([keys.shape], run)

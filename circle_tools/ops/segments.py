@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from circle_tools.numerics.indexed import combine_rows
 from circle_tools.ops.core import LITERT, Array, Draw, InputError, Operand, Plan, operator, require
 from circle_tools.ops.core.copying import single_int
 
@@ -16,7 +17,7 @@ def _reduction(function: np.ufunc, start: Any, x: Operand, ids: Operand, count: 
         if segments.max(initial=-1) >= count:
             raise InputError(f"segment ids must be below {count}, found {segments.max()}")
         result, is_kept = np.full(shape, start, x.dtype), segments >= 0
-        function.at(result, segments[is_kept], values[is_kept])
+        combine_rows(function, result, segments[is_kept], values[is_kept])
         return result
 
     return Plan([shape], run)
