@@ -1,13 +1,15 @@
-"""python -m benchmarks [PART...] [--models DIR]"""
+"""python -m benchmarks [PART...] [--models DIR] [--operators NAME...]"""
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from benchmarks import files, models, operators
 from benchmarks.measuring import MISSED
 
-PARTS = {
+PARTS: dict[str, Callable[[Any], None]] = {
     "models": models.mlperf,
     "others": models.others,
     "start": files.start,
@@ -23,12 +25,13 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     corpus = Path(__file__).resolve().parents[2] / "shared/corpus/models"
     parser.add_argument("--models", type=Path, default=corpus, help="holds <name>/model.tflite")
+    parser.add_argument("--operators", nargs="+", default=(), metavar="NAME", help="only these")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"there is no part {min(unknown)!r}")
     for name in arguments.parts or PARTS:
         print(f"\n## {(PARTS[name].__doc__ or name).strip()}\n", flush=True)
-        PARTS[name](arguments.models)
+        PARTS[name](arguments.operators if name == "operators" else arguments.models)
     if MISSED:
         sys.exit(f"\nMissed targets: {'; '.join(MISSED)}")
 

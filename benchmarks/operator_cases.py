@@ -1,0 +1,153 @@
+"""A model of realistic size for each operator: from its test sampler, or from a table."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import circle_tools as ct
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
+from circle_tools.ops.core.sampling import Draw
+from circle_tools.ops.layers.sampling import draw_operands
+
+IMAGE = 1, 32, 32, 32
+_BY_RANK = [(), (32768,), (128, 256), (32, 32, 32), IMAGE, (1, 8, 16, 16, 16), (1, 4, 8, 8, 8, 16)]
+_MOST_ELEMENTS, _SEEDS = 300_000, 12
+
+
+class _Large(Draw):
+    """Draws as for the tests, but the first shape is large, and other sizes grow by `growth`."""
+
+    growth, has_shape = 1, False
+
+    def shape(self, low: int = 0, high: int = 4, **_: Any) -> Shape:
+        if self.has_shape:
+            return (4,) * max(low, min(high, 1))
+        self.has_shape = True
+        return _BY_RANK[max(low, min(high, 4))]
+
+    def broadcastable(self, count: int = 2, high: int = 5) -> list[Shape]:
+        return [IMAGE] * count
+
+    def integer(self, low: int, high: int) -> int:
+        is_size = low >= 1 and 4 <= high <= 100
+        return super().integer(low, high) * (self.growth if is_size else 1)
+
+    def chance(self, probability: float = 0.5) -> bool:
+        """What is likely, such as constant weights, always happens, and what is rare never."""
+        return super().chance(probability if 0.2 < probability < 0.8 else round(probability))
+
+    def values(self, kind: ct.TensorType, shape: Shape, within: Any = None) -> Array:
+        if math.prod(shape) > _MOST_ELEMENTS:
+            raise ValueError("too large")
+        return super().values(kind, shape, within)
+
+
+def _on(draw: Draw, *shapes: Shape, **options: Any) -> None:
+    draw.apply(*map(draw.tensor, range(len(shapes)), shapes), **options)
+
+
+def _layer(draw: Draw, x: Shape, weights: Shape, axis: int = 0, **options: Any) -> None:
+    draw.apply(*draw_operands(draw, x, weights, axis), **options)
+
+
+def _transposed(draw: Draw, x: Shape, weights: Shape, axis: int, **strides: int) -> None:
+    shape = draw.indices(0, [1, *(2 * it for it in x[1:-1]), weights[axis]])
+    image, filters, bias = draw_operands(draw, x, weights, axis)
+    draw.apply(shape, filters, image, bias, **strides)
+
+
+def _lookup(draw: Draw) -> None:
+    draw.apply(draw.tensor(0, (512,), (0, 999)), draw.tensor(1, (1000, 64), constant=True))
+
+
+def _sparse_lookup(draw: Draw) -> None:
+    ids, places = draw.tensor(0, (512,), (0, 999)), np.argwhere(np.ones((64, 8)))
+    sparse = ids, draw.indices(1, places), draw.indices(2, [64, 8]), draw.tensor(3, (512,), (1, 2))
+    draw.apply(*sparse, draw.tensor(4, (1000, 64), constant=True), combiner="MEAN")
+
+
+def _suppression(draw: Draw, *sigma: float) -> None:
+    corners = draw.rng.random((1917, 2))  # As many boxes as SSD MobileNet has.
+    boxes = draw.tensor(0, (1917, 4), values=np.hstack([corners, corners + 0.2]))
+    settings = [draw.indices(3, it) for it in (0.5, 0.3, *sigma)]
+    draw.apply(boxes, draw.tensor(1, (1917,), (0, 1)), draw.indices(2, 100), *settings)
+
+
+def _post_process(draw: Draw) -> None:
+    anchors = draw.tensor(2, (1917, 4), (0.1, 1), constant=True)
+    draw.apply(draw.tensor(0, (1, 1917, 4)), draw.tensor(1, (1, 1917, 91)), anchors, num_classes=90)
+
+
+def _table_find(draw: Draw) -> None:
+    g, keys = draw.graph, np.arange(1000)
+    table = g.hashtable(key_dtype="INT64", value_dtype="STRING")
+    words = g.constant([f"word{key}" for key in keys], "string")
+    g.hashtable_import(table, g.constant(keys, "int64"), words)
+    draw.apply(table, draw.tensor(1, (512,), (0, 1200)), g.constant(["none"], "string"))
+
+
+def _pool(draw: Draw) -> None:
+    _on(draw, IMAGE, filter_height=3, filter_width=3, stride_h=2, stride_w=2)
+
+
+def _resize(draw: Draw) -> None:
+    draw.apply(draw.tensor(0, (1, 16, 16, 32)), draw.indices(1, [32, 32]))
+
+
+# The operators whose samplers do not grow into a typical use.
+_TYPICAL: dict[str, Callable[[Draw], None]] = {
+    **dict.fromkeys(("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"), _pool),
+    **dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), _resize),
+    **dict.fromkeys(("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX"), lambda it: _on(it, (128, 256))),
+    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), lambda it: it.apply(it.tensor(0, IMAGE), -1)),
+    "BATCH_MATMUL": lambda draw: _on(draw, (4, 64, 64), (4, 64, 64), reach=100),
+    "CONV_2D": lambda draw: _layer(draw, IMAGE, (32, 3, 3, 32)),
+    "CONV_3D": lambda draw: _layer(draw, (1, 8, 16, 16, 16), (3, 3, 3, 16, 16), 4),
+    "CONV_3D_TRANSPOSE": lambda draw: _transposed(
+        draw, (1, 4, 8, 8, 16), (3, 3, 3, 16, 16), 3, stride_d=2, stride_h=2, stride_w=2
+    ),
+    "DEPTHWISE_CONV_2D": lambda draw: _layer(draw, IMAGE, (1, 3, 3, 32), 3),
+    "EMBEDDING_LOOKUP": _lookup,
+    "EMBEDDING_LOOKUP_SPARSE": _sparse_lookup,
+    "FULLY_CONNECTED": lambda draw: _layer(draw, (1, 640), (128, 640)),
+    "GELU": lambda draw: _on(draw, IMAGE),
+    "HASHTABLE_FIND": _table_find,
+    "LOCAL_RESPONSE_NORMALIZATION": lambda draw: _on(draw, IMAGE, radius=32),
+    "LSH_PROJECTION": lambda draw: _on(draw, (16, 8), (256, 1), (256,)),
+    "MATRIX_DIAG": lambda draw: _on(draw, (32, 32)),
+    "NON_MAX_SUPPRESSION_V4": _suppression,
+    "NON_MAX_SUPPRESSION_V5": lambda draw: _suppression(draw, 0.5),
+    "RANGE": lambda draw: draw.apply(*(draw.tensor(0, (), values=it) for it in (0, 32768, 1))),
+    "SKIP_GRAM": lambda draw: draw.apply(
+        draw.tensor(0, (1,), values=["a few words " * 30]), ngram_size=3, max_skip_size=1
+    ),
+    "TFLite_Detection_PostProcess": _post_process,
+    "TRANSPOSE_CONV": partial(
+        _transposed, x=(1, 16, 16, 32), weights=(32, 3, 3, 32), axis=0, stride_h=2, stride_w=2
+    ),
+}
+
+
+def _elements(model: ct.Model) -> int:
+    return sum(tensor.size for tensor in model.main.tensors)
+
+
+def typical_case(definition: Definition, row: Row) -> tuple[ct.Model, list[Array]]:
+    """Of a few draws that LiteRT takes, the largest."""
+    sample, cases = _TYPICAL.get(definition.code, definition.sample), []
+    assert sample
+    for seed in range(_SEEDS):
+        draw = _Large(definition, row, ct.GraphBuilder(), [seed])
+        draw.growth = (1, 4, 8)[seed % 3]
+        with suppress(ct.CircleToolsError, ValueError, IndexError):  # Growth can break a sampler.
+            sample(draw)
+            model = draw.graph.build()
+            if _elements(model) <= _MOST_ELEMENTS and not ct.verify(model, "litert"):
+                cases.append((model, draw.inputs))
+    return max(cases, key=lambda case: _elements(case[0]))
