@@ -8,7 +8,6 @@ import typer
 
 from circle_tools.cli import inputs
 from circle_tools.cli.common import CANNOT, NO, AsJson, print_json, print_lines, progress
-from circle_tools.errors import InputError
 from circle_tools.text import counted
 
 if TYPE_CHECKING:
@@ -53,21 +52,22 @@ def sweep(
             write_suite(output, "failures", failures)
         _report(outcomes, as_json)
         return
-    if not output:
-        raise InputError("give a folder for the suite with -o, or a runtime with --against")
     profile, written = profile or "onert-micro", []
     suites = {
         it: sweep(it, cases=cases, seed=seed, profile=profile, types=types or ())
         for it in operators
     }
     for name, suite in suites.items():
-        write_suite(output, name, suite)
+        if output:
+            write_suite(output, name, suite)
         written += suite
     negative = sum(case.is_negative for case in written)
     if as_json:
         print_json({"cases": [{"name": it.name, "negative": it.is_negative} for it in written]})
     else:
-        print(f"Wrote {counted(len(written), 'case')} ({negative} negative), profile {profile}.")
+        print_lines(f"  {case.name}" for case in written if not output)
+        ending = "" if output else "; -o DIR writes them"
+        print(f"{counted(len(written), 'case')} ({negative} negative), profile {profile}{ending}")
 
 
 def _report(outcomes: list["Outcome"], as_json: bool) -> None:
