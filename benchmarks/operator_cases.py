@@ -15,8 +15,9 @@ from circle_tools.ops.core.rows import Row
 from circle_tools.ops.core.sampling import Draw
 from circle_tools.ops.layers.sampling import draw_operands
 
-IMAGE = 1, 32, 32, 32
-_BY_RANK = [(), (32768,), (128, 256), (32, 32, 32), IMAGE, (1, 8, 16, 16, 16), (1, 4, 8, 8, 8, 16)]
+# A layer of a small MobileNet. Copying whole numbers of memory pages times erratically.
+IMAGE, _MATRIX = (1, 28, 28, 48), (196, 192)
+_BY_RANK = [(), (math.prod(IMAGE),), _MATRIX, IMAGE[1:], IMAGE]
 _MOST_ELEMENTS, _SEEDS = 300_000, 12
 
 
@@ -63,12 +64,12 @@ def _transposed(draw: Draw, x: Shape, weights: Shape, axis: int, **strides: int)
 
 
 def _lookup(draw: Draw) -> None:
-    draw.apply(draw.tensor(0, (512,), (0, 999)), draw.tensor(1, (1000, 64), constant=True))
+    draw.apply(draw.tensor(0, (480,), (0, 999)), draw.tensor(1, (1000, 64), constant=True))
 
 
 def _sparse_lookup(draw: Draw) -> None:
-    ids, places = draw.tensor(0, (512,), (0, 999)), np.argwhere(np.ones((64, 8)))
-    sparse = ids, draw.indices(1, places), draw.indices(2, [64, 8]), draw.tensor(3, (512,), (1, 2))
+    ids, places = draw.tensor(0, (480,), (0, 999)), np.argwhere(np.ones((60, 8)))
+    sparse = ids, draw.indices(1, places), draw.indices(2, [60, 8]), draw.tensor(3, (480,), (1, 2))
     draw.apply(*sparse, draw.tensor(4, (1000, 64), constant=True), combiner="MEAN")
 
 
@@ -89,7 +90,7 @@ def _table_find(draw: Draw) -> None:
     table = g.hashtable(key_dtype="INT64", value_dtype="STRING")
     words = g.constant([f"word{key}" for key in keys], "string")
     g.hashtable_import(table, g.constant(keys, "int64"), words)
-    draw.apply(table, draw.tensor(1, (512,), (0, 1200)), g.constant(["none"], "string"))
+    draw.apply(table, draw.tensor(1, (480,), (0, 1200)), g.constant(["none"], "string"))
 
 
 def _pool(draw: Draw) -> None:
@@ -97,33 +98,33 @@ def _pool(draw: Draw) -> None:
 
 
 def _resize(draw: Draw) -> None:
-    draw.apply(draw.tensor(0, (1, 16, 16, 32)), draw.indices(1, [32, 32]))
+    draw.apply(draw.tensor(0, (1, 14, 14, 48)), draw.indices(1, [28, 28]))
 
 
 # The operators whose samplers do not grow into a typical use.
 _TYPICAL: dict[str, Callable[[Draw], None]] = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"), _pool),
     **dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"), _resize),
-    **dict.fromkeys(("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX"), lambda it: _on(it, (128, 256))),
+    **dict.fromkeys(("L2_NORMALIZATION", "LOG_SOFTMAX", "SOFTMAX"), lambda it: _on(it, _MATRIX)),
     **dict.fromkeys(("ARG_MAX", "ARG_MIN"), lambda it: it.apply(it.tensor(0, IMAGE), -1)),
     "BATCH_MATMUL": lambda draw: _on(draw, (4, 64, 64), (4, 64, 64), reach=100),
-    "CONV_2D": lambda draw: _layer(draw, IMAGE, (32, 3, 3, 32)),
+    "CONV_2D": lambda draw: _layer(draw, IMAGE, (48, 3, 3, 48)),
     "CONV_3D": lambda draw: _layer(draw, (1, 8, 16, 16, 16), (3, 3, 3, 16, 16), 4),
     "CONV_3D_TRANSPOSE": lambda draw: _transposed(
         draw, (1, 4, 8, 8, 16), (3, 3, 3, 16, 16), 3, stride_d=2, stride_h=2, stride_w=2
     ),
-    "DEPTHWISE_CONV_2D": lambda draw: _layer(draw, IMAGE, (1, 3, 3, 32), 3),
+    "DEPTHWISE_CONV_2D": lambda draw: _layer(draw, IMAGE, (1, 3, 3, 48), 3),
     "EMBEDDING_LOOKUP": _lookup,
     "EMBEDDING_LOOKUP_SPARSE": _sparse_lookup,
     "FULLY_CONNECTED": lambda draw: _layer(draw, (1, 640), (128, 640)),
     "GELU": lambda draw: _on(draw, IMAGE),
     "HASHTABLE_FIND": _table_find,
-    "LOCAL_RESPONSE_NORMALIZATION": lambda draw: _on(draw, IMAGE, radius=32),
+    "LOCAL_RESPONSE_NORMALIZATION": lambda draw: _on(draw, IMAGE, radius=48),
     "LSH_PROJECTION": lambda draw: _on(draw, (16, 8), (256, 1), (256,)),
-    "MATRIX_DIAG": lambda draw: _on(draw, (32, 32)),
+    "MATRIX_DIAG": lambda draw: _on(draw, (16, 48)),
     "NON_MAX_SUPPRESSION_V4": _suppression,
     "NON_MAX_SUPPRESSION_V5": lambda draw: _suppression(draw, 0.5),
-    "RANGE": lambda draw: draw.apply(*(draw.tensor(0, (), values=it) for it in (0, 32768, 1))),
+    "RANGE": lambda draw: draw.apply(*(draw.tensor(0, (), values=it) for it in (0, 30_000, 1))),
     "SKIP_GRAM": lambda draw: draw.apply(
         draw.tensor(0, (1,), values=["a few words " * 30]), ngram_size=3, max_skip_size=1
     ),

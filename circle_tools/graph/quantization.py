@@ -82,8 +82,7 @@ class Quantization:
             steps = round_half_away(np.asarray(values, np.float32) / scales)
         if np.isnan(steps).any():
             raise InputError("NaN has no quantized value")
-        # In float32, every sum that does not saturate is then exact.
-        if kind.dtype.itemsize <= 2 and max(map(abs, self.zero_points), default=0) < 2**23:
+        if self._fits_float32(kind.dtype):
             stored = steps + zero_points.astype(np.float32)
             return np.asarray(stored.clip(*kind.range), kind.dtype)
         # The bound keeps the cast defined for int64, whose maximum is not a float.
@@ -93,7 +92,13 @@ class Quantization:
     def dequantize(self, values: Array) -> Array:
         """As the runtimes' DEQUANTIZE: the exact product, rounded once to float32."""
         scales, zero_points = self.broadcast(values.shape)
-        return np.asarray((values.astype(np.float64) - zero_points) * scales, np.float32)
+        wide = np.float32 if self._fits_float32(values.dtype) else np.float64
+        return np.asarray((values.astype(wide) - zero_points.astype(wide)) * scales, np.float32)
+
+    def _fits_float32(self, dtype: np.dtype[Any]) -> bool:
+        """Whether float32 holds every stored value less a zero point exactly."""
+        is_narrow = dtype.kind in "iu" and dtype.itemsize <= 2
+        return is_narrow and max(map(abs, self.zero_points), default=0) < 2**23
 
     @classmethod
     def fitting(cls, values: Array, kind: TensorType, axis: int | None = None) -> "Quantization":

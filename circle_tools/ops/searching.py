@@ -178,7 +178,7 @@ def hashtable_lookup(
         if (known[1:] <= known[:-1]).any():
             raise InputError(f"the keys {keys} must ascend")
         positions = np.minimum(known.searchsorted(wanted), known.size - 1)
-        hits, found = known[positions] == wanted, rows[positions]
+        hits, found = known[positions] == wanted, rows.take(positions, 0)
         found[~hits] = blank
         return found, hits.astype(np.uint8)
 
