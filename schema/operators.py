@@ -34,7 +34,7 @@ def builder_methods() -> str:
 
 
 def _method(definition: Definition) -> str:
-    parameters, operands = ["self"], []
+    parameters, operands = ["self"], list[str]()
     for it in definition.parameters:
         if it.is_variadic and it.name == "others":  # The kernel's `x, *others` is one list here.
             parameters[-1], operands[-1] = "xs: Sequence[Value]", "*xs"

@@ -1,10 +1,8 @@
 """Build a model operator by operator. The typed operator methods are generated from `ops`."""
 
-import math
-import operator as python_operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +12,13 @@ from numpy.typing import ArrayLike
 from circle_tools import ops
 from circle_tools.builder import arguments, operation
 from circle_tools.builder.arguments import Value, quantization_of
-from circle_tools.errors import CircleToolsError, InputError, InvalidModelError, located
+from circle_tools.builder.shapes import Shapes, set_shape
+from circle_tools.errors import CircleToolsError as CircleToolsError
+from circle_tools.errors import (
+    InputError,
+    InvalidModelError,
+    located,
+)
 from circle_tools.format import dialects
 from circle_tools.graph import (
     Model,
@@ -27,10 +31,12 @@ from circle_tools.graph import (
     TensorType,
 )
 from circle_tools.graph.types import TypeLike
-from circle_tools.numerics import Shape
-from circle_tools.ops.core.context import Environment
-from circle_tools.ops.core.definition import BUILTIN, find
-from circle_tools.ops.core.inference import Inference, Prepared
+from circle_tools.numerics import Shape as Shape
+from circle_tools.ops.core.context import Environment as Environment
+from circle_tools.ops.core.definition import BUILTIN as BUILTIN
+from circle_tools.ops.core.definition import find
+from circle_tools.ops.core.inference import Inference as Inference
+from circle_tools.ops.core.inference import Prepared as Prepared
 from circle_tools.ops.core.prepare import check_inputs, make_call
 from circle_tools.verifier.tensors import tensor_findings
 from circle_tools_generated.circle_layout import ENUMS
@@ -48,8 +54,7 @@ class GraphBuilder(Methods):
         """Of this subgraph in the model, for the options of IF and WHILE."""
         self._model, self._graph = model, Subgraph(name)
         model.subgraphs.append(self._graph)
-        self._inference = Inference(Environment(model))
-        self._examples: dict[Tensor, Any] = {}
+        self._shapes = Shapes(model)
         self._members: set[Tensor] = set()
         self._names: set[str] = set()
         self._name_counts: Counter[str] = Counter()
@@ -85,7 +90,7 @@ class GraphBuilder(Methods):
         with located(f"tensor {name!r}"):
             quantization = quantization_of(scale, zero_point, axis)
             tensor = Tensor(name, (), TensorType.of(dtype), quantization, is_variable=variable)
-            _set_shape(tensor, shape)
+            set_shape(tensor, shape)
         return self._add(tensor)
 
     def input(
@@ -107,9 +112,9 @@ class GraphBuilder(Methods):
             raise InputError(f"there already is a tensor named {name!r}")
         tensor = self.tensor(name, shape, dtype, scale=scale, zero_point=zero_point, axis=axis)
         if example is not None:
-            self._examples[tensor] = tensor.type.cast(example)
+            self._shapes.examples[tensor] = tensor.type.cast(example)
         self._graph.inputs.append(tensor)
-        self._inference.add_input(tensor)
+        self._shapes.inference.add_input(tensor)
         return tensor
 
     def constant(
@@ -163,7 +168,7 @@ class GraphBuilder(Methods):
 
     def apply(self, code: str, /, *operands: Value | None, **keywords: Any) -> list[Tensor]:
         """Call an operator by its name, with its method's keywords, and get all of its outputs."""
-        definition = BUILTIN.get(code) or ops.named(code)
+        definition = ops.named(code)
         with located(definition.method):
             fields, output = operation.split_arguments(definition, keywords)
             name = output.get("name") or self._unused(definition.method.rstrip("_"))
@@ -179,7 +184,7 @@ class GraphBuilder(Methods):
 
             operator = operation.new_operator(definition, inputs, fields)
             operator.intermediates = list(output.get("intermediates", ()))
-            known = self._inference.inputs_of(operator)
+            known = self._shapes.inference.inputs_of(operator)
             call = make_call(self._model, operator, definition, known)
             operation.add_outputs(definition, call, output, is_checked=self._is_checked)
             for index, tensor in enumerate(operator.outputs):
@@ -190,8 +195,8 @@ class GraphBuilder(Methods):
             if shapes is not None and definition.output_count == 1:
                 shapes = [shapes]
             for tensor, shape in zip(operator.outputs, shapes or (), strict=False):
-                _set_shape(tensor, shape)  # Some kernels go by the declared shape.
-            self._settle(operator, shapes)
+                set_shape(tensor, shape)  # Some kernels go by the declared shape.
+            self._shapes.settle(operator, shapes, is_checked=self._is_checked)
             self._append(operator)
         return list(operator.outputs)
 
@@ -214,71 +219,18 @@ class GraphBuilder(Methods):
         with located(code):
             self._require_members([it for it in (*inputs, *outputs) if it is not None])
             if find(operator):
-                self._settle(operator, [it.shape for it in outputs], keeps_declared=True)
+                shapes = [tensor.shape for tensor in outputs]
+                self._shapes.settle(
+                    operator, shapes, is_checked=self._is_checked, keeps_declared=True
+                )
             operator.version = operator.version if version is None else version
             self._append(operator)
         return operator
 
     def _call(self, code: str, operands: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
         outputs = self.apply(code, *operands, **arguments)
-        count = ops.named(code).output_count if code not in BUILTIN else BUILTIN[code].output_count
+        count = ops.named(code).output_count
         return None if count == 0 else outputs[0] if count == 1 else outputs
-
-    def _settle(
-        self,
-        operator: Operator,
-        declared: Sequence[Sequence[int]] | None,
-        *,
-        keeps_declared: bool = False,
-    ) -> None:
-        """Check the operator, and set its version and its outputs' shapes."""
-        inference, outputs = self._inference, operator.outputs
-        prepared: Prepared | None = None
-        with suppress(*() if self._is_checked else (CircleToolsError,)):
-            prepared = inference.add(operator)
-            operator.version = prepared.definition.version(prepared.call)
-        is_inferred = prepared is not None and inference.shapeless.isdisjoint(outputs)
-        inferred = [inference.operands[it].shape for it in outputs] if is_inferred else None
-
-        shapes = declared if declared is not None else inferred
-        if shapes is None:
-            shapes = self._unknown_shapes(operator, prepared)
-        if len(shapes) != len(outputs):
-            raise InputError(f"output_shape needs {len(outputs)} shapes, found {len(shapes)}")
-        for index, (tensor, shape) in enumerate(zip(outputs, shapes, strict=True)):
-            if not keeps_declared:
-                _set_shape(tensor, shape)
-            if inferred and tensor.admits(inferred[index]):
-                tensor.shape = tensor.shape if keeps_declared else inferred[index]
-            elif inferred and self._is_checked:
-                raise InvalidModelError(f"{tensor} must have shape {list(inferred[index])}")
-            else:
-                inference.add_input(tensor)
-        if declared is None and inferred is None and self._is_checked:
-            for tensor in outputs:  # Without this, LiteRT would not resize them.
-                tensor.shape_signature = (-1,) * len(tensor.shape) or None
-
-    def _unknown_shapes(self, operator: Operator, prepared: Prepared | None) -> list[Shape]:
-        """For outputs whose shapes only a run tells: those of a run on the inputs' examples."""
-        if not self._is_checked:
-            first = next((tensor.shape for tensor in operator.inputs if tensor), ())
-            return [first] * len(operator.outputs)
-        trial = Inference(self._inference.environment, math.inf)
-        for tensor in filter(None, operator.inputs):
-            trial.operands[tensor] = self._inference.operand(tensor)
-            if tensor in self._examples:
-                trial.add_input(tensor, value=self._examples[tensor])
-        if trial.add(operator).is_folded:  # Later shapes may depend on these values in turn.
-            self._examples |= {it: trial.operands[it].value for it in operator.outputs}
-        if trial.shapeless.isdisjoint(operator.outputs):
-            return [trial.operands[tensor].shape for tensor in operator.outputs]
-        assert prepared is not None
-        if prepared.definition.outputs and not isinstance(
-            prepared.definition.outputs(prepared.call), int
-        ):
-            return [tensor.shape for tensor in operator.outputs]
-        cause = f"the values of {prepared.awaited}" if prepared.awaited else "the inputs' values"
-        raise InputError(f"the output's shape depends on {cause}; give output_shape")
 
     def _append(self, operator: Operator) -> None:
         used = (*operator.inputs, *operator.outputs, *operator.intermediates)
@@ -316,12 +268,3 @@ class GraphBuilder(Methods):
             name = f"{stem}_{count}" if count else stem
             if name not in self._names:
                 return name
-
-
-def _set_shape(tensor: Tensor, shape: Sequence[int]) -> None:
-    try:
-        sizes = tuple(map(python_operator.index, shape))
-    except TypeError:
-        raise InputError(f"a shape is a sequence of integers, found {shape!r}") from None
-    tensor.shape = tuple(1 if size == -1 else size for size in sizes)
-    tensor.shape_signature, tensor.has_rank = sizes if -1 in sizes else None, True

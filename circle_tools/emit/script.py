@@ -1,29 +1,21 @@
 """A Python script that builds a model again, equal to the original."""
 
-import keyword
 import math
-import re
-import textwrap
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from circle_tools import files
 from circle_tools.cases.tensor_files import npy
+from circle_tools.emit.python_text import Literals, call, indented, wrapped
 from circle_tools.errors import CircleToolsError, UnsupportedError, located
 from circle_tools.graph import (
-    MissingTensor,
     Model,
     Operator,
-    Options,
     Quantization,
     Subgraph,
     Tensor,
-    TensorType,
     packing,
 )
 from circle_tools.numerics import Array
@@ -31,7 +23,6 @@ from circle_tools.verifier import verify
 from circle_tools.verifier.structure import is_compressed
 from circle_tools_generated.circle_layout import ENUMS
 
-_WIDTH, _MOST_INLINE = 100, 32
 _TAKEN = {"ct", "np", "g", "model", "stored", "sys", "tensor", "float", "bytes", "build", "op"}
 # Fields that the builder's calls do not set, with the values that they leave.
 _TENSOR_EXTRAS: dict[str, object] = {
@@ -58,12 +49,10 @@ def save_script(model: Model, path: files.PathLike) -> None:
     files.write_text(path, text)
 
 
-class _Script:
+class _Script(Literals):
     def __init__(self, model: Model, stem: str) -> None:
         self.model, self.stem, self.archive = model, stem, f"{stem}.weights.npz"
-        self.arrays: dict[str, Array] = {}
-        self.variables: dict[Tensor, str] = {}
-        self.counts = Counter(_TAKEN)
+        super().__init__(_TAKEN)
 
     def text(self) -> str:
         model = self.model
@@ -80,7 +69,7 @@ class _Script:
             lines += (
                 ["", *body]
                 if is_checked
-                else ["", f"with {builder}.unchecked():", *_indented(body or ["pass"])]
+                else ["", f"with {builder}.unchecked():", *indented(body or ["pass"])]
             )
         lines += (
             ["", "model = g.build()"]
@@ -90,7 +79,7 @@ class _Script:
         for number, graph in enumerate(model.subgraphs):
             lines += self.afterwards(f"model.subgraphs[{number}]", graph)
         lines += [
-            _wrapped(f"model.{name} = {self.literal(getattr(model, name))}")
+            wrapped(f"model.{name} = {self.literal(getattr(model, name))}")
             for name in _MODEL_EXTRAS.split()
             if getattr(model, name)
         ]
@@ -124,13 +113,13 @@ class _Script:
             names.add(tensor.name)
         for tensor in graph.tensors:
             if tensor.quantization and not _is_plain(tensor.quantization):
-                yield _wrapped(
+                yield wrapped(
                     f"{self.variables[tensor]}.quantization = {self.literal(tensor.quantization)}"
                 )
         yield ""
         for operator in graph.operators:
             yield from self.operator(builder, operator)
-        yield _call(f"{builder}.output", [self.literal(it) for it in graph.outputs])
+        yield call(f"{builder}.output", [self.literal(it) for it in graph.outputs])
 
     def tensor(self, builder: str, tensor: Tensor, is_input: bool) -> Iterator[str]:
         variable, values = self.variables[tensor], None if is_input else _plain_values(tensor)
@@ -141,7 +130,7 @@ class _Script:
         if values is None:
             keywords += ["variable=True"] * (tensor.is_variable and not is_input)
             arguments = [repr(tensor.name), repr(shape), repr(str(tensor.type)), *keywords]
-            yield _call(f"{variable} = {builder}.{'input' if is_input else 'tensor'}", arguments)
+            yield call(f"{variable} = {builder}.{'input' if is_input else 'tensor'}", arguments)
         else:
             arguments = [
                 self.array(values, variable),
@@ -149,7 +138,7 @@ class _Script:
                 f"name={tensor.name!r}",
                 *keywords,
             ]
-            yield _call(f"{variable} = {builder}.constant", arguments)
+            yield call(f"{variable} = {builder}.constant", arguments)
 
         left: dict[str, object] = _TENSOR_EXTRAS | {
             "is_variable": tensor.is_variable and not is_input
@@ -158,9 +147,9 @@ class _Script:
         left["shape"] = tensor.shape if -1 not in tensor.shape else None
         for name, default in left.items():
             if getattr(tensor, name) != default:
-                yield _wrapped(f"{variable}.{name} = {self.literal(getattr(tensor, name))}")
+                yield wrapped(f"{variable}.{name} = {self.literal(getattr(tensor, name))}")
         if values is None and tensor.buffer is not None:
-            yield _wrapped(
+            yield wrapped(
                 f"{variable}.buffer = np.array({self.array(tensor.buffer, variable)}, np.uint8)"
             )
 
@@ -201,7 +190,7 @@ class _Script:
         }
         if implied != (operator.code, operator.custom_code):
             extras |= {"code": operator.code, "custom_code": operator.custom_code}
-        yield _call(f"{'op = ' * bool(extras)}{builder}.operator", arguments)
+        yield call(f"{'op = ' * bool(extras)}{builder}.operator", arguments)
         yield from (f"op.{name} = {value!r}" for name, value in extras.items())
 
     def afterwards(self, graph_text: str, graph: Subgraph) -> Iterator[str]:
@@ -210,86 +199,14 @@ class _Script:
         if graph.inputs != [
             it for it in graph.tensors if it in inputs and first_named[it.name] is it
         ]:
-            yield _wrapped(f"{graph_text}.inputs = {self.literal(graph.inputs)}")
+            yield wrapped(f"{graph_text}.inputs = {self.literal(graph.inputs)}")
         if graph.debug_metadata_index != -1:
             yield f"{graph_text}.debug_metadata_index = {graph.debug_metadata_index}"
         if rankless := [tensor for tensor in graph.tensors if not tensor.has_rank]:
             tensors = (
                 f"{graph_text}.tensors" if rankless == graph.tensors else self.literal(rankless)
             )
-            yield from (_wrapped(f"for tensor in {tensors}:"), "    tensor.has_rank = False")
-
-    def fresh(self, name: str) -> str:
-        """A variable named after the last part of a tensor's name."""
-        words = re.findall(r"[a-z0-9]+", "/".join(name.partition(";")[0].lower().split("/")[-2:]))
-        stem = "_".join(words)[-32:].lstrip("_") or "t"
-        stem = f"t_{stem}" if stem[0].isdigit() or keyword.iskeyword(stem) else stem
-        variable = stem
-        while variable in self.counts:
-            self.counts[stem] += 1
-            variable = f"{stem}_{self.counts[stem]}"
-        self.counts[variable] = 1
-        return variable
-
-    def array(self, values: Array, key: str) -> str:
-        is_listable = values.size and (
-            values.dtype.kind in "iubO"
-            or (values.dtype == np.float32 and np.isfinite(values).all())
-        )
-        if values.dtype == object or (is_listable and values.size <= _MOST_INLINE):
-            return self.literal(values.tolist())
-        self.arrays[key] = values
-        return f"stored[{key!r}]"
-
-    def literal(self, value: Any) -> str:
-        match value:
-            case MissingTensor():
-                raise UnsupportedError(f"it uses tensor {value.index}, which it does not have")
-            case Tensor():
-                return self.variables[value]
-            case TensorType():
-                return f"ct.TensorType.{value.name}"
-            case Options():
-                changed = {
-                    k: v
-                    for k, v in value.to_dict().items()
-                    if repr(v) != repr(getattr(type(value), k))
-                }
-                return f"ct.options.{type(value).__name__}({self.keywords(changed)})"
-            case float():
-                return str(np.float32(value)) if math.isfinite(value) else f"float('{value}')"
-            case bytes() if len(value) > _MOST_INLINE:
-                return f"{self.array(np.frombuffer(value, np.uint8), self.fresh('blob'))}.tobytes()"
-            case dict():
-                return (
-                    "{"
-                    + ", ".join(f"{key!r}: {self.literal(it)}" for key, it in value.items())
-                    + "}"
-                )
-            case tuple() if hasattr(value, "_asdict"):
-                return f"ct.{type(value).__name__}({self.keywords(value._asdict())})"
-            case tuple() if len(value) > _MOST_INLINE and isinstance(value[0], int | float):
-                return f"tuple({self.array(np.array(value), self.fresh('values'))}.tolist())"
-            case list() | tuple():
-                items = ", ".join(map(self.literal, value))
-                return (
-                    f"[{items}]"
-                    if isinstance(value, list)
-                    else f"({items}{',' * (len(value) == 1)})"
-                )
-        if is_dataclass(value):
-            given = {it.name: getattr(value, it.name) for it in fields(value)}
-            if isinstance(value, Quantization):
-                given = {
-                    name: it
-                    for name, it in given.items()
-                    if it or (name == "zero_points" and value.scales)
-                }
-            return f"ct.{type(value).__name__}({self.keywords(given)})"
-        return repr(value)
-
-    def keywords(self, values: dict[str, Any]) -> str:
-        return ", ".join(f"{name}={self.literal(value)}" for name, value in values.items())
+            yield from (wrapped(f"for tensor in {tensors}:"), "    tensor.has_rank = False")
 
 
 def _is_plain(quantization: Quantization) -> bool:
@@ -312,25 +229,3 @@ def _plain_values(tensor: Tensor) -> Array | None:
         return None
     is_same = np.array_equal(packing.pack(values, tensor.type), tensor.buffer)
     return values if is_same and values.dtype.kind != "V" else None
-
-
-def _call(start: str, arguments: list[str]) -> str:
-    line = f"{start}({', '.join(arguments)})"
-    if len(line) <= _WIDTH - 4:
-        return line
-    return "\n".join([f"{start}(", *_indented(_wrapped(f"{it},") for it in arguments), ")"])
-
-
-def _wrapped(code: str) -> str:
-    """Broken after commas, which always lie inside brackets; never inside a string."""
-    pieces = re.findall(r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|,(?! )|[^,'"])+(?:, )?""", code)
-    lines = [""]
-    for piece in pieces:
-        if lines[-1] and len(lines[-1]) + len(piece) > _WIDTH - 12:
-            lines.append("    ")
-        lines[-1] += piece
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def _indented(blocks: Iterable[str]) -> list[str]:
-    return [textwrap.indent(block, "    ") for block in blocks]

@@ -107,7 +107,7 @@ class _Line:
 
     def record(self, tape: Tape, accumulators: Array) -> Array:
         source, (slope, offset, *bounds) = self.source, self.rows
-        line = tape.copy(accumulators, np.float64).reshape(-1, slope.size)
+        line: Array = tape.copy(accumulators, np.float64).reshape(-1, slope.size)
         tape.do(np.multiply, line, slope, line)
         tape.do(np.add, line, offset, line)
         if bounds:

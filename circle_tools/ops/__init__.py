@@ -58,9 +58,10 @@ def provided() -> list[Definition]:
 
 def named(name: str) -> Definition:
     """A definition by its name in any letter case."""
-    known = BUILTIN | CUSTOM
-    by_upper_case = {code.upper(): definition for code, definition in known.items()}
-    definition = known.get(name) or by_upper_case.get(name.upper())
+    if exact := BUILTIN.get(name) or CUSTOM.get(name):
+        return exact
+    by_upper_case = {code.upper(): definition for code, definition in (BUILTIN | CUSTOM).items()}
+    definition = by_upper_case.get(name.upper())
     if definition is None:
         from difflib import get_close_matches
 

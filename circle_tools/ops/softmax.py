@@ -110,7 +110,8 @@ def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
         shift = excess + (62 - bits)
         shift -= (shift > 63) * (shift - 63)
         # Both of their roundings are upward here, so one addition makes them.
-        shares = (table.powers.take(distances) * inverse + ((1 << (shift - 1)) + 2**30)) >> shift
+        products: Array = table.powers.take(distances) * inverse
+        shares = np.right_shift(products + ((1 << (shift - 1)) + 2**30), shift)
         return np.asarray(np.minimum(shares + low, high), dtype)
 
     return run

@@ -1,0 +1,80 @@
+"""The shapes of a new operator's outputs: inferred, declared, or found by a trial run."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import index as as_integer
+
+from circle_tools.errors import CircleToolsError, InputError, InvalidModelError
+from circle_tools.graph import Model, Operator, Tensor
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.inference import Inference, Prepared
+
+
+class Shapes:
+    def __init__(self, model: Model) -> None:
+        self.inference = Inference(Environment(model))
+        self.examples: dict[Tensor, Array] = {}
+
+    def settle(
+        self,
+        operator: Operator,
+        declared: Sequence[Sequence[int]] | None,
+        *,
+        is_checked: bool,
+        keeps_declared: bool = False,
+    ) -> None:
+        """Check the operator, and set its version and its outputs' shapes."""
+        inference, outputs = self.inference, operator.outputs
+        prepared: Prepared | None = None
+        with suppress(*() if is_checked else (CircleToolsError,)):
+            prepared = inference.add(operator)
+            operator.version = prepared.definition.version(prepared.call)
+        is_inferred = prepared is not None and inference.shapeless.isdisjoint(outputs)
+        inferred = [inference.operands[it].shape for it in outputs] if is_inferred else None
+
+        shapes = declared if declared is not None else inferred
+        if shapes is None:
+            first = next((tensor.shape for tensor in operator.inputs if tensor), ())
+            shapes = self._tried(prepared) if is_checked and prepared else [first] * len(outputs)
+        if len(shapes) != len(outputs):
+            raise InputError(f"output_shape needs {len(outputs)} shapes, found {len(shapes)}")
+        for index, (tensor, shape) in enumerate(zip(outputs, shapes, strict=True)):
+            if not keeps_declared:
+                set_shape(tensor, shape)
+            if inferred and tensor.admits(inferred[index]):
+                tensor.shape = tensor.shape if keeps_declared else inferred[index]
+            elif inferred and is_checked:
+                raise InvalidModelError(f"{tensor} must have shape {list(inferred[index])}")
+            else:
+                inference.add_input(tensor)
+        if declared is None and inferred is None and is_checked:
+            for tensor in outputs:  # Without this, LiteRT would not resize them.
+                tensor.shape_signature = (-1,) * len(tensor.shape) or None
+
+    def _tried(self, prepared: Prepared) -> list[Shape]:
+        """For outputs whose shapes only a run tells: those of a run on the inputs' examples."""
+        operator, copied = prepared.call.operator, prepared.definition.outputs
+        trial = Inference(self.inference.environment, math.inf)
+        for tensor in filter(None, operator.inputs):
+            trial.operands[tensor] = self.inference.operand(tensor)
+            if tensor in self.examples:
+                trial.add_input(tensor, value=self.examples[tensor])
+        if trial.add(operator).is_folded:  # Later shapes may depend on these values in turn.
+            self.examples |= {it: trial.operands[it].value for it in operator.outputs}
+        if trial.shapeless.isdisjoint(operator.outputs):
+            return [trial.operands[tensor].shape for tensor in operator.outputs]
+        if copied and not isinstance(copied(prepared.call), int):
+            return [tensor.shape for tensor in operator.outputs]
+        cause = f"the values of {prepared.awaited}" if prepared.awaited else "the inputs' values"
+        raise InputError(f"the output's shape depends on {cause}; give output_shape")
+
+
+def set_shape(tensor: Tensor, shape: Sequence[int]) -> None:
+    try:
+        sizes = tuple(map(as_integer, shape))
+    except TypeError:
+        raise InputError(f"a shape is a sequence of integers, found {shape!r}") from None
+    tensor.shape = tuple(1 if size == -1 else size for size in sizes)
+    tensor.shape_signature, tensor.has_rank = sizes if -1 in sizes else None, True
