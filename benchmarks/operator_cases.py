@@ -64,12 +64,12 @@ def _transposed(draw: Draw, x: Shape, weights: Shape, axis: int, **strides: int)
 
 
 def _lookup(draw: Draw) -> None:
-    draw.apply(draw.tensor(0, (480,), (0, 999)), draw.tensor(1, (1000, 64), constant=True))
+    draw.apply(draw.tensor(0, (504,), (0, 999)), draw.tensor(1, (1000, 64), constant=True))
 
 
 def _sparse_lookup(draw: Draw) -> None:
-    ids, places = draw.tensor(0, (480,), (0, 999)), np.argwhere(np.ones((60, 8)))
-    sparse = ids, draw.indices(1, places), draw.indices(2, [60, 8]), draw.tensor(3, (480,), (1, 2))
+    ids, places = draw.tensor(0, (504,), (0, 999)), np.argwhere(np.ones((63, 8)))
+    sparse = ids, draw.indices(1, places), draw.indices(2, [63, 8]), draw.tensor(3, (504,), (1, 2))
     draw.apply(*sparse, draw.tensor(4, (1000, 64), constant=True), combiner="MEAN")
 
 
@@ -90,7 +90,7 @@ def _table_find(draw: Draw) -> None:
     table = g.hashtable(key_dtype="INT64", value_dtype="STRING")
     words = g.constant([f"word{key}" for key in keys], "string")
     g.hashtable_import(table, g.constant(keys, "int64"), words)
-    draw.apply(table, draw.tensor(1, (480,), (0, 1200)), g.constant(["none"], "string"))
+    draw.apply(table, draw.tensor(1, (504,), (0, 1200)), g.constant(["none"], "string"))
 
 
 def _pool(draw: Draw) -> None:

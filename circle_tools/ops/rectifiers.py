@@ -6,6 +6,7 @@ import numpy as np
 
 from circle_tools.numerics.indexed import choose
 from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.tables import tabulated_pairs
 from circle_tools.ops.activations import pointwise, sample_activation
 from circle_tools.ops.core import (
     EVERYWHERE,
@@ -168,4 +169,4 @@ def prelu(y: Operand, x: Operand, alpha: Operand) -> Plan:
         centred = centre(values)
         return saturate(np.where(centred >= 0, keep(centred), leak(centred * centre_alpha(slopes))))
 
-    return elementwise(run, x, alpha)
+    return elementwise(tabulated_pairs(run, x.dtype) if x.type.bits == 8 else run, x, alpha)
