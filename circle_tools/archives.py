@@ -1,20 +1,21 @@
 """ZIP archives, read in memory: no name in one ever becomes a path."""
 
 import io
-import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from circle_tools import limits
-from circle_tools.errors import FileError
+from circle_tools.errors import FileError, UnsupportedError
 
 MAGIC = b"PK\x03\x04"
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, OverflowError),
-    RuntimeError,  # For an encrypted member or an unknown compression.
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError),
+    RuntimeError,  # For an encrypted member or an unknown version.
 )
+# `zipfile` unpacks bzip2 and LZMA to their end, whatever size the member states.
+_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 
 
 class Archive:
@@ -23,13 +24,18 @@ class Archive:
             self._zip = zipfile.ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
         limits.UNPACKED_BYTES.check(sum(it.file_size for it in members), "unpacking the archive")
-        self.names = [it.filename for it in members if not it.filename.endswith("/")]
+        self.members = {it.filename: it for it in members if not it.filename.endswith("/")}
 
     def read(self, name: str) -> bytes:
-        if name not in self.names:
+        if name not in self.members:
             raise FileError(f"the archive has no {name}")
-        with _damage_named(), self._zip.open(name) as member:
-            return member.read(self._zip.getinfo(name).file_size + 1)
+        entry = self.members[name]
+        if entry.compress_type not in _METHODS:
+            raise UnsupportedError(
+                f"{name} is packed by ZIP method {entry.compress_type}; only deflate is read"
+            )
+        with _damage_named(), self._zip.open(entry) as member:
+            return member.read(entry.file_size + 1)
 
 
 @contextmanager

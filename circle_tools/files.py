@@ -50,6 +50,11 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode())
 
 
+def is_inside(path: Path, folder: Path) -> bool:
+    """With links followed. `Path.resolve` would raise for a circle of them."""
+    return Path(os.path.realpath(folder)) in Path(os.path.realpath(path)).parents
+
+
 def listing(folder: Path) -> list[Path]:
     with naming(folder):
         return sorted(folder.iterdir())

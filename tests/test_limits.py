@@ -11,7 +11,11 @@ import pytest
 import circle_tools as ct
 from circle_tools.analysis.runtimes import OutsideRuntime
 from circle_tools.graph.sparsity import Dimension, Indices, Sparsity
+from circle_tools.importers import read_vectors
 from circle_tools_generated import circle_generated as bindings
+from tests.format.test_nnpackage import make_package
+from tests.importers.nnapi.specs import ABS
+from tests.importers.nnapi.test_specs import PRELUDE, SPECS
 
 CAPPED = """
 import resource, sys
@@ -75,17 +79,70 @@ def shared_tables():
     return bytes(builder.Output())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def capped(*arguments):
+    if sys.platform != "linux":
+        pytest.skip("only Linux enforces a cap on memory")
+    command = [sys.executable, "-c", CAPPED, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize(
     "make", [huge_input, huge_result, huge_constant, huge_window, huge_sparse, None]
 )
 def test_refusal_names_the_limit(tmp_path, make):
     (path := tmp_path / "model.circle").write_bytes(built(make) if make else shared_tables())
-    command = [sys.executable, "-c", CAPPED, "run", path, "--random"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = capped("run", path, "--random")
     variable = "TENSOR_BYTES" if make else "PARSE_GROWTH"
     assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
     assert f"set CIRCLE_TOOLS_MAX_{variable} to raise it" in done.stderr
+
+
+ARRAY, OLD_WEBNN = "char model[] = {1};\n", '{"tests": [], "inputs": [], "expected": []'
+FILLER = 'operand { name: "c" type: INT32 shape { dim: 1 } filler { tag: "explicit" arg: "%s" } }'
+REPETITIVE = {
+    "digits.h": f"{ARRAY} char input{'1' * 50}x[] = {{1}};",
+    "quotes.h": ARRAY + '"' + '\\"' * 10**5,
+    "spaces.h": ARRAY + f"vector<{' ' * 590}{{" * 1000,
+    "name.h": "char " + "model" * 10**5,
+    "comments.json": OLD_WEBNN + "/* " * 10**5,
+    "quotes.json": OLD_WEBNN + '"' + '\\"' * 10**5,
+    "path.json": "a/" * 10**5 + '\n{"version": {"_major": 1}}',
+    "zeros.recipe": FILLER % ("0" * 10**5 + "x"),
+}
+
+
+@pytest.mark.parametrize("name", REPETITIVE)
+def test_repetition_does_not_make_a_pattern_start_over(tmp_path, name):
+    (tmp_path / name).write_text(REPETITIVE[name])
+    done = capped("inspect", tmp_path / name)
+    assert done.returncode == 2 and done.stderr.splitlines()[-1].startswith("error: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "variable", "value"),
+    [
+        ("a.h", ARRAY, "TEXT_BYTES", 10),
+        ("a.h", ARRAY * 3, "HEADER_MODELS", 2),
+        ("a.h", "char model[9] = {1};" * 2, "FILLED_VALUES", 15),
+        ("a.mod.py", ABS, "SPEC_STEPS", 10),
+        ("a.mod.py", "for i in x:\n" * 9, "SPEC_STEPS", 80),
+        ("a.mod.py", f"#{' ' * 9999}\n{ABS}", "SPEC_VALUES", 9999),
+        ("a.mod.py", f"[0] * 9999\n{ABS}", "SPEC_VALUES", 9999),
+        ("a.mod.py", PRELUDE + SPECS["control flow"][1], "SPEC_SUBGRAPHS", 3),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_limits_of_text_readers(tmp_path, monkeypatch, name, text, variable, value):
+    (tmp_path / name).write_text(text)
+    monkeypatch.setenv(f"CIRCLE_TOOLS_MAX_{variable}", str(value))
+    with pytest.raises(ct.LimitError, match=variable):
+        read_vectors(tmp_path / name)[0].to_case()
+
+
+def test_hdf5_datasets_count_as_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_UNPACKED_BYTES", "11")
+    with pytest.raises(ct.LimitError, match=r"input\.h5: .*UNPACKED_BYTES"):
+        read_vectors(make_package(tmp_path / "package"))
 
 
 def test_live_tensors_count_together(monkeypatch):

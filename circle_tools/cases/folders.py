@@ -63,7 +63,7 @@ def _as_indexed(case: Case, entry: dict[str, Any]) -> Case:
             return replace(case, is_negative=True)
         case {"expect": "runtime-limit"}:
             return replace(case, is_negative=True, target="onert-micro")
-        case {"expect": "ok", "atol": int(bound) | float(bound)} if bound > 0:
+        case {"expect": "ok", "atol": int(bound) | float(bound)} if 0 < bound < 2**64:
             noises = map(rounding_noise, case.expected)
             return replace(case, tolerances=[replace(it, absolute=bound) for it in noises])
     return case

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from pathlib import Path, PurePosixPath
 
 from circle_tools import archives, files
 from circle_tools.errors import FileError, UnsupportedError, located
 
 _MANIFEST = "metadata/MANIFEST"
+_NO_NAME = re.compile(r"[\0\ud800-\udfff]")
 
 
 class Package:
@@ -17,7 +19,7 @@ class Package:
         self.path = Path(path)
         self._archive = None if data is None else archives.Archive(data)
         # An archive may hold the package's folder itself.
-        names = self._archive.names if self._archive else []
+        names = self._archive.members if self._archive else {}
         roots = (it.removesuffix(_MANIFEST) for it in names if f"/{it}".endswith(f"/{_MANIFEST}"))
         self._root = min(roots, key=len, default="")
 
@@ -30,15 +32,15 @@ class Package:
 
     def has(self, name: str) -> bool:
         if self._archive:
-            return self._root + name in self._archive.names
+            return self._root + name in self._archive.members
         return os.path.isfile(self.path / name)
 
     def read(self, name: str) -> memoryview:
         member = PurePosixPath(name.replace("\\", "/"))
-        is_inside = not (member.is_absolute() or ".." in member.parts or "\0" in name)
+        is_inside = not (member.is_absolute() or ".." in member.parts) and not _NO_NAME.search(name)
         if is_inside and self._archive:
             return memoryview(self._archive.read(f"{self._root}{member}"))
-        if not is_inside or self.path.resolve() not in (self.path / member).resolve().parents:
+        if not is_inside or not files.is_inside(self.path / member, self.path):
             raise FileError(f"{name!r} lies outside the package")
         return files.read(self.path / member)
 

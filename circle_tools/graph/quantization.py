@@ -78,7 +78,7 @@ class Quantization:
     def quantize(self, values: Array, kind: TensorType) -> Array:
         """As the runtimes' QUANTIZE: divide in float32, round ties away from zero, saturate."""
         scales, zero_points = self.broadcast(values.shape)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             steps = round_half_away(np.asarray(values, np.float32) / scales)
         if np.isnan(steps).any():
             raise InputError("NaN has no quantized value")

@@ -101,7 +101,8 @@ class TensorType(Enum):
             raise InputError("the values do not form a rectangular array") from None
         if self is TensorType.STRING:
             return _as_strings(array)
-        if array.dtype.kind in "OSUMm" or (array.dtype.kind == "c" and self.dtype.kind != "c"):
+        is_number = array.dtype.kind not in "OSUMm" and array.dtype.type is not np.void
+        if not is_number or (array.dtype.kind == "c" and self.dtype.kind != "c"):
             raise InputError(f"{array.dtype} values cannot become {self}")
         with np.errstate(all="ignore"):
             result = array.astype(self.dtype)
@@ -112,7 +113,7 @@ class TensorType(Enum):
         if self.value in _PACKED_BITS:
             lost |= (result < self.range[0]) | (result > self.range[1])
         if lost.any():
-            raise InputError(f"the value {array[lost].flat[0]} does not fit {self}")
+            raise InputError(f"the value {array.ravel()[lost.argmax()]} does not fit {self}")
         return result
 
 
@@ -123,7 +124,10 @@ _HELD_AS = {"int2": "i1", "int4": "i1", "uint4": "u1", "string": "O", "resource"
 
 
 def _as_strings(array: Array) -> Array:
-    if not all(isinstance(item, str | bytes) for item in array.flat):
+    if not all(isinstance(item, str | bytes) for item in array.ravel()):
         raise InputError("a string tensor holds str or bytes values only")
-    items = [item.encode() if isinstance(item, str) else bytes(item) for item in array.flat]
+    try:
+        items = [it.encode() if isinstance(it, str) else bytes(it) for it in array.ravel()]
+    except UnicodeEncodeError as error:
+        raise InputError(f"the string {error.object!r:.40} has no UTF-8 form") from None
     return np.array(items, object).reshape(array.shape)

@@ -11,8 +11,11 @@ from circle_tools.errors import CircleToolsWarning, FileError
 # Fewer numbers in a row may be chance.
 _FEWEST_NUMBERS = 5
 _JSON_START = re.compile(r'^[ \t]*(?:\{|\[\s*\{)(?=\s*(?://|/\*|["\'}]|\w+\s*:))', re.M)
-_JSON_TOKEN = re.compile(r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[][{}]""")
-_COMMENTS = re.compile(r"//.*|/\*(?s:.*?)\*/")
+# What is never closed matches too, or the search for its end would start over at each opening.
+_COMMENTS = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_JSON_TOKEN = re.compile(
+    _COMMENTS.pattern + r"""|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|[][{}]"""
+)
 
 
 def say(what: str) -> None:

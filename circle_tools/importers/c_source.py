@@ -13,7 +13,7 @@ from circle_tools.errors import FileError, located
 from circle_tools.graph import TensorType
 from circle_tools.numerics import Array
 
-_NOT_CODE = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|\#.*""")
+_NOT_CODE = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|\#.*""")
 _NAMESPACE = re.compile(r"\bnamespace\s+(?:\w+::)*(\w+)\s*$")
 _VECTOR = re.compile(r"\b(?:vector|array)\s*<\s*(?P<type>[\w: ]+)[^<>;]*>\s*(?P<name>\w+)\s*=?\s*$")
 _ARRAY = re.compile(
@@ -51,6 +51,14 @@ class Definition:
         with located(f"line {self.line}"):
             return TensorType.of(_TYPES.get(name, name.removesuffix("_t")))
 
+    @property
+    def padding(self) -> int:
+        """How many zeros the size asks for after the values that are written."""
+        if not re.fullmatch(r"[1-9]\d{0,17}", self.size):
+            return 0
+        has_open_end = self.body.rstrip()[-1:] in ("", ",")
+        return max(int(self.size) - self.body.count(",") - (not has_open_end), 0)
+
     @cached_property
     def values(self) -> Array:
         values = _hex_bytes(self.body) if self.element is TensorType.UINT8 else None
@@ -60,10 +68,7 @@ class Definition:
             with located(f"line {self.line}: {self.name}"):
                 wide = np.array(numbers, np.uint64) if is_unsigned else numbers
                 values = self.element.cast(wide)
-        if re.fullmatch(r"[1-9]\d{0,11}", self.size) and int(self.size) > values.size:
-            limits.TENSOR_BYTES.check(int(self.size), f"line {self.line}: {self.name}")
-            return np.pad(values, (0, int(self.size) - values.size))
-        return values
+        return np.pad(values, (0, padding)) if (padding := self.padding) else values
 
     def _numbers(self) -> Iterator[float]:
         items, line = self.body.split(","), self.line
@@ -83,13 +88,13 @@ def code_of(text: str) -> str:
 
 
 def definitions(code: str) -> Iterator[Definition]:
-    scopes, position, line = [""], 0, 1
+    scopes, position, line, padding = [""], 0, 1, 0
     while found := re.compile("[{}]").search(code, position):
         before = code[position : found.start()]
         position, line = found.end(), line + before.count("\n")
-        head = before[-_LONGEST_DECLARATION:].rpartition(";")[2]
+        head = " ".join(before[-_LONGEST_DECLARATION:].rpartition(";")[2].split())
         if found[0] == "}":
-            scopes = scopes[:-1] or [""]
+            del scopes[max(len(scopes) - 1, 1) :]
         elif not (declared := _VECTOR.search(head) or _ARRAY.search(head)):
             scopes.append(inner[1] if (inner := _NAMESPACE.search(head)) else scopes[-1])
         else:
@@ -99,7 +104,10 @@ def definitions(code: str) -> Iterator[Definition]:
                 raise FileError(f"line {line}: {declared['name']} is not closed by '}};'")
             size = declared.groupdict().get("size", "")
             items = body.replace("{", " ").replace("}", " ")
-            yield Definition(scopes[-1], declared["name"], declared["type"], size, items, line)
+            array = Definition(scopes[-1], declared["name"], declared["type"], size, items, line)
+            padding += array.padding
+            limits.FILLED_VALUES.check(padding, f"line {line}: filling {array.name} with zeros")
+            yield array
             position, line = end, line + body.count("\n")
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from circle_tools import format
+from circle_tools import format, limits
 from circle_tools.cases.case import Case, Vector, Verdict
 from circle_tools.cases.facts import HEADER_MARK, with_facts
 from circle_tools.cases.tolerance import EXACT, Tolerance
@@ -27,8 +27,12 @@ from circle_tools.text import counted
 # Upstream's bound, or four steps of a value so large that the bound is less than that.
 _FLOAT_TOLERANCE = Tolerance(1e-4, ulps=4)
 _IDENTIFIER = re.compile(r"(?i:0x43\W+0x49\W+0x52\W+0x30|0x54\W+0x46\W+0x4c\W+0x33)")
-_MODEL_ARRAY = re.compile(r"\b(?:char|uint8_t)\s+\w*(?:model|circle|tflite)\w*\s*\[[^;{]{0,99}\{")
-_TENSOR_NAME = re.compile(r"(?:^|_)(input|output|expected)((?:_data|_?\d+)*)$")
+_MODEL_ARRAY = re.compile(
+    r"\b(?:char|uint8_t)\s+(?=\w*(?:model|circle|tflite))\w+\s*\[[^;{]{0,99}\{"
+)
+_TENSOR_NAME = re.compile(r"(?:^|_)(input|output|expected)((?:_data|_?\d)*)$")
+_LENGTH = re.compile(r"\b(\w+)_len\s*=\s*(\d{1,12})\s*;")
+_MENTION = re.compile(r"\b(\w+)::(?=(\w*))")
 _CLASS = re.compile(r"\b(?:class|struct)\s+\w+\s*(?:final\s*)?:")
 
 
@@ -43,8 +47,15 @@ class _Header:
         self.arrays = list(c_source.definitions(self.code))
         if "{" not in self.code:  # From a pipe, xxd writes the bytes alone.
             self.arrays = [Definition("", document.stem, "char", "", self.code, 1)]
-        self.classes = _CLASS.split(self.code)[1:]
+        self.named = {it.name: it for it in self.arrays}
+        self.lengths = dict(_LENGTH.findall(self.code)[::-1]) if "_len" in self.code else {}
+        self.vectors = defaultdict[str, list[tuple[Definition, re.Match[str]]]](list)
+        for array in self.arrays:
+            if named := _TENSOR_NAME.search(array.name):
+                self.vectors[array.namespace].append((array, named))
+        self._read_classes()
         models = [it for it in self.arrays if _holds_model(it)]
+        limits.HEADER_MODELS.check(len(models), "the header")
         sharers = Counter(it.namespace for it in models)
         # Comments are looked for between a model and its neighbours, as headers may be joined.
         lines = text.split("\n")
@@ -54,6 +65,19 @@ class _Header:
             _Test(self, model, above, below, is_alone=sharers[model.namespace] == 1)
             for model, (above, below) in zip(models, pairwise(parts), strict=True)
         ]
+
+    def _read_classes(self) -> None:
+        """What the first class to use a namespace says of it, and what each name is used with."""
+        self.are_negative: dict[str, bool] = {}
+        self.neighbours: dict[tuple[str, str], set[tuple[str, str]]] = {}
+        for body in reversed(_CLASS.split(self.code)[1:]):
+            if not re.search(r"\bis_neg\b", body):
+                namespaces = (it for it, _ in _MENTION.findall(body))
+                is_negative = "NegTestDataBase" in body.partition("{")[0]
+                self.are_negative |= dict.fromkeys(namespaces, is_negative)
+            for block in reversed(re.split("[{}]", body)):
+                mentions = set(_MENTION.findall(block))
+                self.neighbours |= dict.fromkeys(mentions, mentions)
 
 
 def _holds_model(array: Definition) -> bool:
@@ -94,9 +118,9 @@ class _Test:
         array = self.array
         data = array.values
         with located(f"line {array.line}: {array.name}"):
-            stated = re.search(rf"\b{array.name}_len\s*=\s*(\d{{1,12}})\s*;", self.header.code)
-            if stated and int(stated[1]) != data.size:
-                raise FileError(f"its length is given as {stated[1]}, found {data.size} bytes")
+            stated = self.header.lengths.get(array.name)
+            if stated and int(stated) != data.size:
+                raise FileError(f"its length is given as {stated}, found {data.size} bytes")
             return format.load(data.tobytes())
 
     @cached_property
@@ -105,9 +129,8 @@ class _Test:
         header, namespace = self.header, self.array.namespace
         if not namespace:
             return "* A negative test" in self.above
-        for body in header.classes:
-            if re.search(rf"\b{namespace}::", body) and not re.search(r"\bis_neg\b", body):
-                return "NegTestDataBase" in body.partition("{")[0]
+        if namespace in header.are_negative:
+            return header.are_negative[namespace]
         if not self._vectors("output"):
             return namespace.startswith("neg_") or "NegTestDataBase" in header.code
         return namespace.startswith("neg_") and (
@@ -151,10 +174,7 @@ class _Test:
     def _vectors(self, role: str) -> list[Definition]:
         """Those of its namespace, by the numbers in their names."""
         numbered = []
-        for it in self.header.arrays:
-            named = _TENSOR_NAME.search(it.name)
-            if not named or it.namespace != self.array.namespace:
-                continue
+        for it, named in self.header.vectors[self.array.namespace]:
             if (named[1] == "input") == (role == "input") and self._owns(it, named.start()):
                 numbered.append(([int(n[:9]) for n in re.findall(r"\d+", named[2])], it))
         return [it for _, it in sorted(numbered, key=lambda pair: pair[0])]
@@ -165,10 +185,8 @@ class _Test:
             return True
         if not vector.namespace:
             return self.array.name == f"{vector.name[:prefix_size]}_model"
-        blocks = (it for body in self.header.classes for it in re.split("[{}]", body))
-        mentions = [set(re.findall(rf"\b{vector.namespace}::(\w+)", it)) for it in blocks]
-        if users := [it for it in mentions if self.array.name in it]:
-            return vector.name in users[0]
+        if neighbours := self.header.neighbours.get((vector.namespace, self.array.name)):
+            return (vector.namespace, vector.name) in neighbours
         return vector.element in {it.type for it in self.model.main.tensors if not it.is_constant}
 
     def _arrays(self, role: str, tensors: Sequence[Tensor]) -> list[Array]:
@@ -187,9 +205,9 @@ class _Test:
     def _shaped(self, vector: Definition, tensor: Tensor) -> Array:
         values, kind, shape = vector.values, tensor.type, tuple(tensor.shape)
         with located(f"line {vector.line}: {vector.name}"):
-            for it in self.header.arrays:
-                if it.name == f"{vector.name}_shape" and tensor.is_dynamic:
-                    shape = tuple(it.values.tolist())
+            if tensor.is_dynamic and (sizes := self.header.named.get(f"{vector.name}_shape")):
+                limits.DECLARED_AXES.check(sizes.values.size, sizes.name)
+                shape = tuple(TensorType.UINT32.cast(sizes.values).tolist())
             count = math.prod(shape)
             if _is_memory_of(vector.element, kind):
                 size = packing.stored_size(kind, count)

@@ -55,10 +55,19 @@ def test_file_as_people_save_it(tmp_path, name):
     assert read(written(tmp_path, name, SAME[name])) == [ARRAY.ravel().tolist()]
 
 
-HUGE = (
-    b"\x93NUMPY\1\0\x46\0"
-    + b"{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999,)}".ljust(70)
-)
+def npy(kind, shape, data=b""):
+    header = f"{{'descr': {kind!r}, 'fortran_order': False, 'shape': {shape}}}".encode()
+    return b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + data
+
+
+def packed(method):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", method) as archive:
+        archive.writestr("x.npy", npy("<f4", (2, 2), ARRAY.tobytes()))
+    return stream.getvalue()
+
+
+HUGE = npy("<f4", (99999999999,))
+TEXT = ct.Tensor("text", (1,), ct.TensorType.STRING)
 REFUSED = [
     ("a.csv", "0,5\n1,25\n3,0\n4,5\n", X, "line 1: the comma in '0,5' may be a decimal comma"),
     ("a.csv", "1,234;2,500;3,000;4,100", X, "decimal comma"),
@@ -82,6 +91,16 @@ REFUSED = [
     ("a.npy", np.array([None]), X, "pickled"),
     ("a.npy", HUGE, X, "cut short"),
     ("a.npy", b"not numpy", X, "no valid .npy"),
+    ("a.npy", b"version https://git-lfs.example/spec/v1", X, "a Git LFS pointer"),
+    ("a.npy", HUGE[:30], X, "its header ends at byte"),
+    ("a.npy", npy("S0", (-1,)), X, "'descr' in the header, found .*S0"),
+    ("a.npy", npy([("a", "<f4")], ()), X, "expected a plain array's 'descr'"),
+    ("a.npy", npy("<f4", "-" * 9000 + "1"), X, "expected a plain array's 'shape'"),
+    ("a.npy", npy("<f3", ()), X, "no array of type '<f3'"),
+    ("a.npy", npy("<U1", (1,), b"\xff" * 4), TEXT, "not Unicode"),
+    ("a.json", r'{"type": "string", "data": ["\ud800"]}', TEXT, "no UTF-8 form"),
+    ("a.csv", "1 2 3 0x1p99999", X, "'0x1p99999' is not a number"),
+    ("a.npz", packed(zipfile.ZIP_BZIP2), X, "ZIP method 12"),
     ("a.npz", b"PK\3\4 cut", X, "damaged"),
     ("a.h5", b"\x89HDF\r\n\x1a\n cut", X, "damaged"),
     ("a.png", b"any", X, "say how to scale"),
@@ -105,6 +124,28 @@ def test_conversions_on_request(tmp_path):
     assert read(whole, Q, pixels="-1,1") == [[-1, -1, 1, 3]]
     with pytest.raises(ct.InputError, match="128 does not fit"):
         read(whole, Q, cast=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(npy("V4", (2, 2), bytes(16)), "V4 values"), (npy("<f4", (2, 2), b"\1\0\xa0\x7f" * 4), "NaN")],
+)
+def test_what_is_no_number_is_not_converted(tmp_path, content, message):
+    with pytest.raises(ct.InputError, match=message):
+        read(written(tmp_path, "a.npy", content), Q, cast=True, quantize=True)
+
+
+def test_empty_samples_count_as_one(tmp_path):
+    empty = ct.Tensor("x", (0,), ct.TensorType.FLOAT32)
+    assert read(written(tmp_path, "a.npy", npy("<f4", (10**6, 0))), empty) == [[]]
+
+
+def test_hdf5_name_may_be_empty(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["value/0"] = ARRAY
+        file.create_group("name").attrs["0"] = np.zeros(0)
+    assert read(path) == [ARRAY.ravel().tolist()]
 
 
 def test_images(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.cases.case import Case
-from circle_tools.importers import read_vectors
+from circle_tools.importers import c_source, read_vectors
 from tests.cases.cases import assert_same_case, doubling, mistyped, statuses, verdicts
 
 
@@ -121,3 +121,25 @@ def test_one_of_several_models_is_chosen(cli, tmp_path):
     assert "0 'a' and 1 'neg_b'" in err
     assert [cli("verify", path, "--case", it)[0] for it in ("a", "1", "c")] == [0, 1, 2]
     assert json.loads(cli("inspect", path, "--case", "a", "--json")[1])["format"] == "circle"
+
+
+def test_file_name_is_no_pattern(cli, tmp_path):
+    (path := tmp_path / "model(.txt").write_text(hexadecimal(doubling().model))
+    assert cli("verify", path)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "values"), [("", [0, 0, 0]), ("7,", [7, 0, 0]), ("7,8", [7, 8, 0])]
+)
+def test_array_is_filled_up_with_zeros(body, values):
+    [array] = c_source.definitions(f"int a[3] = {{{body}}};")
+    assert array.values.tolist() == values
+
+
+def test_shape_must_be_whole_numbers(tmp_path):
+    model = doubling().model
+    model.main.inputs[0].shape_signature = (-1, 2)
+    text = f"""char a_model[] = {{{hexadecimal(model)}}};
+        int a_input[] = {{1, 2}}; float a_input_shape[] = {{0.5, 4}}; int a_output[] = {{2, 4, 6, 8}};"""
+    [verdict] = verdicts(written(tmp_path, text)).values()
+    assert verdict.reason == "line 2: a_input: the value 0.5 does not fit uint32"

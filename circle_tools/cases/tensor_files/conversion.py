@@ -108,7 +108,7 @@ def as_samples(values: Array, tensor: Tensor) -> list[Array]:
         if missing >= 0 and tensor.admits(whole) and (not is_stack or values.ndim):
             count = len(values) if is_stack else 1
             stack = values.reshape(count, *whole)
-            if count:
-                return [stack[index, ...] for index in range(count)]
+            if count:  # A file can state any number of empty samples, so one stands for all.
+                return [stack[index, ...] for index in range(count if stack.size else 1)]
     wanted = tensor.shape_signature if tensor.is_dynamic else tensor.shape
     raise InputError(f"expected shape {list(wanted or ())}, found {list(values.shape)}")

@@ -62,7 +62,7 @@ def parse(data: bytes | memoryview) -> Contents:
 
 
 def _text(name: Any) -> str:
-    item = np.ravel(name)[0]
+    item = next(iter(np.ravel(name)), "")
     return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
 
 

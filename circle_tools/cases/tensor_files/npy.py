@@ -1,8 +1,8 @@
 """numpy's own files: .npy, and .npz archives of those."""
 
-import io
 import math
-import tokenize
+import re
+import sys
 import zipfile
 from collections.abc import Mapping
 from typing import BinaryIO
@@ -11,41 +11,59 @@ import numpy as np
 
 from circle_tools import archives
 from circle_tools.errors import FileError, located
+from circle_tools.format.recognition import other_kind
 from circle_tools.numerics import Array
 
 MAGIC = b"\x93NUMPY"
 _LONGEST_HEADER = 2**16
+# numpy's own reader hands the header to Python's parser, which fails in many ways.
+_FIELDS = {
+    "descr": r"""['"]([<>|=]?(?:[?O]|[biufcSUV][1-9]\d{0,7}))['"]""",
+    "fortran_order": r"(True|False)",
+    "shape": r"\(((?:\s*\d{1,18}L?\s*(?:,|(?=\)))){0,32})\s*\)",
+}
 
 
 def parse(data: bytes | memoryview) -> Array:
     """Unlike `np.load`, this checks the size before it allocates, and copies nothing."""
-    stream = io.BytesIO(data[:_LONGEST_HEADER])
+    if data[: len(MAGIC)] != MAGIC:
+        kind = other_kind(memoryview(data)) or f"one that starts with {bytes(data[:6])!r}"
+        raise FileError(f"this is no valid .npy file, but {kind}")
+    start = 10 if data[6:7] == b"\1" else 12
+    end = start + int.from_bytes(data[8:start], "little")
+    if end > len(data):
+        raise FileError(f"the file is cut short: its header ends at byte {end} of {len(data)}")
+    header = str(data[start:end][:_LONGEST_HEADER], "latin-1")
+    kind, order, sizes = (_field(header, name) for name in _FIELDS)
+    if kind.endswith("O"):
+        raise FileError("it holds pickled Python objects, which are never loaded")
+    shape = [int(it) for it in re.findall(r"\d+", sizes)]
     try:
-        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        shape, is_fortran, dtype = (
-            np.lib.format.read_array_header_1_0(stream)
-            if is_first_version
-            else np.lib.format.read_array_header_2_0(stream)
-        )
-        if dtype.hasobject:
-            raise FileError("it holds pickled Python objects, which are never loaded")
-        needed, found = math.prod(shape) * dtype.itemsize, len(data) - stream.tell()
+        dtype = np.dtype(kind)
+        needed, found = math.prod(shape) * dtype.itemsize, len(data) - end
         if found < needed:
             raise FileError(
-                f"the file is cut short: {dtype}{list(shape)} takes {needed} bytes, found {found}"
+                f"the file is cut short: {dtype}{shape} takes {needed} bytes, found {found}"
             )
-        values: Array = np.ndarray(
-            shape, dtype, data, stream.tell(), order="F" if is_fortran else "C"
-        )
-    except (ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError) as error:
-        raise FileError(f"this is no valid .npy file: {str(error)[:80]}") from None
-    return values.astype(dtype.newbyteorder("="), copy=False)
+        values: Array = np.ndarray(shape, dtype, data, end, order="F" if order == "True" else "C")
+    except (TypeError, ValueError):
+        raise FileError(f"numpy has no array of type {kind!r} and shape {shape}") from None
+    values = values.astype(dtype.newbyteorder("="), copy=False)
+    if dtype.kind == "U" and (values.ravel().view(np.uint32) > sys.maxunicode).any():
+        raise FileError("its strings are not Unicode")
+    return values
+
+
+def _field(header: str, name: str) -> str:
+    if found := re.search(rf"""['"]{name}['"]\s*:\s*{_FIELDS[name]}""", header):
+        return found[1]
+    raise FileError(f"expected a plain array's {name!r} in the header, found {header.strip():.100}")
 
 
 def parse_archive(data: bytes | memoryview) -> dict[str, Array]:
     arrays = {}
     archive = archives.Archive(data)
-    for name in archive.names:
+    for name in archive.members:
         with located(name):
             arrays[name.removesuffix(".npy")] = parse(archive.read(name))
     return arrays

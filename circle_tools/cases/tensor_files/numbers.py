@@ -98,7 +98,7 @@ def _value(cell: str) -> float | None:
         if word.lstrip("+-").isdecimal() and word != "-0":
             return int(word)
         return float(word if word.endswith("inf") else word.removesuffix("f"))
-    except ValueError:
+    except (ValueError, OverflowError):
         return _WORDS.get(word)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from io import StringIO
 from typing import NamedTuple
 
+from circle_tools import limits
 from circle_tools.errors import FileError
 from circle_tools.importers.browser import say
 from circle_tools.text import listed
@@ -24,6 +25,8 @@ class _Statement(NamedTuple):
 def reindented(text: str) -> str:
     """The body of a `def` or a `for` reaches as far as that block's own names are used."""
     lines, statements = text.split("\n"), list(_statements(text))
+    headers = sum(it.is_header for it in statements)
+    limits.SPEC_STEPS.check(headers * len(statements), "restoring its indentation")
     ends: dict[int, int] = {}
     for start in reversed(range(len(statements))):
         if statements[start].is_header:

@@ -1,0 +1,187 @@
+"""For each parser, files of our own making and all that a user might do with them."""
+
+import io
+import json
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+import circle_tools as ct
+from circle_tools.cases import dumps, folders
+from circle_tools.cases.case import verdict_on
+from circle_tools.cases.samples import draw_sample
+from circle_tools.cases.tensor_files import Conversion, read_inputs, write_outputs
+from circle_tools.cases.tolerance import Tolerance
+from circle_tools.cli.common import open_model, open_source
+from circle_tools.importers import Sources, read_vectors
+from tests.cases.cases import doubling, mistyped
+from tests.format.test_nnpackage import make_package
+from tests.importers import test_headers, test_recipe
+from tests.importers.nnapi import specs, test_evaluator, test_specs
+from tests.importers.webnn import test_operators, test_reading
+from tests.test_damage import DEFINITIONS, exercise
+from tests.tosa import graphs, test_commands
+from tests.tosa.test_reading import put_to_use
+
+REFUSALS = suppress(ct.CircleToolsError)
+
+
+class Slot(NamedTuple):
+    """A file whose bytes are replaced, what is then done, and the bytes to start from."""
+
+    path: Path
+    use: Callable[[Path], object]
+    starts: list[bytes | str]
+
+
+def conform(path):
+    for source in Sources([path]).all:
+        for vector in read_vectors(source)[:4]:
+            list(vector.operators), vector.name, verdict_on(vector)
+            with REFUSALS:
+                ct.to_bytes(vector.to_case().model)
+
+
+def convert(path):
+    exercise(ct.to_bytes(open_model(path)))
+
+
+def conform_and_convert(path):
+    with REFUSALS:
+        conform(path)
+    open_model(path)
+
+
+def each_file(folder, use=conform):
+    paths = [it for it in sorted(folder.rglob("*")) if it.is_file()]
+    return [Slot(it, lambda _: use(folder), [it.read_bytes()]) for it in paths]
+
+
+def rows_of(test):
+    """The rows of a parametrized test."""
+    return test.pytestmark[0].args[1]
+
+
+def models(folder):
+    samples = [draw_sample(it, row, 0).model for it in DEFINITIONS for row in it.rows[::4]]
+    starts = []
+    for number, model in enumerate(samples):
+        with REFUSALS:  # Each format has operators and types that the other lacks.
+            starts.append(ct.to_bytes(model, "circle" if number % 3 else "tflite"))
+    package = make_package(folder / "package")
+    shutil.rmtree(package / "metadata/tc")
+    archive = Path(shutil.make_archive(folder / "package", "zip", package))
+    starts = [it for it in starts if len(it) < 4000] + [starts[0] + archive.read_bytes()]
+    return [
+        Slot(folder / "a.circle", lambda path: exercise(path.read_bytes()), starts),
+        Slot(archive, conform_and_convert, [archive.read_bytes()]),
+        *each_file(package, ct.load),
+    ]
+
+
+def headers(folder):
+    odd = test_headers.passing_through(float16=[1.5], int4=[-8, 7, 1], complex64=[1j], bool=True)
+    starts = [
+        ct.header(model, style=style, negative=is_negative)
+        for model, is_negative in [(doubling().model, 0), (odd.model, 0), (mistyped().model, 1)]
+        for style in ("onert-micro", "c")
+    ]
+    array = test_headers.hexadecimal(doubling().model)
+    xxd = f"unsigned char a[] = {{\n{array}\n}};\nunsigned int a_len = {array.count('x')};\n"
+    numbered = "".join(f"{at} {it}\n" for at, it in enumerate(starts[0].splitlines(), 1))
+    joined = starts[0] + starts[4]
+    return [Slot(folder / "a.h", conform_and_convert, [*starts, array, xxd, numbered, joined])]
+
+
+def nnapi(folder):
+    starts = [specs.ABS, *(test_specs.PRELUDE + text for _, text in test_specs.SPECS.values())]
+    sources = [it for it, _ in rows_of(test_evaluator.test_python_means_what_it_means)]
+    starts += [f"give = lambda it: it\n{it}\n{specs.ABS}" for it in sources]
+    unindented = "\n".join(map(str.lstrip, starts[1].splitlines()))
+    return [Slot(folder / "a.mod.py", conform, [*starts, unindented])]
+
+
+def webnn(folder):
+    starts = [*test_reading.TEXTS.values(), *(json.dumps([it]) for it in test_operators.TESTS)]
+    return [Slot(folder / "gemm.json", conform, starts)]
+
+
+def tosa(folder):
+    def use(path):
+        with REFUSALS:
+            conform(path)
+        if not isinstance(source := open_source(path), ct.Model):
+            put_to_use(source)
+
+    sources = [graphs.document(graphs.quantized_layer(it, 1)) for it in ("int8", "int16")]
+    sources += [graphs.document(*graphs.countdown()), test_commands.absolute(version=graphs.V0)]
+    rule = {"compliance": {"tensors": {"t1": {"mode": "ULP", "ulp_info": {"ulp": 1}}}}}
+    return [
+        Slot(folder / "a.json", use, list(map(json.dumps, sources))),
+        Slot(folder / "a.tosa", use, list(map(graphs.binary, sources))),
+        *each_file(test_commands.make_test(folder / "test", meta=rule)),
+    ]
+
+
+def recipes(folder):
+    starts = [test_recipe.CONVOLUTION]
+    for kind, filler, _ in rows_of(test_recipe.test_fillers):
+        starts += [f'operand {{ name: "c" type: {kind} shape {{ dim: 4 }} filler {{ {filler} }} }}']
+    for rest in rows_of(test_recipe.test_sparsity):
+        starts += [f'operand {{ name: "s" shape {{ dim: 2 dim: 3 }} {rest} }}']
+    quantized = "INT8 quant { scale: [0.5] zero_point: 1 } shape_signature { dim: -1 }"
+    starts += [starts[0].replace("FLOAT32", quantized), f"{starts[0]} graph {{ {starts[1]} }}"]
+    for operation, *_ in rows_of(test_recipe.test_options_and_their_defaults):
+        starts += [f'{starts[1]} operation {{ {operation} input: "c" output: "c" }}']
+    return [Slot(folder / "a.recipe", convert, starts)]
+
+
+def tensors(folder):
+    g = ct.GraphBuilder()
+    kinds = "float32", "int64", "uint8", "bool", "string", "int4", "bfloat16", "complex64"
+    ends = [("x", ct.Tensor("x", (1, 2, 2), ct.TensorType.of(it))) for it in kinds]
+    g.output(g.input("x", (1, 2, 2), "int8", scale=0.5, zero_point=1))
+    ends += g.build().interface().inputs
+
+    def read(path):
+        for end in ends:
+            for conversion in Conversion(), Conversion(True, True), Conversion(pixels="0,1"):
+                with REFUSALS:
+                    read_inputs([end], [str(path)], conversion)
+
+    def written(suffix, dtype):
+        write_outputs(folder / f"x{suffix}", ends[:1], [[np.eye(2).astype(dtype)[None]]])
+        return (folder / f"x{suffix}").read_bytes()
+
+    dtypes = "<f4", ">i8", "u1", "?", "S3", "c8"
+    slots = [
+        Slot(folder / f"x{suffix}", read, [written(suffix, it) for it in dtypes[:count]])
+        for suffix, count in {".npy": 6, ".npz": 3, ".bin": 2, ".h5": 1}.items()
+    ]
+    Image.new("L", (2, 2)).save(image := io.BytesIO(), "png")
+    texts = ["1, 2\n3, 4", "title\na;b\n1,5;2e3\n-inf;0x1p2 # c", "[[0x1f true]\n[-0 7]]"]
+    case = doubling(dtype="float32", tolerances=[Tolerance(np.ones((2, 2)), 0.1, 2)])
+    folders.write_case(case, folder / "case")
+    graph = case.model.main
+    dumps.write_dump(folder / "dump", graph, dict.fromkeys(graph.tensors, case.inputs[0]))
+    folders.write_case(case, folder / "set/case")
+    (folder / "set/case/case.json").unlink()
+    index = json.dumps([{"name": "case", "expect": "ok", "atol": 0.5}])
+    return [
+        *slots,
+        Slot(folder / "x.png", read, [image.getvalue()]),
+        Slot(folder / "x.csv", read, texts),
+        Slot(folder / "x.json", read, ['{"type": "int32", "data": [[1, 2], [3, 4]]}']),
+        Slot(folder / "set/index.json", lambda _: conform(folder / "set"), [index]),
+        *each_file(folder / "case"),
+        *each_file(folder / "dump", partial(dumps.read_dump, subgraph=graph)),
+    ]
+
+
+TARGETS = {it.__name__: it for it in (models, headers, nnapi, webnn, tosa, recipes, tensors)}
