@@ -2,11 +2,12 @@
 
 A fault is any exception but a `CircleToolsError`, a library's warning, or an input that takes too
 much time or memory. Each distinct one is kept with its traceback, and the run goes on. Another run
-in the same folder starts from all that the last one reached; one of 0 seconds tries its faults again.
+in the same folder goes on from what this one reached; one of 0 seconds only retries the faults.
 """
 
 import argparse
 import os
+import re
 import resource
 import signal
 import sys
@@ -15,11 +16,14 @@ import time
 import traceback
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from random import Random
 
 import atheris
 import numpy as np
 
+ROOT = Path(__file__).parent.parent
 CPU_SECONDS, MEMORY_BYTES, LONGEST_INPUT = 5, 2**31, 2**14
 LIMITS = {"TENSOR_BYTES": 2**20, "LIVE_BYTES": 2**23, "UNPACKED_BYTES": 2**20, "ITERATIONS": 50}
 LIMITS |= {"SPEC_STEPS": 10**4, "SPEC_VALUES": 10**5, "FILLED_VALUES": 10**4, "UNROLLED_STEPS": 16}
@@ -71,7 +75,25 @@ def encoded(start):
     return start.encode() if isinstance(start, str) else start
 
 
-def mutated(data, size, seed):
+def vocabulary(target):
+    """The names in the target's own source, such as its operators and options, by letter case."""
+    paths = (ROOT / "circle_tools").rglob("*.py")
+    sources = (
+        it.read_text("utf-8")
+        for it in paths
+        if target.removesuffix("s") in str(it.relative_to(ROOT))
+    )
+    words = sorted({it for source in sources for it in re.findall(r'(?:"|def )(\w+)', source)})
+    return {case: [it for it in words if it.isupper() == case] for case in (True, False)}
+
+
+def reworded(text, words, rng):
+    """With one quoted name changed, wherever it stands."""
+    old = rng.choice(re.findall(r"""(?<=["'])[a-zA-Z]\w\w+(?=["'](?!:))""", text))
+    return re.sub(rf"\b{old}\b", rng.choice(words[old.isupper()]), text)
+
+
+def mutated(words, data, size, seed):
     """Half of the changes are to whole tokens or words, which more often get past the syntax."""
     from tests import test_damage as binary
     from tests.importers import test_damage as text
@@ -81,6 +103,8 @@ def mutated(data, size, seed):
         with suppress(ValueError, IndexError):  # It has no token or no small word.
             if b"\0" in body:
                 return (slot + binary.damaged(body, np.random.default_rng(seed)))[:size]
+            if seed % 8 == 1:
+                return (slot + reworded(body.decode(), words, Random(seed)).encode())[:size]
             return (slot + text.damaged(body.decode(), seed).encode())[:size]
     return slot + atheris.Mutate(body, size - 1)
 
@@ -122,7 +146,8 @@ def main():
 
     stop_in_time()
     flags = [f"-max_len={LONGEST_INPUT}", f"-artifact_prefix={folder}/", "-verbosity=0"]
-    atheris.Setup([sys.argv[0], *flags, str(corpus)], step, custom_mutator=mutated)
+    mutator = partial(mutated, vocabulary(arguments.target))
+    atheris.Setup([sys.argv[0], *flags, str(corpus)], step, custom_mutator=mutator)
     atheris.Fuzz()
 
 

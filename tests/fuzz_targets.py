@@ -6,8 +6,10 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -121,6 +123,10 @@ def tosa(folder):
 
     sources = [graphs.document(graphs.quantized_layer(it, 1)) for it in ("int8", "int16")]
     sources += [graphs.document(*graphs.countdown()), test_commands.absolute(version=graphs.V0)]
+    with mock.patch.object(graphs, "graph", wraps=graphs.graph) as spy:
+        for name in "validator", "evaluator", "export":  # Their tables of cases hold graphs.
+            import_module(f"tests.tosa.test_{name}")
+    sources += [graphs.document(*it.args, **it.kwargs) for it in spy.call_args_list]
     rule = {"compliance": {"tensors": {"t1": {"mode": "ULP", "ulp_info": {"ulp": 1}}}}}
     return [
         Slot(folder / "a.json", use, list(map(json.dumps, sources))),

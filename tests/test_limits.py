@@ -16,6 +16,7 @@ from circle_tools_generated import circle_generated as bindings
 from tests.format.test_nnpackage import make_package
 from tests.importers.nnapi.specs import ABS
 from tests.importers.nnapi.test_specs import PRELUDE, SPECS
+from tests.support import tiny_model
 
 CAPPED = """
 import resource, sys
@@ -95,6 +96,23 @@ def test_refusal_names_the_limit(tmp_path, make):
     variable = "TENSOR_BYTES" if make else "PARSE_GROWTH"
     assert done.returncode == 2 and done.stderr.count("\n") == 1, done.stderr
     assert f"set CIRCLE_TOOLS_MAX_{variable} to raise it" in done.stderr
+
+
+def test_buffer_that_many_entries_name():
+    model = bindings.ModelT()
+    model.buffers, model.metadataBuffer = [bindings.BufferT(), bindings.BufferT()], [1] * 99
+    model.buffers[1].data = np.zeros(9999, np.uint8)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"CIR0")
+    with pytest.raises(ct.LimitError, match=r"metadata: .*PARSE_GROWTH"):
+        ct.load(builder.Output())
+
+
+def test_shape_whose_size_could_not_be_printed():
+    model = tiny_model()
+    model.main.inputs[0].shape = (2**31 - 1,) * 600
+    with pytest.raises(ct.FileError, match=r"tensor 0: .*256 axes, found 600"):
+        ct.load(ct.to_bytes(model))
 
 
 ARRAY, OLD_WEBNN = "char model[] = {1};\n", '{"tests": [], "inputs": [], "expected": []'

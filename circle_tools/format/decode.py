@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from circle_tools import limits
 from circle_tools.errors import FileError, InputError, UnsupportedError, located
 from circle_tools.format import archive, reader
 from circle_tools.format.dialects import (
@@ -33,6 +34,8 @@ from circle_tools.numerics import Array
 from circle_tools_generated import options as option_tables
 
 _TYPES = dict(TensorType.__members__)
+# Far past what can run, yet the product of so many sizes can still be computed and printed.
+_MOST_AXES = 256
 
 
 def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
@@ -72,7 +75,7 @@ class _Decoder:
     def __init__(self, data: memoryview, dialect: Dialect, root: Table) -> None:
         self.bytes, self.dialect = np.frombuffer(data, np.uint8), dialect
         self.sets_byte_codes = self.sets_int32_codes = True
-        self.has_data_by_offset = False
+        self.has_data_by_offset, self.copied_bytes = False, 0
         self.codes = [self.code(table) for table in root["operator_codes"] or ()]
         self.buffers = [
             self.stored(table["data"], table["offset"], table["size"])
@@ -110,9 +113,17 @@ class _Decoder:
             raise FileError(f"there is no buffer {index}; the model has {len(self.buffers)}")
         return self.buffers[index]
 
+    def copied(self, data: Array | None) -> bytes:
+        """Many entries may name the same bytes of the file."""
+        if data is None:
+            return b""
+        self.copied_bytes += data.size
+        limits.PARSE_GROWTH.check(self.copied_bytes // self.bytes.size, "copying shared buffers")
+        return data.tobytes()
+
     def metadata(self, index: int) -> bytes:
         with located("metadata"):
-            return _as_bytes(self.buffer(index))
+            return self.copied(self.buffer(index))
 
     def subgraph(self, table: Table, number: int) -> Subgraph:
         if table.get("deprecated_data_format", "CHANNELS_LAST") != "CHANNELS_LAST":
@@ -135,9 +146,12 @@ class _Decoder:
         return subgraph
 
     def tensor(self, table: Table) -> Tensor:
+        shape = table["shape"] or ()
+        if len(shape) > _MOST_AXES:
+            raise FileError(f"expected a shape of at most {_MOST_AXES} axes, found {len(shape)}")
         return Tensor(
             table["name"] or "",
-            table["shape"] or (),
+            shape,
             _type(table["type"]),
             None,
             self.buffer(table["buffer"]),
@@ -166,7 +180,7 @@ class _Decoder:
             options and self.options(*options),
             version,
             custom_code,
-            _as_bytes(self.stored(table["custom_options"], *large)),
+            self.copied(self.stored(table["custom_options"], *large)),
             [_at(tensors, index) for index in table["intermediates"] or ()],
             table["mutating_variable_inputs"] or (),
             table["debug_metadata_index"],
@@ -184,10 +198,6 @@ class _Decoder:
 
 def _at(tensors: list[Tensor], index: int) -> Tensor:
     return tensors[index] if 0 <= index < len(tensors) else MissingTensor(index)
-
-
-def _as_bytes(data: Array | None) -> bytes:
-    return b"" if data is None else data.tobytes()
 
 
 def _plain(value: Any) -> Any:

@@ -40,7 +40,7 @@ _DESCRIPTION = "desc.json"
 _JSON_MARK = re.compile(
     r'version"?\s*:\s*\{[^{}]{0,99}\b_(major|minor)\b|regions"?\s*:\s*\[[\s\d]*\{'
 )
-_PATH_LINE = re.compile(r"^[ \t]*([^\s{]*/[^\s{]*\.json)[ \t]*$", re.M)
+_PATH_LINE = re.compile(r"^[ \t]*([^\s{/]*/[^\s{]*\.json)[ \t]*$", re.M)
 _HEAD_LENGTH = 2**20
 _ERROR_RETURN_CODE = 2
 
@@ -125,10 +125,9 @@ class Folder:
 
     def find(self, name: str, *suffixes: str) -> Path | None:
         """Tests are shipped with their files converted, and the names in `desc.json` unchanged."""
-        inside = Path(os.path.realpath(self.path))
         for candidate in name, *(os.path.splitext(name)[0] + it for it in suffixes):
             path = self.path / candidate
-            if not name.isprintable() or inside not in Path(os.path.realpath(path)).parents:
+            if not name.isprintable() or not files.is_inside(path, self.path):
                 raise FileError(
                     f"{self.path / _DESCRIPTION}: {name!r} is outside the test's folder"
                 )

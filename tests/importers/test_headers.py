@@ -140,6 +140,7 @@ def test_shape_must_be_whole_numbers(tmp_path):
     model = doubling().model
     model.main.inputs[0].shape_signature = (-1, 2)
     text = f"""char a_model[] = {{{hexadecimal(model)}}};
-        int a_input[] = {{1, 2}}; float a_input_shape[] = {{0.5, 4}}; int a_output[] = {{2, 4, 6, 8}};"""
+        int a_input[] = {{1, 2}}; float a_input_shape[] = {{0.5, 4}};
+        int a_output[] = {{2, 4, 6, 8}};"""
     [verdict] = verdicts(written(tmp_path, text)).values()
     assert verdict.reason == "line 2: a_input: the value 0.5 does not fit uint32"

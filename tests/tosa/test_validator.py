@@ -3,6 +3,7 @@
 import pytest
 
 from circle_tools.errors import UnsupportedError
+from circle_tools.tosa import summary
 from circle_tools.tosa.evaluator import Evaluator
 from circle_tools.tosa.validator import validate
 from tests.tosa.graphs import DRAFT, V0, Block, countdown, errors, graph, single, stored
@@ -115,3 +116,10 @@ def test_what_is_unknown_is_a_warning_and_does_not_run(unknown):
     assert {it.severity for it in validate(unknown)} == {"warning"}
     with pytest.raises(UnsupportedError, match="is not supported"):
         Evaluator(unknown)
+
+
+def test_an_empty_constant_may_state_huge_sizes():
+    b = Block()
+    b.operator("CONST", [], [name := b.tensor("int32", (2**31 - 1,) * 3 + (0,), data=[0])])
+    assert "each size must be at least 1" in errors(graph(b.gives(name)))[-1]
+    assert list(summary.lines(graph(b)))

@@ -98,7 +98,7 @@ def _elements(arguments: list[Token], kind: TensorType) -> Array:
         return np.array([boolean(it) for it in tokens], bool)
     if kind.is_integer:
         # The chefs read decimal digits, and stop at a point.
-        whole = (re.sub(r"^([+-]?)0*(\d+)(\.\d*f?)?$", r"\1\2", it.text) for it in tokens)
+        whole = (re.sub(r"^([+-]?)0*(0|[1-9]\d*)(\.\d*f?)?$", r"\1\2", it.text) for it in tokens)
         pairs = zip(whole, tokens, strict=True)
         return np.array([integer(Token(it, at.line), *kind.range) for it, at in pairs], kind.dtype)
     return _narrowed(np.array([real(it) for it in tokens]), kind)
