@@ -116,6 +116,8 @@ _TYPICAL: dict[str, Callable[[Draw], None]] = {
     "DEPTHWISE_CONV_2D": lambda draw: _layer(draw, IMAGE, (1, 3, 3, 48), 3),
     "EMBEDDING_LOOKUP": _lookup,
     "EMBEDDING_LOOKUP_SPARSE": _sparse_lookup,
+    # For -128 / -1, LiteRT's result depends on the place in the tensor, so divisors are positive.
+    "FLOOR_DIV": lambda draw: draw.apply(draw.tensor(0, IMAGE), draw.tensor(1, IMAGE, (1, 9))),
     "FULLY_CONNECTED": lambda draw: _layer(draw, (1, 640), (128, 640)),
     "GELU": lambda draw: _on(draw, IMAGE),
     "HASHTABLE_FIND": _table_find,
