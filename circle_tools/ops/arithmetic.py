@@ -324,7 +324,9 @@ def _may_overshift(call: Call) -> bool:
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:
-    return np.asarray((a - np.fmod(a, nonzero(b))) // b)
+    """As in LiteRT, the lowest value over -1 saturates."""
+    ends = np.iinfo(a.dtype)
+    return np.where((a == ends.min) & (b == -1), ends.max, (a - np.fmod(a, nonzero(b))) // b)
 
 
 @operator(

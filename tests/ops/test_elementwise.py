@@ -254,3 +254,17 @@ def test_select_of_single_values_keeps_the_declared_shape(code, litert):
     built = case(code, Input([[1]], "bool"), Input(3), Input([4]), output_shape=[1])
     assert run(built) == [3]
     assert_runs_as(litert, *built)
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype"),
+    [("FLOOR_DIV", "int32"), ("DIV", "int32")],
+)
+def test_lowest_value_over_minus_one_is_litert_s(code, dtype, litert):
+    g = ct.GraphBuilder()
+    g.output(*g.apply(code, g.input("a", (3,), dtype), g.input("b", (3,), dtype)))
+    model, inputs = (
+        g.build(),
+        [np.full(3, np.iinfo(dtype).min, dtype), np.array([-1, 1, -2], dtype)],
+    )
+    np.testing.assert_equal([ct.Executor(model, "litert").run(inputs)], litert.run(model, [inputs]))
