@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -256,3 +258,30 @@ def test_custom_kernel_is_held_to_its_plan(register, run, message):
 def test_builtin_cannot_be_replaced():
     with pytest.raises(ct.InputError, match="ADD is a builtin operator"):
         ct.custom_operator("ADD")
+
+
+def test_threads_may_share_an_executor():
+    g, rng = ct.GraphBuilder(), np.random.default_rng(0)
+    x = g.input("x", (1, 16, 16, 8), "int8", scale=0.05)
+    for _ in range(3):
+        x = g.conv_2d(x, rng.normal(0, 0.1, (8, 3, 3, 8)), scale=0.05)
+    g.output(x)
+    executor = ct.Executor(g.build())
+    samples = [[rng.integers(-128, 128, (1, 16, 16, 8), np.int8)] for _ in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_equal(list(pool.map(executor.run, samples)), executor.run_many(samples))
+
+
+def test_chained_layers_equal_the_runtime_and_keep_what_others_read(runtime):
+    g, rng = ct.GraphBuilder(), np.random.default_rng(1)
+    layers = [g.input("x", (2, 40, 40, 8), "int8", scale=0.05, zero_point=7)]
+    for stride in 1, 2, 1:
+        x = g.conv_2d(layers[-1], rng.normal(0, 0.1, (8, 3, 3, 8)), np.ones(8), scale=0.05)
+        weights = rng.normal(0, 0.3, (1, 3, 3, 8))
+        layers += [x, g.depthwise_conv_2d(x, weights, np.ones(8), stride_w=stride, scale=0.05)]
+    g.output(layers[-1], layers[3], g.add(layers[1], layers[2]))
+    samples = [[rng.integers(-128, 128, (2, 40, 40, 8), np.int8)] for _ in range(7)]
+    model = g.build()
+    executor, expected = ct.Executor(model, runtime.name), runtime.run(model, samples)
+    np.testing.assert_equal([executor.run(sample) for sample in samples], expected)
+    np.testing.assert_equal(executor.run_many(samples), expected)

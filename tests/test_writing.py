@@ -77,3 +77,12 @@ def test_closed_pipe_is_silent(tmp_path, command):
     done = subprocess.run(arguments, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert done.stderr == b"" and done.returncode > 0
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is full")
+def test_full_standard_output_gets_one_line(tmp_path):
+    path = saved(tiny_model(), tmp_path / "a.circle")
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "circle_tools", "header", path]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "No space" in done.stderr

@@ -90,7 +90,14 @@ def main(arguments: list[str] | None = None) -> None:
         except CircleToolsError as error:
             tell(f"error: {error}")
             sys.exit(NO if isinstance(error, InvalidModelError) else CANNOT)
-        except BrokenPipeError:
-            # Python would complain when it flushes the closed pipe again, on its way out.
+        except MemoryError:
+            tell("error: there is not enough memory for this job")
+            sys.exit(CANNOT)
+        except OSError as error:
+            if error.filename:  # Those of users' files are CircleToolsErrors by now.
+                raise
+            # Python would complain when it flushes standard output again, on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):
+                tell(f"error: cannot write the results: {error.strerror}")
             sys.exit(CANNOT)

@@ -1,6 +1,8 @@
 """The flags that give a model its inputs."""
 
+import os
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +12,8 @@ from circle_tools.errors import InputError
 if TYPE_CHECKING:
     from circle_tools.graph import Tensor
     from circle_tools.numerics import Array
+
+_PATH_FLAGS = "-i", "--input", "-o", "--output", "--against", "--dump", "--html"
 
 Sources = Annotated[
     list[str] | None,
@@ -70,11 +74,10 @@ def spread_inputs(arguments: list[str]) -> list[str]:
     """Turn `-i a b` into `-i a -i b`, since an option takes a fixed number of values."""
     spread: list[str] = []
     has_model = False
-    for argument in arguments:
-        is_value = not argument.startswith("-")
-        if is_value and has_model and spread[-2:-1] in (["-i"], ["--input"]):
+    for previous, argument in pairwise(["", *arguments]):
+        if has_model and not argument.startswith("-") and spread[-2] in ("-i", "--input"):
             spread.append("-i")
-        elif is_value and len(spread) > 0 and not spread[-1].startswith("-"):
-            has_model = True
+        # Until the model has been named, a second word after -i is the model.
+        has_model |= bool(previous) and previous not in _PATH_FLAGS and os.path.exists(argument)
         spread.append(argument)
     return spread

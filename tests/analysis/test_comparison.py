@@ -1,12 +1,13 @@
 import json
 import math
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 import circle_tools as ct
 from circle_tools.analysis.runtimes import OutsideRuntime
-from tests.support import arrays, model_path, saved, shared, tiny_model
+from tests.support import arrays, missing, model_path, saved, shared, tiny_model
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,8 @@ def test_first_difference(cli, kws, litert, tflm, against, samples, operator, ex
 
 
 def test_onert(kws):
-    pytest.importorskip("onert")
+    if not find_spec("onert"):
+        missing("onert is not installed")
     model = ct.load(model_path(kws))
     comparison = ct.compare(ct.extract(model, "0-2"), "onert", 3)
     assert len(comparison.layers) == 3 and comparison.first_difference is None

@@ -101,7 +101,7 @@ def test_run_takes_several_files_after_one_flag(cli, tmp_path):
     a.write_text("5,6\n3,4\n")
     b.write_text("10")
     for arguments in (path, "-i", a, b), ("-i", a, "-i", b, path), (path, "-i", f"b={b}", f"a={a}"):
-        samples = json.loads(cli("run", *arguments, "--json")[1])["samples"]
+        samples = json.loads(cli("run", "--json", *arguments)[1])["samples"]
         assert [outputs[0]["values"] for outputs in samples] == [[50, 60], [30, 40]]
 
 
