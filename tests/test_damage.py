@@ -15,6 +15,7 @@ from circle_tools import ops
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.cases.samples import draw_sample
 from circle_tools.emit.terminal import model_lines
+from tests.support import saved, tiny_model
 
 DEFINITIONS = [definition for definition in ops.provided() if definition.sample]
 EDGES = [0, 1, 2, 3, 4, 5, 7, 64, 255, 2**16, 2**31 - 1, 2**31, 2**32 - 1, 2**32 - 2, 0x7FC00000]
@@ -63,3 +64,31 @@ def test_damaged_copies(definition, request, monkeypatch):
             model = draw_sample(definition, row, index).model
             original = ct.to_bytes(model)
         exercise(damaged(original, rng))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "inspect --html a.html",
+        "inspect --json",
+        "diff b.circle",
+        "convert a.py",
+        "header -o a.h",
+        "header --style c -o a.h",
+        "run --random -o a.npz",
+        "extract --ops 0 -o c.circle",
+        "compare --against a.circle --html a.html",
+    ],
+)
+def test_names_that_are_not_utf8(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    model = tiny_model("\udcff")  # As the byte 0xff is read.
+    model.description = model.main.name = model.main.outputs[0].name = "\udcfe"
+    saved(tiny_model(), "b.circle")
+    name, *options = command.split()
+    assert cli(name, saved(model, "a.circle"), *options)[0] == (name == "diff")
+
+
+def test_name_that_no_bytes_stand_for_is_refused():
+    with pytest.raises(ct.UnsupportedError, match="no UTF-8 form"):
+        ct.to_bytes(tiny_model("\ud800"))

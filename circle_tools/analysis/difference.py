@@ -41,7 +41,10 @@ def diff(a: Model, b: Model) -> list[Difference]:
     entries = [{f"metadata {it.name!r}": it.data for it in model.metadata} for model in (a, b)]
     for model, entry in zip((a, b), entries, strict=True):
         entry |= {f"signature {it.key!r}": _signature(it) for it in model.signatures}
-        entry |= {"description": model.description.encode(), "archive": model.archive}
+        entry |= {
+            "description": model.description.encode(errors="surrogateescape"),
+            "archive": model.archive,
+        }
     for key in entries[0] | entries[1]:
         first, second = entries[0].get(key), entries[1].get(key)
         if first != second:

@@ -156,7 +156,10 @@ class _Writer:
             return self.table(value[1], value[0])
         if slot.kind == "table":
             return self.table(value, slot.target)
-        text = value.encode("utf-8", "surrogateescape")
+        try:
+            text = value.encode("utf-8", "surrogateescape")
+        except UnicodeEncodeError:
+            raise CannotHold(f"the text {value!r:.60}, which has no UTF-8 form") from None
         position = self.start(4)
         self.head += struct.pack("<I", len(text)) + text + b"\0"
         return position

@@ -24,7 +24,9 @@ def _model(document: Document) -> Model:
     graphs = [read_graph(recipe), *recipe.messages("graph", read_graph)]
     for index, graph in enumerate(graphs):
         graph.name = graph.name or (f"sub_{index}" if index else "main")
-    model = Model(graphs, signatures=recipe.messages("signature_def", partial(_signature, graphs)))
+    named = [{it.name: it for it in graph.tensors} for graph in graphs]
+    signatures = recipe.messages("signature_def", partial(_signature, graphs, named))
+    model = Model(graphs, signatures=signatures)
     # Neither of these two changes the graph; `ext_offset` moves buffers behind the flatbuffer.
     recipe.value("version", integer, 1)
     recipe.value("ext_offset", boolean, False)
@@ -58,7 +60,9 @@ def _find(tensors: dict[str, Tensor], name: Token) -> Tensor:
     return tensors[string(name)]
 
 
-def _signature(graphs: list[Subgraph], signature: Message) -> Signature:
+def _signature(
+    graphs: list[Subgraph], named: list[dict[str, Tensor]], signature: Message
+) -> Signature:
     index = signature.value("subgraph_index", partial(integer, low=0, high=len(graphs) - 1), 0)
     tensors = graphs[index].tensors
 
@@ -68,7 +72,7 @@ def _signature(graphs: list[Subgraph], signature: Message) -> Signature:
         if "tensor" not in pair.fields:
             return name, tensors[pair.value("tensor_index", place)]
         pair.values("tensor_index", integer)
-        return name, pair.value("tensor", partial(_find, {it.name: it for it in tensors}))
+        return name, pair.value("tensor", partial(_find, named[index]))
 
     inputs, outputs = (dict(signature.messages(end, entry)) for end in ("inputs", "outputs"))
     return Signature(signature.value("signature_key", string, ""), inputs, outputs, index)
