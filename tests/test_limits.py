@@ -173,6 +173,15 @@ def test_live_tensors_count_together(monkeypatch):
         ct.Executor(g.build())
 
 
+def test_folded_constants_count_together(monkeypatch):
+    g = ct.GraphBuilder()
+    g.output(g.neg(g.neg(g.fill([9], 1.0))))
+    model = g.build()
+    monkeypatch.setenv("CIRCLE_TOOLS_MAX_LIVE_BYTES", "100")
+    with pytest.raises(ct.LimitError, match=r"follows from constants .*LIVE_BYTES"):
+        ct.Executor(model)
+
+
 def test_memory_follows_the_widest_layer_not_the_depth():
     g = ct.GraphBuilder()
     x = g.input("x", (2**18,))

@@ -8,7 +8,7 @@ import circle_tools as ct
 from circle_tools.cases.case import Case, Deferred, verdict_on
 from circle_tools.cases.folders import is_case, read_case, write_case
 from circle_tools.cases.tolerance import Tolerance
-from tests.cases.cases import assert_same_case, doubling, mistyped
+from tests.cases.cases import assert_same_case, doubling, mistyped, statuses
 
 
 @pytest.mark.parametrize(
@@ -101,3 +101,10 @@ def test_bad_json_is_named(tmp_path, facts, message):
     (tmp_path / "case.json").write_text(json.dumps(facts))
     with pytest.raises(ct.CircleToolsError, match=f"case.json: .*{message}"):
         read_case(tmp_path)
+
+
+def test_tolerance_of_an_index_that_is_no_float_is_ignored(tmp_path):
+    write_case(doubling(expected=[np.zeros((2, 2), np.int32)]), tmp_path / "a")
+    (tmp_path / "a/case.json").unlink()
+    (tmp_path / "index.json").write_text(f'[{{"name": "a", "expect": "ok", "atol": {10**400}}}]')
+    assert statuses(tmp_path / "a") == ["failed"]
