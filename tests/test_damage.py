@@ -92,3 +92,11 @@ def test_names_that_are_not_utf8(cli, tmp_path, monkeypatch, command):
 def test_name_that_no_bytes_stand_for_is_refused():
     with pytest.raises(ct.UnsupportedError, match="no UTF-8 form"):
         ct.to_bytes(tiny_model("\ud800"))
+
+
+def test_sparse_constant_without_its_values_is_refused():
+    definition = next(it for it in DEFINITIONS if it.code == "DENSIFY")
+    model = draw_sample(definition, definition.rows[0], 0).model
+    model.main.tensors[0].buffer = None
+    with pytest.raises(ct.InvalidModelError, match="'constant'"):
+        ct.Executor(model).run()

@@ -55,7 +55,8 @@ class Inference:
 
     def operand(self, tensor: Tensor) -> Operand:
         if tensor not in self.operands:
-            is_stored = tensor.is_constant or not (tensor.size or tensor.is_variable)
+            needs_no_bytes = not tensor.size or tensor.sparsity is not None
+            is_stored = tensor.is_constant or (needs_no_bytes and not tensor.is_variable)
             self.operands[tensor] = Operand.stored(tensor) if is_stored else Operand(tensor)
         return self.operands[tensor]
 
