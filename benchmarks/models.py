@@ -44,7 +44,9 @@ def measure(name: str, model: ct.Model, batch: int) -> dict[str, float]:
             "run": lambda: executors["tflm"].run(samples[0]),
             "run as litert": lambda: executors["litert"].run(samples[0]),
             "run_many": lambda: executors["tflm"].run_many(samples),
-        }
+        },
+        rounds=25,
+        seconds=0.03,
     )
     return times | {"run_many": times["run_many"] / batch}
 

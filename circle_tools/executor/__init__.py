@@ -19,7 +19,7 @@ from circle_tools.verifier import verify
 from circle_tools.verifier.findings import raise_if_unrunnable
 
 # Samples run together until their widest tensor has this many elements; more would leave the cache.
-_CHUNK_ELEMENTS = 2**17
+_CHUNK_ELEMENTS = 2**18
 _MOST_SAMPLES = 256
 # numpy copies rows that are shorter than its buffer, which doubles the cost of a broadcast.
 _BUFFER_ELEMENTS = 1024

@@ -17,7 +17,7 @@ from circle_tools.numerics.tape import AT_ONCE, Tape
 # numpy is slow over a short last axis, so per-channel constants are repeated to about this length.
 _ROW_LENGTH = 4096
 # Up to this many values, the number of numpy calls counts for more than their passes.
-_FEW = 1024
+_FEW = 2048
 # Added to each result: a cast then rounds down, and the low byte is still the stored value.
 _LIFT = 256
 

@@ -45,16 +45,10 @@ def _sample_comparison(draw: Draw) -> None:
         first = draw.tensor(0, a, (-300, 300))
         second = draw.tensor(1, b, (-300, 300), like=first if draw.chance() else None)
     else:
-        # Few distinct values make many pairs equal. LiteRT's Python interface turns a scalar
-        # empty string into one NUL byte, so a scalar string is a constant.
+        # Few distinct values make many pairs equal.
         pool = draw.values(kind, (3,))
         first, second = (
-            draw.tensor(
-                at,
-                shape,
-                values=pool[draw.rng.integers(3, size=shape)],
-                constant=pool.dtype == object and not shape,
-            )
+            draw.tensor(at, shape, values=pool[draw.rng.integers(3, size=shape)])
             for at, shape in enumerate((a, b))
         )
     draw.apply(first, second)

@@ -35,7 +35,10 @@ from circle_tools_generated.options import ReshapeOptions, ShapeOptions, Squeeze
 
 
 def reshaped(x: Operand, shape: Shape) -> Plan:
-    return moved(x, shape, lambda values, stack: values.reshape(stack + shape))
+    plan = moved(x, shape, lambda values, stack: values.reshape(stack + shape))
+    if x.is_quantized:  # So that a chain of layers goes on through it.
+        plan.record = lambda _, *values: plan.run(*values)
+    return plan
 
 
 def _sample_reshape(draw: Draw) -> None:

@@ -49,9 +49,10 @@ def _litert(request: Request) -> list[list[Array]]:
                 interpreter.resize_tensor_input(index, np.array(shape, np.int32))
             interpreter.allocate_tensors()
         for index, value in zip(inputs, sample, strict=True):
-            if value.size:  # LiteRT's wrapper misreads a scalar array of objects.
-                is_one_string = value.dtype == object and not value.ndim
-                interpreter.set_tensor(index, np.array(value.item()) if is_one_string else value)
+            if value.dtype == object and not value.ndim:  # LiteRT's wrapper misreads that array.
+                interpreter.set_tensor(index, np.ndarray((), f"S{len(value[()])}", value[()]))
+            elif value.size:
+                interpreter.set_tensor(index, value)
         interpreter.invoke()
         results.append([_litert_tensor(interpreter, index) for index in wanted])
     return results
