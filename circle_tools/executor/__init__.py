@@ -60,6 +60,7 @@ class Executor:
         with located(model.origin.path):
             raise_if_unrunnable(verify(model))
             self._program(0, [tuple(tensor.shape) for tensor in model.main.inputs])
+        self._main = self._interface(None)
 
     def reset(self) -> None:
         """Clear all state: variable tensors, resource variables and hash tables."""
@@ -124,7 +125,7 @@ class Executor:
     def _ordered(self, interface: Interface, inputs: Inputs) -> list[Array]:
         """The caller's inputs, checked, in the subgraph's order."""
         values = bind(interface.inputs, inputs)
-        if interface is self._interface(None):
+        if interface is self._main:
             return values
         given = {tensor: value for (_, tensor), value in zip(interface.inputs, values, strict=True)}
         wanted = self.model.subgraphs[interface.subgraph_index].inputs
@@ -133,7 +134,7 @@ class Executor:
         return [given[tensor] for tensor in wanted]
 
     def _selected(self, interface: Interface, outputs: list[Array]) -> list[Array]:
-        if interface is self._interface(None):
+        if interface is self._main:
             return outputs
         tensors = self.model.subgraphs[interface.subgraph_index].outputs
         by_tensor = dict(zip(tensors, outputs, strict=True))
@@ -142,8 +143,8 @@ class Executor:
     def _run(
         self, interface: Interface, values: list[Array], observer: Observer | None = None
     ) -> list[Array]:
-        self._environment.iterations = 0
         with self._running:
+            self._environment.iterations = 0
             program = self._program(interface.subgraph_index, [it.shape for it in values])
             outputs = program.run(values, observer)
         return [output.copy() for output in self._selected(interface, outputs)]

@@ -16,7 +16,8 @@ Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 def bind(ends: Sequence[tuple[str, Tensor]], inputs: Inputs) -> list[Array]:
     """One array for each (name, tensor), of its type and a shape that it admits."""
-    if type(inputs) is not list and isinstance(inputs, Mapping):
+    is_list = type(inputs) is list  # Asking the abstract classes takes as long as a small layer.
+    if not is_list and isinstance(inputs, Mapping):
         names = [name for name, _ in ends]
         for name in inputs.keys() ^ names:
             fault = "is missing" if name in names else "is unknown"
@@ -24,7 +25,7 @@ def bind(ends: Sequence[tuple[str, Tensor]], inputs: Inputs) -> list[Array]:
         if len(inputs) < len(names):
             raise InputError("some inputs share a name, so give them as a list")
         inputs = [inputs[name] for name in names]
-    elif not isinstance(inputs, Sequence):
+    elif not is_list and not isinstance(inputs, Sequence):
         raise InputError("give the inputs as a list, such as [array], or as a dict by name")
     if len(inputs) != len(ends):
         count = counted(len(ends), "input")

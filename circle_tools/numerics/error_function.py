@@ -34,4 +34,4 @@ def erfc(values: Array) -> Array:
     result, above = ((near * (1 + it)).astype(np.float32) for it in (-_MARGIN, _MARGIN))
     is_in_doubt = result != above
     result[is_in_doubt] = _one_by_one(x[is_in_doubt])
-    return result.reshape(values.shape)
+    return np.asarray(result).reshape(values.shape)

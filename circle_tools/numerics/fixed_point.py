@@ -5,7 +5,7 @@ gemmlowp's 16-bit one instead, and n = 15 - m.
 """
 
 import math
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,7 +56,7 @@ def rounding_shift(values: Integers, shift: Integers) -> Array:
 
 def rounding_divide(values: Array, divisor: Integers) -> Array:
     """values / divisor for a positive divisor, ties away from zero."""
-    return np.asarray(np.sign(values) * ((np.abs(values) + divisor // 2) // divisor))
+    return np.asarray((values + values + divisor + (values >> 63)) // (divisor + divisor))
 
 
 def leading_zeros(values: Array) -> Array:
@@ -68,6 +68,7 @@ def largest(bits: int) -> int:
     return (1 << (bits - 1)) - 1
 
 
+@cache
 def constant(real: float, integer_bits: int = 0, bits: int = 32) -> int:
     return round(math.ldexp(real, bits - 1 - integer_bits))
 

@@ -81,6 +81,11 @@ class Window:
     def reduce(self, function: np.ufunc, values: Array, dtype: DTypeLike, fill: float = 0) -> Array:
         """Each window of (N, *size, C) values, reduced in `dtype`."""
         rank = len(self.size)
+        if self.kernel == self.size == self.padded and set(self.dilations) == {1}:
+            whole = np.ascontiguousarray(values, dtype)  # A global pool has only one window.
+            return np.asarray(
+                function.reduce(whole, tuple(range(1, rank + 1)), dtype, keepdims=True)
+            )
         windows = self.view(self.pad(values, dtype, fill))
         kernel_axes = tuple(range(rank + 1, 2 * rank + 1))
         if math.prod(self.kernel) > math.prod(self.output):

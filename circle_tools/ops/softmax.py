@@ -96,7 +96,7 @@ def _softmax_through_floats(y: Operand, x: Operand, beta: float) -> Rows:
 
 def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
     exponentials, (low, high), dtype = _Exponentials.deferred(x, beta), y.type.range, y.dtype
-    bits = 8 * dtype.itemsize
+    bits, stored = 8 * dtype.itemsize, cache(lambda: np.arange(low, high + 1).astype(dtype))
 
     def run(values: Array) -> Array:
         table = exponentials()
@@ -110,9 +110,8 @@ def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
         shift = excess + (62 - bits)
         shift -= (shift > 63) * (shift - 63)
         # Both of their roundings are upward here, so one addition makes them.
-        products: Array = table.powers.take(distances) * inverse
-        shares = np.right_shift(products + ((1 << (shift - 1)) + 2**30), shift)
-        return np.asarray(np.minimum(shares + low, high), dtype)
+        shares: Array = table.powers.take(distances) * inverse + ((1 << (shift - 1)) + 2**30)
+        return stored().take(np.right_shift(shares, shift), None, None, "clip")
 
     return run
 
