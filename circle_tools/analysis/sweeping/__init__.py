@@ -68,8 +68,9 @@ def sweep(
 ) -> list[Case]:
     """For each type row, `cases` random cases; and for each operator, a negative one per rule.
 
-    The rows are those that the profile's runtime has, or those that start with one of `types`,
-    such as "q8". Every second case is solved to land on rounding ties, where that is possible.
+    `types`, such as "q8", choose rows by their input. Of the rows, those are used that the
+    profile's runtime has, or all if it has none. Every second case is solved to land on rounding
+    ties, where that is possible.
     """
     suite: list[Case] = []
     for definition, groups in _drawn(operators, cases, seed, Runtime.named(profile), types):
@@ -156,10 +157,9 @@ def _drawn(
 def _rows(definition: Definition, profile: Runtime, types: set[str]) -> list[Row]:
     position = definition.names.index("x") if "x" in definition.names else 0
     firsts = {row: {kind.name for kind in row.inputs.at(position)} for row in definition.rows}
-    if not types:
-        return [row for row in firsts if profile in row.runtimes] or definition.rows
-    rows = [row for row, names in firsts.items() if names & {it.lower() for it in types}]
+    wanted = {it.lower() for it in types}
+    rows = [row for row, names in firsts.items() if names & wanted or not wanted]
     if not rows:
         known = listed(sorted(set().union(*firsts.values())), "and")
         raise InputError(f"{definition.code} takes no {listed(sorted(types))}, only {known}")
-    return rows
+    return [row for row in rows if profile in row.runtimes] or rows
