@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from circle_tools import files, format
 from circle_tools.cases import folders
 from circle_tools.cases.case import Vector
 from circle_tools.errors import FileError, InputError, located
+from circle_tools.format.recognition import other_kind
 from circle_tools.graph import Model
 from circle_tools.importers import headers, nnapi, nnpackage, recipe, tosa, webnn
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
@@ -46,11 +47,18 @@ class Sources:
     def complaints(self, recognized: Set[Path]) -> list[str]:
         """About each path with none of the `recognized` sources."""
         formats: list[FileFormat | FolderFormat] = [*FILE_FORMATS, *FOLDER_FORMATS]
+        expected = f"expected {listed(it.description for it in formats)}"
         return [
-            f"{path}: no test case found; expected {listed(it.description for it in formats)}"
+            f"{path}: no test case found; {_mistaken_for(path) or expected}"
             for path, group in self._by_path.items()
             if recognized.isdisjoint(group)
         ]
+
+
+def _mistaken_for(path: Path) -> str | None:
+    with suppress(FileError):
+        return (kind := other_kind(files.read(path))) and f"this is {kind}"
+    return None
 
 
 def _walk(path: Path) -> Iterator[Path]:

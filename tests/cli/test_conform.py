@@ -110,3 +110,9 @@ def test_names_stay_inside_the_folder_and_apart(tmp_path):
 def test_corpus_folders_are_cases(cli):
     paths = shared("corpus/int16/leaky_relu11"), *shared("corpus/onert-micro").glob("abs.*")
     assert cli("conform", *paths)[1].endswith("4 passed, 0 failed, 0 unsupported\n")
+
+
+def test_a_usual_wrong_file_is_called_by_its_name(cli, tmp_path):
+    (tmp_path / "spec.mod.py").write_text("version https://git-lfs.example/spec/v1\nsize 1\n")
+    status, _, err = cli("conform", tmp_path / "spec.mod.py")
+    assert status == 2 and "this is a Git LFS pointer" in err
