@@ -86,7 +86,12 @@ def read_vectors(source: Path) -> Sequence[Vector]:
     document = Document(source, files.read(source))
     with _reading(source):
         reader = _format_of(document)
-        return reader.vectors(document) if reader else ()
+        try:
+            return reader.vectors(document) if reader else ()
+        except FileError:
+            if document.text and (kind := other_kind(document.data)):
+                raise FileError(f"this is {kind}") from None
+            raise
 
 
 def matching(vectors: Sequence[Vector], patterns: Sequence[str]) -> list[Vector]:

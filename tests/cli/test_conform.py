@@ -112,7 +112,8 @@ def test_corpus_folders_are_cases(cli):
     assert cli("conform", *paths)[1].endswith("4 passed, 0 failed, 0 unsupported\n")
 
 
-def test_a_usual_wrong_file_is_called_by_its_name(cli, tmp_path):
-    (tmp_path / "spec.mod.py").write_text("version https://git-lfs.example/spec/v1\nsize 1\n")
-    status, _, err = cli("conform", tmp_path / "spec.mod.py")
+@pytest.mark.parametrize("name", ["spec.mod.py", "cases.json"])
+def test_a_usual_wrong_file_is_called_by_its_name(cli, tmp_path, name):
+    (tmp_path / name).write_text("version https://git-lfs.example/spec/v1\nsize 1\n")
+    status, _, err = cli("conform", tmp_path / name)
     assert status == 2 and "this is a Git LFS pointer" in err
