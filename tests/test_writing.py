@@ -86,3 +86,14 @@ def test_full_standard_output_gets_one_line(tmp_path):
         command = [sys.executable, "-m", "circle_tools", "header", path]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "No space" in done.stderr
+
+
+def test_failed_write_of_a_case_removes_nothing(cli, tmp_path, monkeypatch):
+    model, folder = saved(tiny_model(), tmp_path / "in.circle"), tmp_path / "case"
+    command = "extract", model, "--ops", 0, "--random", "-o", folder
+    assert cli(*command)[0] == 0
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    full = failing_open(OSError(errno.ENOSPC, "No space left"))
+    monkeypatch.setattr(files, "open", full, raising=False)
+    assert cli(*command)[0] == 2
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before

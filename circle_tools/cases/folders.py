@@ -24,16 +24,19 @@ def write_case(case: Case, folder: Path) -> None:
     """What an earlier case left in the folder is replaced; other files stay."""
     model = format.to_bytes(case.model)
     files.make_folder(folder)
-    with files.naming(folder):
-        for stale in _own_files(folder).values():
-            stale.unlink()
-    with files.replacing(folder / f"model.{case.model.format}") as file:
+    earlier, written = _own_files(folder), [f"model.{case.model.format}"]
+    with files.replacing(folder / written[0]) as file:
         file.write(model)
     for prefix, arrays in ("input", case.inputs), ("expected", case.expected):
         for index, array in enumerate(arrays):
-            with files.replacing(folder / f"{prefix}_{index}.npy") as file:
+            written.append(f"{prefix}_{index}.npy")
+            with files.replacing(folder / written[-1]) as file:
                 npy.write(file, array)
     files.write_text(folder / "case.json", f"{json.dumps(facts_of(case), indent=2)}\n")
+    with files.naming(folder):  # Only now, so that a failed write has removed nothing.
+        for name, path in earlier.items():
+            if name not in (*written, "case.json") or not path.samefile(folder / name):
+                path.unlink()
 
 
 def is_case(folder: Path) -> bool:
