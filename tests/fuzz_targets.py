@@ -18,7 +18,8 @@ import circle_tools as ct
 from circle_tools.cases import dumps, folders
 from circle_tools.cases.case import verdict_on
 from circle_tools.cases.samples import draw_sample
-from circle_tools.cases.tensor_files import Conversion, read_inputs, write_outputs
+from circle_tools.cases.tensor_files import Conversion, read_inputs
+from circle_tools.cases.tensor_files.writing import write_outputs
 from circle_tools.cases.tolerance import Tolerance
 from circle_tools.cli.common import open_model, open_source
 from circle_tools.importers import Sources, read_vectors

@@ -63,7 +63,7 @@ def compare(
 
         files.write_text(html, comparison_page(model, result))
     if output and result.witness is not None:
-        from circle_tools.cases.tensor_files import write_outputs
+        from circle_tools.cases.tensor_files.writing import write_outputs
 
         write_outputs(output, model.interface().inputs, [result.witness])
     if as_json:

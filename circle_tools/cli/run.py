@@ -79,7 +79,7 @@ def run(
     else:
         results = executor.run_many(progress(given, len(given)), signature=signature)
     if output:
-        from circle_tools.cases.tensor_files import write_outputs
+        from circle_tools.cases.tensor_files.writing import write_outputs
 
         write_outputs(output, ends.outputs, results)
     (_print_json if as_json else _print_text)(ends.outputs, results)

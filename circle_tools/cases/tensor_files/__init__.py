@@ -1,7 +1,7 @@
 """Read tensors from the files that users have, and write results to the files that they want."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,11 +16,11 @@ from circle_tools.cases.tensor_files.conversion import (
     pixels_hint,
 )
 from circle_tools.errors import FileError, InputError, located
-from circle_tools.graph import Tensor, packing
+from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
 from circle_tools.text import counted, listed
 
-__all__ = ["Conversion", "read_array", "read_inputs", "read_samples", "write_outputs"]
+__all__ = ["Conversion", "read_array", "read_inputs", "read_samples"]
 
 Ends: TypeAlias = Sequence[tuple[str, Tensor]]
 """A model's inputs or outputs, each with its name."""
@@ -204,39 +204,3 @@ def _listing(folder: Path) -> list[Path]:
     if not entries:
         raise FileError(f"{folder}: the folder is empty")
     return sorted(entries, key=natural)
-
-
-def write_outputs(path: Path, ends: Ends, samples: Sequence[Sequence[Array]]) -> None:
-    """By suffix. Several samples are stacked; raw outputs with no suffix go to PATH0, PATH1, ..."""
-    suffix = path.suffix.lower()
-    if suffix in (".h5", ".hdf5"):
-        from circle_tools.cases.tensor_files import hdf5
-
-        with files.replacing(path) as file:
-            hdf5.write(file, [name for name, _ in ends], samples)
-        return
-    arrays = list(_stacked(ends, samples))
-    if suffix == ".npz":
-        with files.replacing(path) as file:
-            npy.write_archive(file, {f"output_{at}": values for at, values in enumerate(arrays)})
-        return
-    if suffix and len(arrays) != 1:
-        raise InputError(
-            f"{path}: the model has {len(arrays)} outputs, so use .npz, .h5 or no suffix"
-        )
-    for index, ((_, tensor), values) in enumerate(zip(ends, arrays, strict=True)):
-        with files.replacing(path if suffix else f"{path}{index}") as file:
-            if suffix == ".npy":
-                npy.write(file, values)
-            elif suffix in _TEXT_SUFFIXES:
-                rows = values.reshape(len(samples), values.size // len(samples))
-                np.savetxt(file, rows, "%s", "\t" if suffix == ".tsv" else ",")
-            else:
-                file.write(packing.pack(values, tensor.type).tobytes())
-
-
-def _stacked(ends: Ends, samples: Sequence[Sequence[Array]]) -> Iterator[Array]:
-    for (name, _), column in zip(ends, zip(*samples, strict=True), strict=True):
-        if len({values.shape for values in column}) > 1:
-            raise InputError(f"the shape of output {name!r} varies by sample, so use .h5")
-        yield np.stack(column) if len(column) > 1 else column[0]
