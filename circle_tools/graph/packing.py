@@ -1,22 +1,19 @@
 """Values to and from the bytes of a buffer."""
 
-import math
 from itertools import pairwise
 
 import numpy as np
 
 from circle_tools.errors import require
+from circle_tools.graph import ggml
 from circle_tools.graph.types import TensorType
 from circle_tools.numerics import Array
-
-_GGML_BLOCK_VALUES = 32
-_GGML_BLOCK_BYTES = {"GGML_Q4_0": 18, "GGML_Q4_1": 20, "GGML_Q8_0": 34, "GGML_Q8_1": 36}
 
 
 def stored_size(kind: TensorType, count: int) -> int | None:
     """The bytes that `count` values take, where the type decides that."""
-    if kind.name in _GGML_BLOCK_BYTES:
-        return math.ceil(count / _GGML_BLOCK_VALUES) * _GGML_BLOCK_BYTES[kind.name]
+    if kind in ggml.BLOCKS:
+        return -(-count // ggml.BLOCK_VALUES) * ggml.BLOCKS[kind].itemsize
     return None if kind.bits is None else (count * kind.bits + 7) // 8
 
 
@@ -24,10 +21,13 @@ def unpack(buffer: Array, kind: TensorType, count: int) -> Array:
     """The first `count` values of a buffer, flat, and without a copy where the type allows."""
     if kind is TensorType.STRING:
         return _unpack_strings(buffer, count)
-    dtype, size = kind.dtype, stored_size(kind, count) or 0
+    size = stored_size(kind, count) or 0
     require(
         buffer.size >= size, f"{count} {kind} values take {size} bytes, found only {buffer.size}"
     )
+    if kind in ggml.BLOCKS:
+        return ggml.decode(buffer[:size], kind)[:count]
+    dtype = kind.dtype
     if kind.bits and kind.bits < 8:
         # The first value is in the low bits. Going up and back down extends the sign.
         at_top = buffer[:size, None] << np.arange(8 - kind.bits, -1, -kind.bits, dtype=np.uint8)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from circle_tools import limits
 from circle_tools.errors import InputError, UnsupportedError, located, require
-from circle_tools.graph import packing
+from circle_tools.graph import ggml, packing
 from circle_tools.graph.quantization import Quantization
 from circle_tools.graph.sparsity import Sparsity
 from circle_tools.graph.types import TensorType
@@ -74,7 +74,10 @@ class Tensor:
 
     @property
     def data(self) -> Array:
-        """A constant's values, dense and read-only. Assign an array to replace them."""
+        """A constant's values, dense and read-only. Assign an array to replace them.
+
+        Those of a GGML type are decoded to float32, and cannot be assigned.
+        """
         with located(f"tensor {self.name!r}"):
             values = self._unpack().reshape(self.shape)
         values.flags.writeable = False
@@ -98,6 +101,8 @@ class Tensor:
         if self.buffer is None and self.size and not self.sparsity:
             raise InputError("it is not a constant, so it has no values")
         buffer = np.empty(0, np.uint8) if self.buffer is None else self.buffer
+        if self.type in ggml.BLOCKS:
+            ggml.check_shape(self.shape, self.type)
         if not self.size or self.sparsity or len(self.shape) > MAX_RANK:
             check_size(self, self.shape)  # In these cases, no buffer vouches for the shape.
         if not self.size:

@@ -63,7 +63,14 @@ class TensorType(Enum):
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The numpy type of its values: a byte for each packed value, `bytes` for each string."""
-        if self.name.startswith(("GGML", "MX", "VARIANT")):
+        if self.name.startswith("MX"):
+            raise UnsupportedError(
+                f"values of type {self} cannot be read or computed: circle stores no MX scales, "
+                "and leaves the layout to each backend"
+            )
+        if self.is_block_coded:
+            raise UnsupportedError(f"values of type {self} can only be read, and from a constant")
+        if self is TensorType.VARIANT:
             raise UnsupportedError(f"values of type {self} cannot be read or computed")
         if self.name.startswith(("BFLOAT", "FLOAT8")):
             import ml_dtypes
@@ -75,9 +82,14 @@ class TensorType(Enum):
     @cached_property
     def bits(self) -> int | None:
         """The stored width of one value, where all values have the same."""
-        if self.name.startswith(("GGML", "MX", "VARIANT", "STRING")):
+        if self.is_block_coded or self in (TensorType.VARIANT, TensorType.STRING):
             return None
         return _PACKED_BITS.get(self.value) or self.dtype.itemsize * 8
+
+    @cached_property
+    def is_block_coded(self) -> bool:
+        """Whether blocks of values share a scale that is no part of the tensor's quantization."""
+        return self.name.startswith(("GGML", "MX"))
 
     @cached_property
     def is_integer(self) -> bool:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from circle_tools.errors import InvalidModelError, LimitError
-from circle_tools.graph import Quantization, Tensor, TensorType, packing
+from circle_tools.errors import InvalidModelError, LimitError, UnsupportedError
+from circle_tools.graph import Quantization, Tensor, TensorType, ggml, packing
 from circle_tools.text import counted
 from circle_tools.verifier.findings import Severity
 
@@ -21,6 +21,12 @@ def tensor_findings(tensor: Tensor) -> Iterator[tuple[Severity, str]]:
         or any(wanted not in (-1, size) for wanted, size in zip(signature, shape, strict=True))
     ):
         yield "warning", f"shape {shape} does not fit its signature {list(signature)}"
+    if tensor.type in ggml.BLOCKS:
+        try:
+            ggml.check_shape(tensor.shape, tensor.type)
+        except InvalidModelError as error:
+            yield "error", str(error)
+            return
     if tensor.buffer is not None:
         yield from _buffer_findings(tensor, tensor.buffer.size)
     if tensor.quantization and tensor.is_quantized and not tensor.quantization.details:
@@ -38,7 +44,7 @@ def _buffer_findings(tensor: Tensor, size: int) -> Iterator[tuple[Severity, str]
             tensor.data  # noqa: B018
         except InvalidModelError as error:
             yield "error", str(error).removeprefix(f"tensor {tensor.name!r}: ")
-        except LimitError:
+        except (LimitError, UnsupportedError):
             return
     elif (needed := packing.stored_size(tensor.type, tensor.size)) not in (None, size):
         message = f"{tensor.type}{list(tensor.shape)} takes {needed} bytes, its buffer has {size}"

@@ -1,0 +1,121 @@
+"""GGML weights, held against the `gguf` package, and the MX types, which have no stored layout."""
+
+import json
+import runpy
+import struct
+
+import gguf
+import numpy as np
+import pytest
+
+import circle_tools as ct
+
+TYPES = ["Q4_0", "Q4_1", "Q8_0", "Q8_1"]
+
+
+def coded(name, shape, seed=0):
+    """Random weights as a tensor, and the values that `gguf` reads from them."""
+    kind = gguf.GGMLQuantizationType["Q8_0" if name == "Q8_1" else name]
+    stored = gguf.quantize(np.random.default_rng(seed).normal(size=shape).astype("f4"), kind)
+    values = gguf.dequantize(stored, kind)
+    if name == "Q8_1":  # gguf lacks it. It is Q8_0 with each block's sum behind the scale.
+        blocks, sums = stored.reshape(-1, 34), values.reshape(-1, 32).sum(axis=1, keepdims=True)
+        stored = np.hstack([blocks[:, :2], sums.astype("<f2").view("u1"), blocks[:, 2:]])
+    tensor = ct.Tensor("w", shape, ct.TensorType[f"GGML_{name}"], None, stored.ravel())
+    return tensor, values
+
+
+def holding(tensor):
+    """A model in which `tensor` is a constant beside the one operator."""
+    g = ct.GraphBuilder()
+    g.output(g.relu(g.input("x", [2])))
+    model = g.build()
+    model.main.tensors.append(tensor)
+    return model
+
+
+def dequantizing(tensor):
+    y = ct.Tensor("y", tensor.shape, ct.TensorType.FLOAT32)
+    operator = ct.Operator("DEQUANTIZE", [tensor], [y])
+    return ct.Model([ct.Subgraph("main", [tensor, y], [], [y], [operator])])
+
+
+def errors(model):
+    return "\n".join(finding.message for finding in ct.verify(model) if finding.severity == "error")
+
+
+@pytest.mark.parametrize("shape", [(32,), (5, 64), (2, 3, 96)])
+@pytest.mark.parametrize("name", TYPES)
+def test_values_are_those_of_gguf(name, shape):
+    tensor, values = coded(name, shape)
+    assert tensor.type.is_block_coded
+    assert tensor.data.dtype == np.float32
+    np.testing.assert_array_equal(tensor.data, values)
+
+
+@pytest.mark.parametrize("name", TYPES[:3])
+def test_any_bytes_are_read_as_gguf_reads_them(name):
+    tensor, _ = coded(name, (300, 32))
+    tensor.buffer = np.random.default_rng(1).integers(0, 256, tensor.buffer.size, np.uint8)
+    with np.errstate(invalid="ignore"):
+        values = gguf.dequantize(tensor.buffer.reshape(300, -1), gguf.GGMLQuantizationType[name])
+    np.testing.assert_array_equal(tensor.data, values)
+
+
+def test_q8_1_has_two_float16_before_its_codes():
+    block = np.frombuffer(struct.pack("<ee32b", 0.5, -8, *range(-16, 16)), np.uint8)
+    tensor = ct.Tensor("w", (32,), ct.TensorType.GGML_Q8_1, buffer=block)
+    assert tensor.data.tolist() == [code / 2 for code in range(-16, 16)]
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_stored_bytes_survive_files_and_scripts(name, cli, tmp_path):
+    tensor, values = coded(name, (3, 64))
+    model, path = holding(tensor), tmp_path / "m.circle"
+    ct.save(model, path)
+    assert cli("convert", path, tmp_path / "build.py")[0] == 0
+    for copy in ct.load(path), runpy.run_path(str(tmp_path / "build.py"))["model"]:
+        assert copy.main.tensor("w").buffer.tobytes() == tensor.buffer.tobytes()
+        assert not ct.diff(copy, model)
+    assert not errors(model)
+    shown = json.loads(cli("inspect", path, "--tensor", "w", "--json")[1])
+    assert shown["bytes"] == tensor.buffer.size
+    np.testing.assert_array_equal(np.float32(shown["values"]), values)
+
+
+def test_diff_tells_changed_values_and_changed_bytes():
+    a, b, c = (coded("Q8_1", (2, 32))[0] for _ in range(3))
+    b.buffer[36 + 4 + 5] ^= 1
+    c.buffer[2] ^= 1
+    assert "1 of 64 values differ" in str(ct.diff(dequantizing(a), dequantizing(b)))
+    assert "the stored bytes differ" in str(ct.diff(dequantizing(a), dequantizing(c)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ((4, 16), "last size that is a multiple of 32"),
+        ((), "multiple of 32"),
+        ((3, 32), "54 bytes"),
+    ],
+)
+def test_a_shape_that_does_not_fit_the_blocks_is_invalid(shape, message):
+    tensor, _ = coded("Q4_0", (2, 32))
+    tensor.shape = shape
+    assert message in errors(holding(tensor))
+    with pytest.raises(ct.InvalidModelError, match=message):
+        _ = tensor.data
+
+
+def test_values_cannot_be_assigned():
+    tensor, values = coded("Q4_0", (2, 32))
+    with pytest.raises(ct.UnsupportedError, match="ggml_q4_0 can only be read"):
+        tensor.data = values
+    np.testing.assert_array_equal(tensor.data, values)
+
+
+@pytest.mark.parametrize("name", ["mxint8", "mxfp4"])
+def test_mx_values_are_refused_by_name(name):
+    tensor = ct.Tensor("w", (32,), ct.TensorType(name), buffer=np.zeros(33, np.uint8))
+    with pytest.raises(ct.UnsupportedError, match=f"{name} .* circle stores no MX scales"):
+        _ = tensor.data
