@@ -39,6 +39,7 @@ from circle_tools.ops import (  # noqa: F401
     softmax,
     spectral,
     stablehlo,
+    tensorflow_customs,
     transposed_convolution,
     unary,
 )

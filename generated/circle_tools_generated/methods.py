@@ -25,9 +25,17 @@ class Methods:
         """Add two tensors."""
         return self._call('ADD', [a, b], {'fused_activation_function': fused_activation_function, 'pot_scale_int16': pot_scale_int16, **output})  # type: ignore[no-any-return]
 
+    def addv2(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
+        """Add two tensors, as ADD does."""
+        return self._call('AddV2', [a, b], {**output})  # type: ignore[no-any-return]
+
     def add_n(self, xs: Sequence[Value] = (), **output: Unpack[Output]) -> Tensor:
         """Add two or more tensors of one shape and one quantization."""
         return self._call('ADD_N', [*xs], {**output})  # type: ignore[no-any-return]
+
+    def all(self, x: Value, axes: Value, *, keep_dims: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Tell whether all values along the axes are true, as REDUCE_ALL does."""
+        return self._call('All', [x, axes], {'keep_dims': keep_dims, **output})  # type: ignore[no-any-return]
 
     def arg_max(self, x: Value, axis: Value, **output: Unpack[Output]) -> Tensor:
         """Find the index of the first largest value along an axis."""
@@ -52,6 +60,10 @@ class Methods:
     def average_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Average each window, leaving out its padding."""
         return self._call('AVERAGE_POOL_2D', [x], {'padding': padding, 'stride_w': stride_w, 'stride_h': stride_h, 'filter_width': filter_width, 'filter_height': filter_height, 'fused_activation_function': fused_activation_function, **output})  # type: ignore[no-any-return]
+
+    def batchmatmulv2(self, a: Value, b: Value, *, adj_x: bool = False, adj_y: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Multiply the matrices in the last two axes, as BATCH_MATMUL does."""
+        return self._call('BatchMatMulV2', [a, b], {'adj_x': adj_x, 'adj_y': adj_y, **output})  # type: ignore[no-any-return]
 
     def batch_matmul(self, a: Value, b: Value, *, adjoint_lhs: bool = False, adjoint_rhs: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
         """Multiply the matrices in the last two axes; the other axes broadcast."""
@@ -84,6 +96,10 @@ class Methods:
     def bitwise_xor(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Set the bits in which two integers differ."""
         return self._call('BITWISE_XOR', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def broadcastto(self, x: Value, shape: Value, **output: Unpack[Output]) -> Tensor:
+        """Repeat a tensor along new leading axes and those of size 1."""
+        return self._call('BroadcastTo', [x, shape], {**output})  # type: ignore[no-any-return]
 
     def broadcast_args(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """The shape to which the shapes `a` and `b` broadcast."""
@@ -181,6 +197,10 @@ class Methods:
         """Tell where `a` equals `b`."""
         return self._call('EQUAL', [a, b], {**output})  # type: ignore[no-any-return]
 
+    def erf(self, x: Value, **output: Unpack[Output]) -> Tensor:
+        """Take the error function of each value."""
+        return self._call('Erf', [x], {**output})  # type: ignore[no-any-return]
+
     def exp(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Raise e to each value."""
         return self._call('EXP', [x], {**output})  # type: ignore[no-any-return]
@@ -212,6 +232,10 @@ class Methods:
     def fully_connected(self, x: Value, weights: Value, bias: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'NONE', weights_format: options.FullyConnectedOptionsWeightsFormat = 'DEFAULT', keep_num_dims: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
         """Multiply the rows of `x` by [units, depth] `weights`."""
         return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
+
+    def fusedbatchnormv3(self, x: Value, gamma: Value, beta: Value, mean: Value, variance: Value, *, epsilon: float = 0.0001, data_format: str = 'NHWC', is_training: bool = True, **output: Unpack[Output]) -> list[Tensor]:
+        """Normalize each channel by `mean` and `variance` or, in training, by those of the batch."""
+        return self._call('FusedBatchNormV3', [x, gamma, beta, mean, variance], {'epsilon': epsilon, 'data_format': data_format, 'is_training': is_training, **output})  # type: ignore[no-any-return]
 
     def gather(self, x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0, **output: Unpack[Output]) -> Tensor:
         """Pick along an axis; the first `batch_dims` axes each have indices of their own."""
@@ -329,6 +353,14 @@ class Methods:
         """One step of an LSTM. The BASIC kernel takes x, output state, weights, bias and cell state."""
         return self._call('LSTM', [x, input_to_input_weights, input_to_forget_weights, input_to_cell_weights, input_to_output_weights, recurrent_to_input_weights, recurrent_to_forget_weights, recurrent_to_cell_weights, recurrent_to_output_weights, cell_to_input_weights, cell_to_forget_weights, cell_to_output_weights, input_gate_bias, forget_gate_bias, cell_gate_bias, output_gate_bias, projection_weights, projection_bias, output_state, cell_state, input_layer_norm_coefficients, forget_layer_norm_coefficients, cell_layer_norm_coefficients, output_layer_norm_coefficients], {'fused_activation_function': fused_activation_function, 'cell_clip': cell_clip, 'proj_clip': proj_clip, 'kernel_type': kernel_type, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
 
+    def matmul(self, a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False, **output: Unpack[Output]) -> Tensor:
+        """Multiply by the matrix `b`."""
+        return self._call('MatMul', [a, b], {'transpose_a': transpose_a, 'transpose_b': transpose_b, **output})  # type: ignore[no-any-return]
+
+    def matrixbandpart(self, x: Value, num_lower: Value, num_upper: Value, **output: Unpack[Output]) -> Tensor:
+        """Keep so many diagonals below and above each matrix's main one; a negative count keeps all."""
+        return self._call('MatrixBandPart', [x, num_lower, num_upper], {**output})  # type: ignore[no-any-return]
+
     def matrix_diag(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Square matrices with the last axis as their diagonal, and stored zeros elsewhere."""
         return self._call('MATRIX_DIAG', [x], {**output})  # type: ignore[no-any-return]
@@ -340,6 +372,10 @@ class Methods:
     def maximum(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Take the larger of two values."""
         return self._call('MAXIMUM', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def maxpoolwithargmax(self, x: Value, *, ksize: Any, strides: Any, padding: Any, include_batch_in_index: bool = False, **output: Unpack[Output]) -> list[Tensor]:
+        """Take the first largest value of each window, and its index in the flattened image."""
+        return self._call('MaxPoolWithArgmax', [x], {'ksize': ksize, 'strides': strides, 'padding': padding, 'include_batch_in_index': include_batch_in_index, **output})  # type: ignore[no-any-return]
 
     def max_pool_2d(self, x: Value, *, padding: options.Padding = 'SAME', stride_w: int = 1, stride_h: int = 1, filter_width: int, filter_height: int, fused_activation_function: options.ActivationFunctionType = 'NONE', **output: Unpack[Output]) -> Tensor:
         """Take the largest value of each window."""
@@ -577,6 +613,10 @@ class Methods:
         """Cut a tensor into `num_splits` equal parts along an axis."""
         return self._call('SPLIT', [axis, x], {'num_splits': num_splits, **output})  # type: ignore[no-any-return]
 
+    def splitv(self, x: Value, size_splits: Value, axis: Value, *, num_splits: int = 0, **output: Unpack[Output]) -> list[Tensor]:
+        """Cut a tensor into parts of given sizes along an axis, as SPLIT_V does."""
+        return self._call('SplitV', [x, size_splits, axis], {'num_splits': num_splits, **output})  # type: ignore[no-any-return]
+
     def split_v(self, x: Value, size_splits: Value, axis: Value, **output: Unpack[Output]) -> list[Tensor]:
         """Cut a tensor into parts of given sizes along an axis; one size may be -1 for the rest."""
         return self._call('SPLIT_V', [x, size_splits, axis], {**output})  # type: ignore[no-any-return]
@@ -648,6 +688,10 @@ class Methods:
     def stablehlo_shift_left(self, a: Value, b: Value, **output: Unpack[Output]) -> Tensor:
         """Shift `a` left by `b` bits, for tensors of one shape."""
         return self._call('STABLEHLO_SHIFT_LEFT', [a, b], {**output})  # type: ignore[no-any-return]
+
+    def statelessrandomuniform(self, shape: Value, seed: Value, **output: Unpack[Output]) -> Tensor:
+        """Draw values from 0 up to 1 that the two seeds decide."""
+        return self._call('StatelessRandomUniform', [shape, seed], {**output})  # type: ignore[no-any-return]
 
     def strided_slice(self, x: Value, begin: Value, end: Value, strides: Value, *, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, offset: bool = False, **output: Unpack[Output]) -> Tensor:
         """Slice as numpy does; bit `i` of each mask changes the meaning of entry `i`."""

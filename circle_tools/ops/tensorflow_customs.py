@@ -1,0 +1,336 @@
+"""TensorFlow operators that ONE takes as custom ones, with their attributes in a FlexBuffer.
+
+Where a builtin does the same job, its kernel runs. The tensors decide the types, so the attributes
+that name one, such as `T`, are not read.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from circle_tools.errors import InvalidModelError
+from circle_tools.numerics.random_bits import philox
+from circle_tools.numerics.windows import Window
+from circle_tools.ops.arithmetic import add
+from circle_tools.ops.core import (
+    NOWHERE,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    Runtime,
+    UnsupportedError,
+    elementwise,
+    operator,
+    require,
+)
+from circle_tools.ops.core.copying import sizes_in
+from circle_tools.ops.core.definition import BUILTIN
+from circle_tools.ops.creation import broadcast_to
+from circle_tools.ops.joining import split_v
+from circle_tools.ops.matmul import batch_matmul
+from circle_tools_generated.options import (
+    AddOptions,
+    BatchMatMulOptions,
+    ReducerOptions,
+    SplitVOptions,
+)
+
+Attributes: TypeAlias = Mapping[str, Any]
+T = TypeVar("T")
+
+_MOVED = "f32 f16 f64 i8 u8 i16 i32 i64 bool"
+
+
+def _attribute(attributes: Attributes, name: str, default: T) -> T:
+    """An attribute of its default's type. Old FlexBuffers hold a flag as an integer."""
+    value = attributes.get(name, default)
+    kinds = (int, float) if isinstance(default, int | float) else type(default)
+    if not isinstance(value, kinds):
+        wanted = type(default).__name__
+        raise InvalidModelError(f"attribute {name} must be a {wanted}, found {value!r:.40}")
+    return type(default)(value)  # type: ignore[call-arg]
+
+
+def _sample_as(builtin: str, draw: Draw) -> None:
+    sample = BUILTIN[builtin].sample
+    assert sample
+    sample(draw)
+
+
+def _sample_add(draw: Draw) -> None:
+    left, right = draw.broadcastable()
+    draw.apply(draw.tensor(0, left), draw.tensor(1, right))
+
+
+@operator(
+    "AddV2", {"T, T -> T for f32 i32 i64": NOWHERE}, sample=_sample_add, checked_against="numpy"
+)
+def add_v2(y: Operand, a: Operand, b: Operand, *, profile: Runtime) -> Plan:
+    """Add two tensors, as ADD does."""
+    return add(y, a, b, options=AddOptions(), profile=profile)
+
+
+@operator(
+    "All",
+    {"bool, i32|i64 -> bool": NOWHERE},
+    sample=partial(_sample_as, "REDUCE_ALL"),
+    defaults={"keep_dims": False},
+    checked_against="numpy",
+)
+def all_true(
+    y: Operand, x: Operand, axes: Operand, *, attributes: Attributes, profile: Runtime
+) -> Plan:
+    """Tell whether all values along the axes are true, as REDUCE_ALL does."""
+    options = ReducerOptions(keep_dims=_attribute(attributes, "keep_dims", False))
+    return BUILTIN["REDUCE_ALL"].kernel(y, x, axes, options=options, profile=profile)
+
+
+def _product(y: Operand, a: Operand, b: Operand, attributes: Attributes, *flags: str) -> Plan:
+    flips_a, flips_b = (_attribute(attributes, flag, False) for flag in flags)
+    options = BatchMatMulOptions(adjoint_lhs=flips_a, adjoint_rhs=flips_b)
+    return batch_matmul(y, a, b, options=options)
+
+
+def _sample_product(draw: Draw) -> None:
+    flags = {name: draw.chance() for name in draw.definition.defaults}
+    flips_a, flips_b = flags.values()
+    left, right = ((), ()) if draw.definition.code == "MatMul" else draw.broadcastable(high=3)
+    rows, depth, columns = (draw.integer(1, 6) for _ in range(3))
+    a = draw.tensor(0, (*left, depth, rows) if flips_a else (*left, rows, depth))
+    b = draw.tensor(1, (*right, columns, depth) if flips_b else (*right, depth, columns))
+    draw.apply(a, b, **flags)
+
+
+@operator(
+    "BatchMatMulV2",
+    {"f32, f32 -> f32": NOWHERE},
+    sample=_sample_product,
+    defaults={"adj_x": False, "adj_y": False},
+    checked_against="numpy",
+)
+def batch_matmul_v2(y: Operand, a: Operand, b: Operand, *, attributes: Attributes) -> Plan:
+    """Multiply the matrices in the last two axes, as BATCH_MATMUL does."""
+    return _product(y, a, b, attributes, "adj_x", "adj_y")
+
+
+@operator(
+    "MatMul",
+    {"f32, f32 -> f32": NOWHERE},
+    sample=_sample_product,
+    defaults={"transpose_a": False, "transpose_b": False},
+    checked_against="numpy",
+)
+def matmul(y: Operand, a: Operand, b: Operand, *, attributes: Attributes) -> Plan:
+    """Multiply by the matrix `b`."""
+    b.require_rank(2)
+    return _product(y, a, b, attributes, "transpose_a", "transpose_b")
+
+
+operator(
+    "BroadcastTo",
+    {f"T, i32|i64 -> T for {_MOVED}": NOWHERE},
+    sample=partial(_sample_as, "BROADCAST_TO"),
+    quantization="same",
+    checked_against="numpy",
+)(broadcast_to)
+
+
+@operator(
+    "SplitV",
+    {f"T, i32|i64, i32|i64 -> T for {_MOVED}": NOWHERE},
+    sample=partial(_sample_as, "SPLIT_V"),
+    quantization="same",
+    outputs=lambda call: call["size_splits"].size,
+    checked_against="numpy",
+)
+def split(
+    ys: Sequence[Operand],
+    x: Operand,
+    size_splits: Operand,
+    axis: Operand,
+    *,
+    attributes: Attributes,
+) -> Plan:
+    """Cut a tensor into parts of given sizes along an axis, as SPLIT_V does."""
+    count = attributes.get("num_split", len(ys))
+    require(count == len(ys), f"num_split is {count!r:.40}, but there are {len(ys)} outputs")
+    return split_v(ys, x, size_splits, axis, options=SplitVOptions(num_splits=len(ys)))
+
+
+@operator(
+    "Erf",
+    {"f32 -> f32": NOWHERE},
+    sample=lambda draw: draw.apply(draw.tensor(0, draw.shape())),
+    checked_against="tabulated values",
+)
+def erf(y: Operand, x: Operand) -> Plan:
+    """Take the error function of each value."""
+
+    def run(values: Array) -> Array:
+        results = np.fromiter(map(math.erf, values.flat), values.dtype, values.size)
+        return results.reshape(values.shape)
+
+    return elementwise(run, x)
+
+
+def _sample_band(draw: Draw) -> None:
+    x = draw.tensor(0, draw.shape(2))
+    draw.apply(x, *(draw.indices(at, draw.integer(-1, x.shape[at - 3])) for at in (1, 2)))
+
+
+@operator(
+    "MatrixBandPart",
+    {"T, i32|i64, i32|i64 -> T for f32 f16 f64 i32 i64 bool": NOWHERE},
+    sample=_sample_band,
+    checked_against="numpy",
+)
+def matrix_band_part(y: Operand, x: Operand, num_lower: Operand, num_upper: Operand) -> Plan:
+    """Keep so many diagonals below and above each matrix's main one; a negative count keeps all."""
+    require(x.rank >= 2, f"{x} must have rank 2 or more")
+    for count in num_lower, num_upper:
+        require(count.size == 1, f"{count} must hold one value")
+    rows, columns = x.shape[-2:]
+
+    def run(values: Array, lower: Array, upper: Array) -> Array:
+        above = np.arange(columns) - np.arange(rows)[:, None]
+        keeps_below = (lower.item() < 0) | (-above <= lower.item())
+        keeps_above = (upper.item() < 0) | (above <= upper.item())
+        return np.where(keeps_below & keeps_above, values, np.zeros((), values.dtype))
+
+    return Plan([x.shape], run, stackable=1)
+
+
+def _sample_pool(draw: Draw) -> None:
+    shape = draw.integer(1, 2), draw.integer(1, 9), draw.integer(1, 9), draw.integer(1, 3)
+    padding = draw.choice("SAME", "VALID")
+    draw.apply(
+        draw.tensor(0, shape),
+        ksize=[1, *(draw.integer(1, size + 2 * (padding == "SAME")) for size in shape[1:3]), 1],
+        strides=[1, draw.integer(1, 3), draw.integer(1, 3), 1],
+        padding=padding,
+        include_batch_in_index=draw.chance(),
+        dtype=[draw.type(0, output=True), draw.type(1, output=True)],
+    )
+
+
+def _over_image(attributes: Attributes, name: str) -> tuple[int, int]:
+    match attributes.get(name):
+        case [1, int(height), int(width), 1]:
+            return height, width
+        case found:
+            raise InvalidModelError(f"{name} must be [1, height, width, 1], found {found!r:.40}")
+
+
+@operator(
+    "MaxPoolWithArgmax",
+    {"f32 -> f32, i64|i32": NOWHERE},
+    sample=_sample_pool,
+    defaults={"ksize": ..., "strides": ..., "padding": ..., "include_batch_in_index": False},
+    checked_against="loops over the windows",
+)
+def max_pool_with_argmax(ys: Sequence[Operand], x: Operand, *, attributes: Attributes) -> Plan:
+    """Take the first largest value of each window, and its index in the flattened image."""
+    x.require_rank(4)
+    padding: Any = attributes.get("padding")
+    require(padding in ("SAME", "VALID"), f"padding must be SAME or VALID, found {padding!r:.40}")
+    kernel, strides = _over_image(attributes, "ksize"), _over_image(attributes, "strides")
+    window = Window(x.shape[1:3], kernel, strides, padding=padding)
+    window.check_cost(2 * x.shape[0], x.shape[3])
+    counts_batch = _attribute(attributes, "include_batch_in_index", False)
+    shape = (x.shape[0], *window.output, x.shape[3])
+
+    def run(values: Array) -> list[Array]:
+        numbered = values.shape if counts_batch else values.shape[1:]
+        indices = np.broadcast_to(np.arange(math.prod(numbered)).reshape(numbered), values.shape)
+        # A NaN is never the largest, as in MAX_POOL_2D, and padding is never picked.
+        values = np.fmax(values, -np.inf)
+        largest = window.reduce(np.maximum, values, values.dtype, -np.inf)
+        value_windows = window.view(window.pad(values, values.dtype, np.nan))
+        index_windows = window.view(window.pad(indices, np.int64))
+        first = np.zeros(shape, ys[1].dtype)
+        for tap in reversed(list(np.ndindex(kernel))):
+            at = (..., *tap, slice(None))
+            np.copyto(first, index_windows[at], where=value_windows[at] == largest)
+        return [largest, first]
+
+    return Plan([shape, shape], run)
+
+
+def _sample_batch_norm(draw: Draw) -> None:
+    layout, shape = draw.choice("NHWC", "NCHW"), draw.shape(4, 4, empty=False)
+    channels = (shape[layout.index("C")],)
+    draw.apply(
+        draw.tensor(0, shape),
+        *(draw.tensor(at, channels, constant=draw.chance()) for at in (1, 2, 3)),
+        draw.tensor(4, channels, (0.1, 4)),
+        epsilon=draw.choice(2**-10, 0.5),
+        data_format=layout,
+        is_training=draw.chance(),
+    )
+
+
+@operator(
+    "FusedBatchNormV3",
+    {"f32 -> f32": NOWHERE},
+    sample=_sample_batch_norm,
+    defaults={"epsilon": 1e-4, "data_format": "NHWC", "is_training": True},
+    outputs=lambda call: 1,
+    checked_against="its formula in float64",
+)
+def fused_batch_norm(
+    ys: Sequence[Operand],
+    x: Operand,
+    gamma: Operand,
+    beta: Operand,
+    mean: Operand,
+    variance: Operand,
+    *,
+    attributes: Attributes,
+) -> Plan:
+    """Normalize each channel by `mean` and `variance` or, in training, by those of the batch."""
+    layout = _attribute(attributes, "data_format", "NHWC")
+    if layout not in ("NHWC", "NCHW"):
+        raise UnsupportedError(f"data_format {layout!r:.40} is not supported")
+    if len(ys) > 1:
+        raise UnsupportedError("only the first output is computed, as in ONE")
+    x.require_rank(4)
+    epsilon = _attribute(attributes, "epsilon", 1e-4)
+    is_training = _attribute(attributes, "is_training", True)
+    for operand in (gamma, beta) if is_training else (gamma, beta, mean, variance):
+        operand.require_shape(x.shape[layout.index("C")])
+    others = tuple(axis for axis, letter in enumerate(layout) if letter != "C")
+
+    def run(values: Array, *by_channel: Array) -> Array:
+        gain, offset, centre, spread = (np.expand_dims(v.ravel(), others) for v in by_channel)
+        wide = values.astype(np.float64)
+        if is_training:
+            centre, spread = wide.mean(others, keepdims=True), wide.var(others, keepdims=True)
+        normal = (wide - centre) / np.sqrt(spread.astype(np.float64) + epsilon)
+        return np.asarray(normal * gain + offset, values.dtype)
+
+    return Plan([x.shape], run)
+
+
+@operator(
+    "StatelessRandomUniform",
+    {"i32|i64, i32 -> f32": NOWHERE},
+    sample=lambda draw: draw.apply(draw.indices(0, draw.shape(1)), draw.tensor(1, (2,), (0, 999))),
+    checked_against="the values of ONE's test",
+)
+def stateless_random_uniform(y: Operand, shape: Operand, seed: Operand) -> Plan:
+    """Draw values from 0 up to 1 that the two seeds decide."""
+    seed.require_shape(2)
+    sizes = sizes_in(shape)
+
+    def run(_: Array, seeds: Array) -> Array:
+        # One block under a fixed key scrambles the seeds into the stream's key and counter.
+        first, second = seeds.view(np.uint32).tolist()  # ONE, unlike TensorFlow, drops the sign.
+        key, upper = philox(0x02461E29_3EC8F720, first, second, 4).view("<u8").tolist()
+        words = philox(key, 0, upper, math.prod(sizes))
+        return ((words & 2**23 - 1).astype(np.float32) / np.float32(2**23)).reshape(sizes)
+
+    return Plan([sizes], run)
