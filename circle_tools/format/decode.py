@@ -36,6 +36,11 @@ from circle_tools_generated import options as option_tables
 _TYPES = dict(TensorType.__members__)
 # Far past what can run, yet the product of so many sizes can still be computed and printed.
 _MOST_AXES = 256
+# circle 0.5 and TensorFlow 2.10 gave two empty tables the tags that later went to their neighbours.
+_RENUMBERED_OPTIONS = {
+    ("UNSORTED_SEGMENT_SUM", "UnsortedSegmentMinOptions"): "UnsortedSegmentSumOptions",
+    ("ATAN2", "UnsortedSegmentSumOptions"): "ATan2Options",
+}
 
 
 def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
@@ -177,7 +182,7 @@ class _Decoder:
             code,
             [None if index == -1 else _at(tensors, index) for index in table["inputs"] or ()],
             [_at(tensors, index) for index in table["outputs"] or ()],
-            options and self.options(*options),
+            options and self.options(code, *options),
             version,
             custom_code,
             self.copied(self.stored(table["custom_options"], *large)),
@@ -186,9 +191,10 @@ class _Decoder:
             table["debug_metadata_index"],
         )
 
-    def options(self, name: str, table: Table) -> Options:
+    def options(self, code: str, name: str, table: Table) -> Options:
+        name = _RENUMBERED_OPTIONS.get((code, name), name)
         kind: type[Options] = getattr(option_tables, name)
-        values = [_plain(table[self.dialect.option_names.get(it, it)]) for it in kind.FIELDS]
+        values = [_plain(table.get(self.dialect.option_names.get(it, it))) for it in kind.FIELDS]
         key = (name, *values)
         if key not in self.seen_options:
             present = zip(kind.FIELDS, values, strict=True)
@@ -219,6 +225,8 @@ def _quantization(table: Table, tensors: list[Tensor]) -> Quantization:
     if table["details"]:
         name, fields = table["details"]
         fields = {field: _plain(value) for field, value in fields.items()}
+        if not fields.get("block_shape"):  # So that both formats give the same details.
+            fields.pop("block_shape", None)
         for field in fields.keys() & DETAIL_TENSORS:
             fields[field] = None if fields[field] == -1 else _at(tensors, fields[field])
         details = Details(name, fields)

@@ -1,6 +1,6 @@
 """Read any flatbuffer into dicts, checking every offset on the way.
 
-flatc's Python bindings check nothing and take ten times as long, so they only serve the tests.
+flatc's Python bindings check nothing, and drop without a word the fields that they do not know.
 """
 
 import struct
@@ -17,6 +17,8 @@ _uint32 = struct.Struct("<I").unpack_from
 _int32 = struct.Struct("<i").unpack_from
 _MAX_DEPTH = 64
 _FREE_BYTES = 2**20
+# Tables whose int64 fields were int32 in circle 0.4 and TensorFlow 2.7.
+_WIDENED = ("RandomOptions",)
 
 
 class Parsed(NamedTuple):
@@ -97,7 +99,7 @@ class _Reader:
 
     def shape(self, name: str, vtable: int) -> _Shape:
         self.check(vtable, 4)
-        (length,) = struct.unpack_from("<H", self.data, vtable)
+        length, table_size = struct.unpack_from("<2H", self.data, vtable)
         if length < 4 or length % 2:
             raise _Damage(f"has a vtable of {length} bytes at offset {vtable}")
         self.check(vtable, length)
@@ -108,6 +110,8 @@ class _Reader:
             if offset:
                 self.unread[f"slot {number} of {name}"] = None
         present = [(slot, offset) for slot, offset in zip(slots, offsets, strict=False) if offset]
+        if name in _WIDENED:
+            present = _as_stored(present, table_size)
         shape = self.shapes[name, vtable] = _Shape(
             max((offset + slot.inline_size for slot, offset in present), default=4),
             {slot.name: slot.default for slot in slots},
@@ -179,3 +183,10 @@ class _Reader:
             damage.path.append(f"[{len(items)}]")
             raise
         return items
+
+
+def _as_stored(fields: list[tuple[Slot, int]], table_size: int) -> list[tuple[Slot, int]]:
+    """A file does not record its version, but a table of int32s has no room for as many int64s."""
+    if table_size >= 4 + 8 * len(fields):
+        return fields
+    return [(slot._replace(code="i"), offset) for slot, offset in fields]
