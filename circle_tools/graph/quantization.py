@@ -1,5 +1,6 @@
 """How stored integers stand for real numbers: real = scale * (stored - zero_point)."""
 
+import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from circle_tools.errors import InputError, require
+from circle_tools.errors import InputError, UnsupportedError, require
 from circle_tools.graph.types import TensorType
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.fixed_point import round_half_away
@@ -18,7 +19,8 @@ from circle_tools.numerics.fixed_point import round_half_away
 class Details:
     """Another scheme than the affine one: its table's name and fields, as in the schema.
 
-    The fields `scales` and `zero_points` hold tensors, or None, in place of indices.
+    The fields `scales` and `zero_points` hold tensors, or None, in place of indices. The field
+    `block_shape`, which only TFLite has, is there only where it is set.
     """
 
     table: str
@@ -27,7 +29,10 @@ class Details:
 
 @dataclass(frozen=True, init=False)
 class Quantization:
-    """One scale and zero point for the tensor, or one for each index along `axis`."""
+    """One scale and zero point for the tensor, or one for each index along `axis`.
+
+    With blockwise `details`, there is one for each block instead.
+    """
 
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
@@ -64,6 +69,10 @@ class Quantization:
 
     def broadcast(self, shape: Shape) -> tuple[Array, Array]:
         """The float32 scales and the zero points, shaped to broadcast against `shape`."""
+        if self.details and self.details.table == "BlockwiseQuantization":
+            return _blockwise(self.details.fields, shape)
+        if self.details and not self.scales:
+            raise UnsupportedError(f"{self.details.table} is not supported")
         count = len(self.scales)
         layout: Shape = ()
         if count != 1:
@@ -82,7 +91,7 @@ class Quantization:
             steps = round_half_away(np.asarray(values, np.float32) / scales)
         if np.isnan(steps).any():
             raise InputError("NaN has no quantized value")
-        if self._fits_float32(kind.dtype):
+        if _fits_float32(kind.dtype, zero_points):
             stored = steps + zero_points.astype(np.float32)
             return np.asarray(stored.clip(*kind.range), kind.dtype)
         # The bound keeps the cast defined for int64, whose maximum is not a float.
@@ -92,13 +101,8 @@ class Quantization:
     def dequantize(self, values: Array) -> Array:
         """As the runtimes' DEQUANTIZE: the exact product, rounded once to float32."""
         scales, zero_points = self.broadcast(values.shape)
-        wide = np.float32 if self._fits_float32(values.dtype) else np.float64
+        wide = np.float32 if _fits_float32(values.dtype, zero_points) else np.float64
         return np.asarray((values.astype(wide) - zero_points.astype(wide)) * scales, np.float32)
-
-    def _fits_float32(self, dtype: np.dtype[Any]) -> bool:
-        """Whether float32 holds every stored value less a zero point exactly."""
-        is_narrow = dtype.kind in "iu" and dtype.itemsize <= 2
-        return is_narrow and max(map(abs, self.zero_points), default=0) < 2**23
 
     @classmethod
     def fitting(cls, values: Array, kind: TensorType, axis: int | None = None) -> "Quantization":
@@ -112,6 +116,41 @@ class Quantization:
         spread = np.maximum(high, -low) if lowest else high - low
         scales = np.where(spread > 0, spread / highest, 1.0)
         return cls(scales, 0 if lowest else round_half_away(-low / scales), axis or 0)
+
+
+def _fits_float32(dtype: np.dtype[Any], zero_points: Array) -> bool:
+    """Whether float32 holds every stored value less a zero point exactly."""
+    is_narrow = dtype.kind in "iu" and dtype.itemsize <= 2
+    return is_narrow and bool(((zero_points > -(2**23)) & (zero_points < 2**23)).all())
+
+
+def _blockwise(fields: Mapping[str, Any], shape: Shape) -> tuple[Array, Array]:
+    """Each value's scale and zero point. The last block along an axis may be short."""
+    along_last_axis = (*[1] * (len(shape) - 1), fields.get("block_size", 0))
+    block = tuple(fields.get("block_shape") or along_last_axis)
+    require(
+        len(block) == len(shape) and min(block) > 0,
+        f"a block_shape of {list(block)} does not fit shape {list(shape)}",
+    )
+    counts = [-(-size // step) for size, step in zip(shape, block, strict=True)]
+    owners = np.ix_(*(np.arange(size) // step for size, step in zip(shape, block, strict=True)))
+
+    def spread(name: str, dtype: type[np.generic]) -> Array:
+        tensor: Any = fields.get(name)
+        count = math.prod(counts)
+        require(
+            tensor and tensor.is_constant and tensor.size == count,
+            f"blocks of {list(block)} in shape {list(shape)} need {count} constant {name}, "
+            f"found {tensor}",
+        )
+        if not (tensor.type.is_float if name == "scales" else tensor.type.is_integer):
+            raise UnsupportedError(f"blockwise {name} of {tensor.type} are not supported")
+        return np.asarray(tensor.data.astype(dtype).reshape(counts)[owners])
+
+    points = (
+        spread("zero_points", np.int64) if fields.get("zero_points") else np.zeros((), np.int64)
+    )
+    return spread("scales", np.float32), points
 
 
 def _float32s(values: Any) -> tuple[float, ...]:
