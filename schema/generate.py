@@ -33,9 +33,10 @@ def from_schemas(flatc: str) -> dict[Path, bytes]:
                 subprocess.run(command, check=True, cwd=schema.parent)
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
-    layouts = {it.stem: reflection.read(files[f"{it.stem}.bfbs"]) for it in schemas}
+    layouts = {it.stem: reflection.read(files.pop(f"{it.stem}.bfbs")) for it in schemas}
     texts = {f"{name}_layout.py": sources.layout(layout) for name, layout in layouts.items()}
     texts["options.py"] = sources.options(layouts["circle"], layouts["tflite"])
+    texts["tables.py"] = sources.tables(layouts["circle"], layouts["tflite"])
     texts |= {"__init__.py": sources.NOTICE, "py.typed": ""}
     files |= {name: text.encode() for name, text in texts.items()}
     return {PACKAGE / name: data for name, data in files.items()}

@@ -1,6 +1,8 @@
 """From a file's tables to the graph."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -33,6 +35,9 @@ from circle_tools.graph.tensor import VariantElement
 from circle_tools.numerics import Array
 from circle_tools_generated import options as option_tables
 
+if TYPE_CHECKING:
+    from circle_tools_generated import tables
+
 _TYPES = dict(TensorType.__members__)
 # Far past what can run, yet the product of so many sizes can still be computed and printed.
 _MOST_AXES = 256
@@ -44,7 +49,8 @@ _RENUMBERED_OPTIONS = {
 
 
 def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
-    root, unread = reader.read(data, dialect.layout)
+    parsed, unread = reader.read(data, dialect.layout)
+    root = cast("tables.Model", parsed)
     decoder = _Decoder(data, dialect, root)
     subgraphs = [decoder.subgraph(table, at) for at, table in enumerate(root["subgraphs"] or ())]
     metadata = [
@@ -58,8 +64,8 @@ def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
         [_signature(table, subgraphs) for table in root["signature_defs"] or ()],
         metadata,
         [decoder.metadata(index) for index in root["metadata_buffer"] or ()],
-        root.get("external_buffer_groups") or [],
-        root.get("external_buffers") or [],
+        [dict(table) for table in root.get("external_buffer_groups") or ()],
+        [dict(table) for table in root.get("external_buffers") or ()],
         archive.trailing(data),
         dialect.name,
         Origin(
@@ -77,7 +83,7 @@ def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
 
 
 class _Decoder:
-    def __init__(self, data: memoryview, dialect: Dialect, root: Table) -> None:
+    def __init__(self, data: memoryview, dialect: Dialect, root: tables.Model) -> None:
         self.bytes, self.dialect = np.frombuffer(data, np.uint8), dialect
         self.sets_byte_codes = self.sets_int32_codes = True
         self.has_data_by_offset, self.copied_bytes = False, 0
@@ -88,7 +94,7 @@ class _Decoder:
         ]
         self.seen_options: dict[tuple[Any, ...], Options] = {}
 
-    def code(self, table: Table) -> tuple[str, int, str]:
+    def code(self, table: tables.OperatorCode) -> tuple[str, int, str]:
         """Writers set either code field or both; only circle's own operators are negative."""
         layout = self.dialect.layout
         byte, name = table["deprecated_builtin_code"], table["builtin_code"]
@@ -130,7 +136,7 @@ class _Decoder:
         with located("metadata"):
             return self.copied(self.buffer(index))
 
-    def subgraph(self, table: Table, number: int) -> Subgraph:
+    def subgraph(self, table: tables.SubGraph, number: int) -> Subgraph:
         if table.get("deprecated_data_format", "CHANNELS_LAST") != "CHANNELS_LAST":
             raise UnsupportedError(f"subgraph {number} is channels-first, which circle 0.7 retired")
         subgraph = Subgraph(table["name"] or "", debug_metadata_index=table["debug_metadata_index"])
@@ -150,7 +156,7 @@ class _Decoder:
         subgraph.outputs = [_at(tensors, index) for index in table["outputs"] or ()]
         return subgraph
 
-    def tensor(self, table: Table) -> Tensor:
+    def tensor(self, table: tables.Tensor) -> Tensor:
         shape = table["shape"] or ()
         if len(shape) > _MOST_AXES:
             raise FileError(f"expected a shape of at most {_MOST_AXES} axes, found {len(shape)}")
@@ -163,13 +169,13 @@ class _Decoder:
             table["is_variable"],
             table["shape_signature"],
             table["has_rank"],
-            table["sparsity"] and _sparsity(table["sparsity"]),
+            _sparsity(table["sparsity"]) if table["sparsity"] else None,
             tuple(map(_variant_element, table["variant_tensors"] or ())),
-            table.get("compression_type", "NONE"),
+            _name(table.get("compression_type", "NONE")),
             table.get("external_buffer", 0),
         )
 
-    def operator(self, table: Table, tensors: list[Tensor]) -> Operator:
+    def operator(self, table: tables.Operator, tensors: list[Tensor]) -> Operator:
         if table["opcode_index"] >= len(self.codes):
             raise FileError(
                 f"there is no operator code {table['opcode_index']}; "
@@ -182,7 +188,7 @@ class _Decoder:
             code,
             [None if index == -1 else _at(tensors, index) for index in table["inputs"] or ()],
             [_at(tensors, index) for index in table["outputs"] or ()],
-            options and self.options(code, *options),
+            self.options(code, *options) if options else None,
             version,
             custom_code,
             self.copied(self.stored(table["custom_options"], *large)),
@@ -210,17 +216,22 @@ def _plain(value: Any) -> Any:
     return value.tobytes() if isinstance(value, np.ndarray) else value
 
 
+def _name(value: str | int) -> str:
+    """The name of an enum's value, even of one that the schema lacks."""
+    return value if isinstance(value, str) else f"UNKNOWN_{value}"
+
+
 def _type(name: str | int) -> TensorType:
     if not isinstance(name, str):
         raise UnsupportedError(f"the tensor type {name} is unknown")
     return _TYPES[name]
 
 
-def _variant_element(table: Table) -> VariantElement:
+def _variant_element(table: tables.VariantSubType) -> VariantElement:
     return VariantElement(table["shape"] or (), _type(table["type"]), table["has_rank"])
 
 
-def _quantization(table: Table, tensors: list[Tensor]) -> Quantization:
+def _quantization(table: tables.QuantizationParameters, tensors: list[Tensor]) -> Quantization:
     details = None
     if table["details"]:
         name, fields = table["details"]
@@ -240,13 +251,13 @@ def _quantization(table: Table, tensors: list[Tensor]) -> Quantization:
     )
 
 
-def _sparsity(table: Table) -> Sparsity:
+def _sparsity(table: tables.SparsityParameters) -> Sparsity:
     def indices(union: tuple[str, Table] | None) -> Indices | None:
         return Indices(tuple(_plain(union[1]["values"]) or ()), union[0]) if union else None
 
     dimensions = tuple(
         Dimension(
-            it["format"],
+            _name(it["format"]),
             it["dense_size"],
             indices(it["array_segments"]),
             indices(it["array_indices"]),
@@ -256,11 +267,11 @@ def _sparsity(table: Table) -> Sparsity:
     return Sparsity(table["traversal_order"] or (), table["block_map"] or (), dimensions)
 
 
-def _signature(table: Table, subgraphs: list[Subgraph]) -> Signature:
+def _signature(table: tables.SignatureDef, subgraphs: list[Subgraph]) -> Signature:
     index = table["subgraph_index"]
     tensors = subgraphs[index].tensors if index < len(subgraphs) else []
     inputs, outputs = (
-        {it["name"] or "": _at(tensors, it["tensor_index"]) for it in table[end] or ()}
-        for end in ("inputs", "outputs")
+        {it["name"] or "": _at(tensors, it["tensor_index"]) for it in end or ()}
+        for end in (table["inputs"], table["outputs"])
     )
     return Signature(table["signature_key"] or "", inputs, outputs, index)

@@ -1,6 +1,9 @@
 """From the graph to a file's tables. Everything goes by name, so either format can be written."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -21,6 +24,9 @@ from circle_tools.graph.sparsity import Indices, Sparsity
 from circle_tools.numerics import Array
 from circle_tools.text import listed
 
+if TYPE_CHECKING:
+    from circle_tools_generated import tables
+
 # Past this much data, buffers go after the flatbuffer, which cannot exceed 2 GiB.
 _INLINE_BYTES = writer.MAX_SIZE - 2**27
 
@@ -31,7 +37,7 @@ def encode(model: Model, dialect: Dialect) -> list[memoryview]:
         lost = listed(model.origin.unread, "and")
         raise UnsupportedError(f"the model comes from a newer schema, and would lose {lost}")
     try:
-        pieces = writer.write(_Encoder(model, dialect).root(), dialect.layout)
+        pieces = writer.write(dict(_Encoder(model, dialect).root()), dialect.layout)
     except writer.CannotHold as error:
         place = _place(model, error.path)
         raise UnsupportedError(f"{place}{dialect.title} cannot hold {error}") from None
@@ -54,6 +60,9 @@ class _Indices(dict[Tensor | None, int]):
         super().__init__({tensor: index for index, tensor in enumerate(tensors)})
         self[None] = -1
 
+    def of(self, tensors: Iterable[Tensor | None]) -> tuple[int, ...]:
+        return tuple(map(self.__getitem__, tensors))
+
     def __missing__(self, tensor: Tensor) -> int:
         if isinstance(tensor, MissingTensor):
             return tensor.index
@@ -67,14 +76,17 @@ class _Encoder:
         self.buffers = list(model.origin.numbered_buffers) or [None]
         self.buffer_indices = {id(data): at for at, data in enumerate(self.buffers)}
 
-    def root(self) -> Table:
+    def root(self) -> tables.Model:
         model = self.model
         subgraphs = [self.subgraph(subgraph) for subgraph in model.subgraphs]
-        metadata = [{"name": it.name, "buffer": self.blob(it.data)} for it in model.metadata]
-        nameless = [self.blob(data) for data in model.nameless_metadata]
-        keeps_version = model.format == self.dialect.name and model.origin.version is not None
+        metadata: list[tables.Metadata] = [
+            {"name": entry.name, "buffer": self.blob(entry.data)} for entry in model.metadata
+        ]
+        nameless = tuple(self.blob(data) for data in model.nameless_metadata)
+        version = model.origin.version if model.format == self.dialect.name else None
+        groups = cast("list[tables.ExternalBufferGroup]", model.external_buffer_groups)
         return {
-            "version": model.origin.version if keeps_version else self.dialect.version,
+            "version": self.dialect.version if version is None else version,
             "operator_codes": [self.code(*key) for key in self.codes],
             "subgraphs": subgraphs,
             "description": model.description or None,
@@ -82,11 +94,11 @@ class _Encoder:
             "metadata_buffer": nameless or None,
             "metadata": metadata or None,
             "signature_defs": [self.signature(it) for it in model.signatures] or None,
-            "external_buffer_groups": model.external_buffer_groups or None,
-            "external_buffers": model.external_buffers or None,
+            "external_buffer_groups": groups or None,
+            "external_buffers": cast("list[tables.ExternalBuffer]", model.external_buffers) or None,
         }
 
-    def code(self, code: str, custom_code: str, version: int) -> Table:
+    def code(self, code: str, custom_code: str, version: int) -> tables.OperatorCode:
         """Runtimes disagree on which of the two code fields counts, so both are set."""
         number = self.dialect.layout.numbers["BuiltinOperator"][code]
         return {
@@ -107,16 +119,16 @@ class _Encoder:
     def blob(self, data: bytes) -> int:
         return self.buffer(np.frombuffer(data, np.uint8))
 
-    def buffer_tables(self) -> list[Table]:
+    def buffer_tables(self) -> list[tables.Buffer]:
         fits = sum(data.size for data in self.buffers if data is not None) <= _INLINE_BYTES
         return [
             {"data": data}
             if fits or data is None or data.size == 1  # luci takes a size of 1 for a placeholder.
-            else {"offset": writer.Appended(data), "size": data.size}
+            else {"offset": cast(int, writer.Appended(data)), "size": data.size}
             for data in self.buffers
         ]
 
-    def subgraph(self, subgraph: Subgraph) -> Table:
+    def subgraph(self, subgraph: Subgraph) -> tables.SubGraph:
         indices = _Indices(subgraph.tensors)
         for index, operator in enumerate(subgraph.operators):
             if operator.code not in self.dialect.layout.numbers["BuiltinOperator"]:
@@ -126,63 +138,76 @@ class _Encoder:
                 )
         return {
             "tensors": [self.tensor(tensor, indices) for tensor in subgraph.tensors],
-            "inputs": [indices[tensor] for tensor in subgraph.inputs],
-            "outputs": [indices[tensor] for tensor in subgraph.outputs],
+            "inputs": indices.of(subgraph.inputs),
+            "outputs": indices.of(subgraph.outputs),
             "operators": [self.operator(operator, indices) for operator in subgraph.operators],
             "name": subgraph.name or None,
             "debug_metadata_index": subgraph.debug_metadata_index,
         }
 
-    def tensor(self, tensor: Tensor, indices: _Indices) -> Table:
-        return {
+    def tensor(self, tensor: Tensor, indices: _Indices) -> tables.Tensor:
+        quantization = tensor.quantization
+        table: tables.Tensor = {
             "shape": tensor.shape,
             "buffer": self.buffer(tensor.buffer),
             "name": tensor.name,
-            "quantization": tensor.quantization and _quantization(tensor.quantization, indices),
-            "sparsity": tensor.sparsity and _sparsity(tensor.sparsity),
+            "quantization": _quantization(quantization, indices) if quantization else None,
+            "sparsity": _sparsity(tensor.sparsity) if tensor.sparsity else None,
             "shape_signature": tensor.shape_signature,
             "variant_tensors": [
                 {"shape": it.shape, "type": it.type.name, "has_rank": it.has_rank}
                 for it in tensor.variant_elements
             ]
             or None,
-            "external_buffer": tensor.external_buffer or None,
             "type": tensor.type.name,
             "is_variable": tensor.is_variable,
             "has_rank": tensor.has_rank,
-            "compression_type": None if tensor.compression == "NONE" else tensor.compression,
         }
+        # Each of these is in one format only, and the other refuses it.
+        if tensor.external_buffer:
+            table["external_buffer"] = tensor.external_buffer
+        if tensor.compression != "NONE":
+            table["compression_type"] = tensor.compression
+        return table
 
-    def operator(self, operator: Operator, indices: _Indices) -> Table:
+    def operator(self, operator: Operator, indices: _Indices) -> tables.Operator:
         key = operator.code, operator.custom_code, operator.version
-        table = {
+        custom = operator.custom_options
+        table: tables.Operator = {
             "opcode_index": self.codes.setdefault(key, len(self.codes)),
-            "inputs": [indices[tensor] for tensor in operator.inputs],
-            "outputs": [indices[tensor] for tensor in operator.outputs],
-            "custom_options": operator.custom_options or None,
+            "inputs": indices.of(operator.inputs),
+            "outputs": indices.of(operator.outputs),
+            "custom_options": np.frombuffer(bytes(custom), np.uint8) if custom else None,
             "mutating_variable_inputs": operator.mutating_variable_inputs or None,
-            "intermediates": [indices[tensor] for tensor in operator.intermediates] or None,
+            "intermediates": indices.of(operator.intermediates) or None,
             "debug_metadata_index": operator.debug_metadata_index,
         }
         if operator.options is not None:
             name, renamed = type(operator.options).__name__, self.dialect.option_names
             fields = {renamed.get(it, it): v for it, v in operator.options.to_dict().items()}
-            is_second = name in self.dialect.layout.numbers["BuiltinOptions2"]
-            table["builtin_options_2" if is_second else "builtin_options"] = name, fields
+            if name in self.dialect.layout.numbers["BuiltinOptions2"]:
+                table["builtin_options_2"] = name, fields
+            else:
+                table["builtin_options"] = name, fields
         return table
 
-    def signature(self, signature: Signature) -> Table:
+    def signature(self, signature: Signature) -> tables.SignatureDef:
         subgraphs, index = self.model.subgraphs, signature.subgraph_index
         indices = _Indices(subgraphs[index].tensors if index < len(subgraphs) else [])
-        ends = {
-            end: [{"name": name, "tensor_index": indices[it]} for name, it in tensors.items()]
-            for end, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs))
+
+        def named(end: dict[str, Tensor]) -> list[tables.TensorMap]:
+            return [{"name": name, "tensor_index": indices[tensor]} for name, tensor in end.items()]
+
+        return {
+            "inputs": named(signature.inputs),
+            "outputs": named(signature.outputs),
+            "signature_key": signature.key,
+            "subgraph_index": index,
         }
-        return {**ends, "signature_key": signature.key, "subgraph_index": index}
 
 
-def _quantization(quantization: Quantization, indices: _Indices) -> Table:
-    table: Table = {
+def _quantization(quantization: Quantization, indices: _Indices) -> tables.QuantizationParameters:
+    table: tables.QuantizationParameters = {
         "min": quantization.min or None,
         "max": quantization.max or None,
         "scale": quantization.scales or None,
@@ -196,11 +221,11 @@ def _quantization(quantization: Quantization, indices: _Indices) -> Table:
     return table
 
 
-def _sparsity(sparsity: Sparsity) -> Table:
+def _sparsity(sparsity: Sparsity) -> tables.SparsityParameters:
     def union(indices: Indices | None) -> tuple[str, Table] | None:
         return (indices.table, {"values": indices.values}) if indices else None
 
-    dimensions = [
+    dimensions: list[tables.DimensionMetadata] = [
         {
             "format": it.format,
             "dense_size": it.dense_size,

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 Table: TypeAlias = dict[str, Any]
 """Fields by name: enums as names, unions as (table name, table), byte vectors as uint8 arrays,
-other vectors as sequences, and None for an absent string, vector, table or union."""
+other vectors as sequences, and None for an absent string, vector, table or union.
+
+For circle and TFLite, `circle_tools_generated.tables` gives such dicts a type for each table."""
 
 
 class Slot(NamedTuple):
