@@ -1,10 +1,17 @@
-"""Reading and writing users' files, with errors that name them."""
+"""Reading and writing users' files, with errors that name them.
 
+Every write goes through `replacing`, which under `guarding` refuses to lose a file.
+"""
+
+import filecmp
 import mmap
 import os
+import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -14,40 +21,185 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 # Smaller files are copied, which leaves other programs free to rewrite them.
 _MAP_FROM = 32 * 2**20
+_HEAD_BYTES = 2**20
+# How the files that hold a model start. One is replaced only by another of its form.
+_MODEL_FORMS = {
+    "a model": rb"\A.{4}(CIR0|TFL3|TOSA)",
+    "an archive of models": rb"\A.{0,4}PK\x03\x04.*(\.tflite|\.circle|metadata/MANIFEST)",
+    "source code with a model": rb"0x54,\s*0x46,\s*0x4[cC],\s*0x33|0x43,\s*0x49,\s*0x52,\s*0x30",
+}
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 
 
-def read(path: PathLike) -> memoryview:
-    """The file's bytes. A large file is mapped, so that only the parts in use take memory."""
+@dataclass
+class _Guard:
+    is_forced: bool = False
+    inputs: set[tuple[int, int]] = field(default_factory=set)
+    """The device and inode of each file that was read, which no spelling or link changes."""
+
+
+_guard: ContextVar[_Guard | None] = ContextVar("guard", default=None)
+# For each target, the finished file that will take its place, or None if it is to be removed.
+_pending: ContextVar[dict[Path, Path | None] | None] = ContextVar("pending", default=None)
+
+
+@contextmanager
+def guarding() -> Iterator[None]:
+    """Unless forced, refuse to replace what was read inside, or a model with something else."""
+    token = _guard.set(_Guard())
+    try:
+        yield
+    finally:
+        _guard.reset(token)
+
+
+def force() -> None:
+    """Let the current guard pass every write but that to a read-only file."""
+    if guard := _guard.get():
+        guard.is_forced = True
+
+
+def is_forced() -> bool:
+    return (guard := _guard.get()) is not None and guard.is_forced
+
+
+def protect(paths: Iterable[PathLike]) -> None:
+    """Count as inputs files that are read later, or by another process."""
+    if guard := _guard.get():
+        guard.inputs.update(filter(None, map(_identity, paths)))
+
+
+def release(path: PathLike) -> None:
+    """Allow one input to be rewritten in place."""
+    if guard := _guard.get():
+        guard.inputs -= {_identity(path)}
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_dev, status.st_ino
+    return None
+
+
+def read(path: PathLike, *, maps: bool = True) -> memoryview:
+    """The file's bytes. A large file is mapped, so that only the parts in use take memory.
+
+    Mapped bytes change with their file, and Windows cannot replace that file meanwhile.
+    """
+    protect([path])
     with naming(path), open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size >= _MAP_FROM:
+        if maps and not is_forced() and os.fstat(file.fileno()).st_size >= _MAP_FROM:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         return memoryview(file.read())
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only once it is whole."""
+def earlier_bytes(path: PathLike) -> bytes:
+    """What a file that may be replaced holds, if it is there. It does not count as an input."""
     with naming(path):
-        # Renaming would destroy a device or a pipe, or the file that /dev/stdout stands for.
-        if os.fspath(path) == "/dev/stdout" or (os.path.exists(path) and not os.path.isfile(path)):
+        return Path(path).read_bytes() if os.path.isfile(path) else b""
+
+
+@contextmanager
+def together() -> Iterator[dict[Path, Path | None]]:
+    """Put off the writes and removals inside until all are ready, so that a refusal does none."""
+    if (pending := _pending.get()) is not None:
+        yield pending
+        return
+    token = _pending.set(pending := {})
+    try:
+        yield pending
+        # Removals come first, since some file systems take `A.npy` and `a.npy` for one file.
+        for target, partial in sorted(pending.items(), key=lambda pair: pair[1] is not None):
+            with naming(target):
+                if partial:
+                    partial.replace(target)
+                else:
+                    target.unlink(missing_ok=True)
+    finally:
+        _pending.reset(token)
+        for partial in filter(None, pending.values()):
+            with suppress(OSError):
+                partial.unlink()
+
+
+@contextmanager
+def replacing(path: PathLike, *, is_ours: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is whole.
+
+    Where we chose the name and the user did not, `is_ours` tells whether we wrote what is there.
+    """
+    with naming(path), together() as pending:
+        if is_stream(path):  # Renaming would destroy it.
             with open(path, "ab") as device:
                 yield device
             return
-        target = Path(path).resolve()
-        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
-        try:
-            with open(partial, "xb") as file:
-                yield file
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        if names_folder(path):
+            raise FileError(f"{os.fspath(path)}: this names a folder; give the name of a file")
+        with suppress(FileNotFoundError):
+            os.stat(path)  # For its error about a circle of links.
+        target = Path(os.path.realpath(path))
+        if target in pending:
+            raise FileError(f"{os.fspath(path)}: two outputs would go to this one file")
+        partial = pending[target] = target.with_name(f".{os.urandom(6).hex()}.partial")
+        with open(partial, "xb") as file:
+            yield file
+        if target.exists():
+            _check_loss(path, partial, is_ours)
+            shutil.copymode(target, partial)
 
 
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as file:
+def remove(path: Path) -> None:
+    """Remove a stale file of our own. Of a link, only the link goes."""
+    with naming(path), together() as pending:
+        if path.exists():
+            _check_loss(path, None, True)
+        pending.setdefault(Path(os.path.realpath(path.parent), path.name), None)
+
+
+def _check_loss(path: PathLike, successor: Path | None, is_ours: bool) -> None:
+    """Refuse to give up an existing file that the user would miss."""
+    # Root has access to all, so the mode is asked too.
+    if not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
+        raise FileError(f"{os.fspath(path)}: the file is read-only")
+    guard = _guard.get()
+    if guard is None or guard.is_forced:
+        return
+    if _identity(path) in guard.inputs:
+        reason = "this is an input of the command"
+    elif not is_ours:
+        reason = "circle-tools cannot tell that it wrote this file"
+    elif successor and (form := _model_form(path)) and form != _model_form(successor):
+        reason = f"this is {form}, and the output is not"
+    else:
+        return
+    if not (successor and filecmp.cmp(path, successor, shallow=False)):
+        action = "replace" if successor else "remove"
+        raise FileError(
+            f"{os.fspath(path)}: {reason}; write elsewhere, or {action} it with --force"
+        )
+
+
+def _model_form(path: PathLike) -> str | None:
+    with open(path, "rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return next((form for form, mark in _MODEL_FORMS.items() if re.search(mark, head, re.S)), None)
+
+
+def write_text(path: PathLike, text: str, *, mark: str = "") -> None:
+    """With a `mark`, an existing file is ours only if it holds that text."""
+    with replacing(path, is_ours=not mark or mark.encode() in earlier_bytes(path)) as file:
         file.write(text.encode())
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether it is a device, a pipe, or a name such as /dev/stdout for an open file."""
+    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return is_special or bool(_DESCRIPTOR.fullmatch(os.fspath(path)))
+
+
+def names_folder(path: PathLike) -> bool:
+    return os.path.isdir(path) or os.fspath(path).endswith(("/", os.sep))
 
 
 def is_inside(path: Path, folder: Path) -> bool:
@@ -61,6 +213,8 @@ def listing(folder: Path) -> list[Path]:
 
 
 def make_folder(path: PathLike) -> None:
+    if os.path.isfile(path):
+        raise FileError(f"{os.fspath(path)}: this is a file; give the name of a folder")
     with naming(path):
         os.makedirs(path, exist_ok=True)
 

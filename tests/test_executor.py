@@ -38,7 +38,11 @@ def recurrent():
 def test_state_lasts_until_reset_and_belongs_to_one_executor(make, start):
     model = make()
     executor, inputs = ct.Executor(model), [np.ones(model.main.inputs[0].shape, np.float32)]
-    outputs = [executor.run(inputs), *executor.run_many([inputs] * 2), executor.run(inputs)]
+    outputs = [
+        executor.run(inputs),
+        *executor.run_many([inputs] * 2, reset=False),
+        executor.run(inputs),
+    ]
     assert [y.item() - start for [y] in outputs] == [1, 2, 3, 4]
     assert ct.Executor(model).run(inputs)[0] == start + 1
     executor.reset()

@@ -5,17 +5,31 @@ from pathlib import Path
 
 from circle_tools import files
 from circle_tools.cases.tensor_files import npy, read_array, read_samples
+from circle_tools.cases.tensor_files.writing import write_folder
 from circle_tools.errors import FileError, InputError
 from circle_tools.graph import Subgraph, Tensor
 from circle_tools.numerics import Array
 
 
 def write_dump(folder: Path, subgraph: Subgraph, values: Mapping[Tensor, Array]) -> None:
-    files.make_folder(folder)
-    for index, tensor in enumerate(subgraph.tensors):
-        if tensor in values:
-            with files.replacing(folder / f"{index}.npy") as file:
-                npy.write(file, values[tensor])
+    tensors = {index: tensor for index, tensor in enumerate(subgraph.tensors) if tensor in values}
+    # Release 0.1 did not mark its files, so its dump is known by having every tensor of the run.
+    is_dump = all(
+        _holds(folder / f"{index}.npy", tensor, values[tensor]) for index, tensor in tensors.items()
+    )
+    arrays = {index: values[tensor] for index, tensor in tensors.items()}
+    write_folder(folder, "", arrays, looks_ours=is_dump)
+
+
+def _holds(path: Path, tensor: Tensor, values: Array) -> bool:
+    try:
+        found = npy.parse(files.earlier_bytes(path))
+    except FileError:
+        return False
+    # Strings, and the types that numpy lacks, are saved as bytes.
+    has_type = found.dtype == values.dtype or found.dtype.kind in "SV"
+    is_resized = tensor.shape != values.shape or tensor.is_dynamic
+    return has_type and (found.shape == values.shape or (is_resized and found.ndim == values.ndim))
 
 
 def read_dump(folder: Path, subgraph: Subgraph) -> dict[Tensor, Array]:

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +15,62 @@ from circle_tools.cases.agreement import rounding_noise
 from circle_tools.cases.case import Case
 from circle_tools.cases.facts import facts_of, parse_json, with_facts
 from circle_tools.cases.tensor_files import npy, read_array
-from circle_tools.errors import FileError, located
+from circle_tools.errors import CircleToolsError, FileError, located
 from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
+from circle_tools.text import listed
 
 _OWN_FILE = re.compile(r"model\.(circle|tflite)|(input|expected)_\d+\.npy|case\.json", re.I)
 
 
 def write_case(case: Case, folder: Path) -> None:
-    """What an earlier case left in the folder is replaced; other files stay."""
+    """What an earlier case of ours left in the folder is replaced; other files stay."""
     model = format.to_bytes(case.model)
     files.make_folder(folder)
-    earlier, written = _own_files(folder), [f"model.{case.model.format}"]
-    with files.replacing(folder / written[0]) as file:
-        file.write(model)
-    for prefix, arrays in ("input", case.inputs), ("expected", case.expected):
-        for index, array in enumerate(arrays):
-            written.append(f"{prefix}_{index}.npy")
-            with files.replacing(folder / written[-1]) as file:
+    found = _own_files(folder)
+    ours = set(found) if files.is_forced() else _written_by_us(found)
+    arrays = {
+        f"{prefix}_{index}.npy": array
+        for prefix, group in (("input", case.inputs), ("expected", case.expected))
+        for index, array in enumerate(group)
+    }
+    written = {f"model.{case.model.format}", *arrays, "case.json"}
+    # Beside a case of ours, an array that it does not name may stay. Anything else would be lost,
+    # or be taken for a part of the new case.
+    foreign = found.keys() - ours
+    if in_the_way := sorted(foreign & written if ours else foreign):
+        raise FileError(
+            f"{folder}: circle-tools cannot tell that it wrote {listed(in_the_way[:5], 'and')}; "
+            "write elsewhere, or replace the folder's model and arrays with --force"
+        )
+    with files.together():
+        for name in ours:
+            if found[name].name not in written:
+                files.remove(found[name])
+        with files.replacing(folder / f"model.{case.model.format}") as file:
+            file.write(model)
+        for name, array in arrays.items():
+            with files.replacing(folder / name) as file:
                 npy.write(file, array)
-    files.write_text(folder / "case.json", f"{json.dumps(facts_of(case), indent=2)}\n")
-    with files.naming(folder):  # Only now, so that a failed write has removed nothing.
-        for name, path in earlier.items():
-            if name not in (*written, "case.json") or not path.samefile(folder / name):
-                path.unlink()
+        files.write_text(folder / "case.json", f"{json.dumps(facts_of(case), indent=2)}\n")
+
+
+def _written_by_us(found: dict[str, Path]) -> set[str]:
+    """With a `case.json` as we write it: that, its one model, and the arrays for that model."""
+    models = found.keys() & {"model.circle", "model.tflite"}
+    facts = None
+    with suppress(KeyError, FileError):
+        facts = parse_json(files.earlier_bytes(found["case.json"]))
+    if not (isinstance(facts, dict) and facts.keys() >= {"version", "profile"}) or len(models) > 1:
+        return set()
+    counts = [len(found)] * 2
+    with suppress(CircleToolsError):  # A negative case's model may be past reading.
+        graph = format.load(b"".join(files.earlier_bytes(found[name]) for name in models)).main
+        counts = [len(graph.inputs), len(graph.outputs)]
+    ours = {"case.json", *models}
+    for prefix, count in zip(("input", "expected"), counts, strict=True):
+        ours.update(takewhile(found.__contains__, (f"{prefix}_{at}.npy" for at in range(count))))
+    return ours
 
 
 def is_case(folder: Path) -> bool:

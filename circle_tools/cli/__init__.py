@@ -5,13 +5,17 @@ Each imports what it needs only when it runs, so that `--help` does not wait for
 
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
-from circle_tools import __version__
+from circle_tools import __version__, files
 from circle_tools.cli import (
     compare,
     conform,
@@ -64,6 +68,7 @@ def _print_version(is_wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
@@ -74,13 +79,36 @@ def _options(
     Exit status: 0 fine; 1 the answer is no (an invalid model, a failed case, a difference); 2 the
     command could not do its job.
     """
+    context.with_resource(files.guarding())
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends Python at once, and leaves workers and partial files behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Python has None for a closed stream. Results then fail to be written, and messages vanish."""
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    _stand_in_for_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For names that the console lacks.
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _unwinding_on_sigterm():
         warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
         try:
             try:
@@ -94,8 +122,9 @@ def main(arguments: list[str] | None = None) -> None:
             tell("error: there is not enough memory for this job")
             sys.exit(CANNOT)
         except OSError as error:
-            if error.filename:  # Those of users' files are CircleToolsErrors by now.
-                raise
+            if error.filename:  # Even asking whether a file exists can fail.
+                tell(f"error: {error.filename}: {(error.strerror or str(error)).lower()}")
+                sys.exit(CANNOT)
             # Python would complain when it flushes standard output again, on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             if not isinstance(error, BrokenPipeError):

@@ -1,17 +1,18 @@
 """Arguments and ways of printing that the commands share."""
 
 import json
-import math
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from circle_tools.errors import InputError, located
-from circle_tools.text import printable
+from circle_tools import files
+from circle_tools.errors import CircleToolsWarning, InputError, located
+from circle_tools.text import plain, printable
 
 if TYPE_CHECKING:
     from circle_tools.graph import Model
@@ -26,8 +27,9 @@ ModelPath = Annotated[
         metavar="MODEL", help="A .circle or .tflite file, a C header, a recipe or a TOSA graph."
     ),
 ]
+# The name of an output file is a string, since a Path drops the slash of `out/`.
 HtmlPath = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")
+    str | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 CaseChoice = Annotated[
@@ -44,14 +46,31 @@ NameFilter = Annotated[
     ),
 ]
 
+
+def _force(is_wanted: bool) -> bool:
+    if is_wanted:
+        files.force()
+    return is_wanted
+
+
+Force = Annotated[
+    bool,
+    typer.Option(
+        "--force", callback=_force, help="Write over an input, a model or files that are not ours."
+    ),
+]
+
 T = TypeVar("T")
 
 
-def open_model(path: Path, case: str | None = None) -> "Model":
-    """A model file, or a model in a header or in another format that the importers read."""
+def open_model(path: Path, case: str | None = None, *, maps: bool = True) -> "Model":
+    """A model file, or a model in a header or in another format that the importers read.
+
+    A command that runs the model turns `maps` off, so that it keeps its weights to the end.
+    """
     from circle_tools.graph import Model
 
-    source = open_source(path, case)
+    source = open_source(path, case, maps=maps)
     if isinstance(source, Model):
         return source
     from circle_tools.tosa.export import export
@@ -60,7 +79,7 @@ def open_model(path: Path, case: str | None = None) -> "Model":
         return export(source)
 
 
-def open_source(path: Path, case: str | None = None) -> "Model | Graph":
+def open_source(path: Path, case: str | None = None, *, maps: bool = True) -> "Model | Graph":
     """As `open_model`, but a TOSA graph stays one."""
     from circle_tools import format
     from circle_tools.format.recognition import is_model
@@ -73,7 +92,7 @@ def open_source(path: Path, case: str | None = None) -> "Model | Graph":
         path = next(
             (it for it in (path / "model.circle", path / "model.tflite") if it.is_file()), path
         )
-    data, name = format.read(path)
+    data, name = format.read(path, maps=maps)
     if case is None and is_model(data):
         return format.parse(data, name)
     from circle_tools.importers import Document, read_model, tosa
@@ -86,8 +105,22 @@ def open_source(path: Path, case: str | None = None) -> "Model | Graph":
 
 
 def refuse_for_tosa(flags: dict[str, object]) -> None:
-    for flag in filter(flags.get, flags):
+    if flag := next(filter(flags.get, flags), None):
         raise InputError(f"{flag} is for circle models; `convert` makes one of a TOSA graph")
+
+
+def warn_of_unused(flags: dict[str, object], reason: str) -> None:
+    """`flags` has a true value for each one that was given."""
+    for flag in filter(flags.get, flags):
+        warnings.warn(f"{flag} has no effect {reason}", CircleToolsWarning, stacklevel=2)
+
+
+def protect_vectors(sources: Iterable[Path]) -> None:
+    """Count these test files and folders as inputs, but for a JUnit report that lies in one."""
+    for source in sources:
+        files.protect([source, source.parent / "index.json"])
+        if source.is_dir():
+            files.protect(path for path in source.rglob("*") if path.suffix != ".xml")
 
 
 def progress(items: Iterable[T], total: int | None) -> Iterable[T]:
@@ -115,18 +148,4 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_plain(value), indent=2))
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no arrays, bytes, complex numbers, NaN or infinity."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    is_odd = isinstance(value, complex) or (isinstance(value, float) and not math.isfinite(value))
-    return str(value) if is_odd else value
+    print(json.dumps(plain(value), indent=2))

@@ -1,6 +1,5 @@
 """`circle-tools compare`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,13 +9,17 @@ from circle_tools.cli.common import (
     NO,
     AsJson,
     CaseChoice,
+    Force,
     HtmlPath,
     ModelPath,
     open_model,
     print_json,
     print_lines,
     progress,
+    warn_of_unused,
 )
+
+_SAMPLES = 100
 
 
 def compare(
@@ -29,19 +32,24 @@ def compare(
         ),
     ],
     sources: inputs.Sources = None,
-    samples: Annotated[int, typer.Option(min=1, metavar="N", help="How many random ones.")] = 100,
+    samples: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many random ones.")
+    ] = _SAMPLES,
     seed: inputs.Seed = 0,
     profile: inputs.Profile = "tflm",
     html: HtmlPath = None,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="Save the first input that shows the difference."),
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="PATH", help="Save the first input that shows the difference."
+        ),
     ] = None,
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
+    force: Force = False,
 ) -> None:
     """Find the first operator that differs. The exit status is 1 if there is one.
 
@@ -51,21 +59,24 @@ def compare(
     from circle_tools.analysis.comparison import compare
     from circle_tools.emit import comparison as wording
 
-    model = open_model(path, case)
+    model = open_model(path, case, maps=False)
+    if sources:
+        warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
     given = sources and inputs.read_samples(
         model.interface().inputs, sources, (quantize, cast, pixels), seed
     )
     result = compare(
         model, against, given or samples, profile=profile, seed=seed, progress=progress
     )
-    if html:
-        from circle_tools.emit.html import comparison_page
+    with files.together():
+        if html:
+            from circle_tools.emit.html import comparison_page
 
-        files.write_text(html, comparison_page(model, result))
-    if output and result.witness is not None:
-        from circle_tools.cases.tensor_files.writing import write_outputs
+            files.write_text(html, comparison_page(model, result))
+        if output and result.witness is not None:
+            from circle_tools.cases.tensor_files.writing import write_outputs
 
-        write_outputs(output, model.interface().inputs, [result.witness])
+            write_outputs(output, model.interface().inputs, [result.witness], "input")
     if as_json:
         print_json(wording.as_data(result))
     else:

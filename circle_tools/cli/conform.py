@@ -1,7 +1,6 @@
 """`circle-tools conform`."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,10 +9,12 @@ from circle_tools.cli.common import (
     CANNOT,
     NO,
     AsJson,
+    Force,
     NameFilter,
     VectorPaths,
     print_json,
     progress,
+    protect_vectors,
     tell,
 )
 
@@ -27,11 +28,12 @@ def conform(
     ] = None,
     as_json: AsJson = False,
     junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")
+        str | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")
     ] = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="List the passed cases too.")
     ] = False,
+    force: Force = False,
 ) -> None:
     """Run test vectors on our executor, each with its own format's tolerance.
 
@@ -60,6 +62,8 @@ def conform(
     elif results(reports):
         print(*conformance.as_text(reports, shows_passed=verbose), sep="\n")
     if junit:
+        # Workers did the reading. Of the files in a folder, only test vectors count as inputs.
+        protect_vectors(it.path for it in reports if it.total or it.error or it.path in paths)
         files.write_text(junit, conformance.as_junit(reports))
     if results(reports, "failed"):
         raise typer.Exit(NO)

@@ -1,11 +1,13 @@
 """`circle-tools convert`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from circle_tools.cli.common import CaseChoice, open_model
+from circle_tools import files
+from circle_tools.cli.common import CaseChoice, Force, open_model
 
 
 def convert(
@@ -15,12 +17,18 @@ def convert(
         typer.Argument(metavar="OUT", help="A .circle or .tflite file, or a .py builder script."),
     ],
     case: CaseChoice = None,
+    force: Force = False,
 ) -> None:
     """Write a model in the format of OUT's suffix, losing nothing.
 
     Example: circle-tools convert model.tflite model.circle
     """
-    model = open_model(source, case)
+    is_in_place = source.suffix == target.suffix and os.path.realpath(source) == os.path.realpath(
+        target
+    )
+    model = open_model(source, case, maps=not is_in_place)  # Windows cannot replace a mapped file.
+    if is_in_place:
+        files.release(source)
     if target.suffix.lower() == ".py":
         from circle_tools.emit.script import save_script
 

@@ -14,7 +14,9 @@ from circle_tools.cli.common import (
     open_model,
     print_json,
     print_lines,
+    warn_of_unused,
 )
+from circle_tools.cli.stored import stored_samples
 from circle_tools.errors import InputError
 
 
@@ -38,6 +40,8 @@ def explain(
 ) -> None:
     """Show one output element of a quantized layer, ADD or MUL step by step, in every profile.
 
+    Without -i or --random, the inputs are those of a case folder or a test header.
+
     Example: circle-tools explain model.tflite --op 11 --at 0,3 -i input.npy
     """
     from circle_tools.analysis.explanation import explain
@@ -45,10 +49,13 @@ def explain(
 
     if not re.fullmatch(r"[\[(]?\s*\d{1,18}([,\s]+\d{1,18})*[,\s]*[\])]?", at.strip()):
         raise InputError(f"--at must be a flat index or one such as 0,3,2,7, found {at!r}")
-    model, index = open_model(path, case), [int(it) for it in re.findall(r"\d+", at)]
-    ends = model.interface().inputs
-    inputs.require_choice(ends, sources, random)
-    samples = inputs.read_samples(ends, sources, (quantize, cast, pixels), seed)
+    model, index = open_model(path, case, maps=False), [int(it) for it in re.findall(r"\d+", at)]
+    ends, conversion = model.interface(), (quantize, cast, pixels)
+    samples = None if sources or random else stored_samples(path, case, model, ends, conversion)
+    if samples is None:
+        inputs.require_choice(ends.inputs, sources, random)
+    warn_of_unused({"--seed": seed and not random}, "without --random")
+    samples = samples or inputs.read_samples(ends.inputs, sources, conversion, seed)
     steps = explain(model, operator, index, inputs.only_sample(samples, "explain"), profile)
     if as_json:
         print_json({"operator": operator, "at": index, "profiles": steps})

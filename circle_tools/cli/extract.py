@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from circle_tools import files
 from circle_tools.cli import inputs
-from circle_tools.cli.common import CaseChoice, ModelPath, open_model, tell
+from circle_tools.cli.common import CaseChoice, Force, ModelPath, open_model, tell, warn_of_unused
 
 
 def extract(
@@ -26,6 +27,7 @@ def extract(
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
     case: CaseChoice = None,
+    force: Force = False,
 ) -> None:
     """Cut operators out as a model of their own. With inputs, as a case with the real activations.
 
@@ -35,14 +37,20 @@ def extract(
     from circle_tools.cases.folders import write_case
     from circle_tools.format import save
 
-    model = open_model(path, case)
+    model = open_model(path, case, maps=False)
     if not (sources or random):
+        flags = {"--seed": seed, "--quantize": quantize, "--cast": cast, "--pixels": pixels}
+        warn_of_unused(flags | {"--profile": profile != "tflm"}, "without -i or --random")
         save(extract(model, operators), output)
         return
+    if sources:
+        warn_of_unused({"--random": random, "--seed": seed}, "with -i")
     samples = inputs.read_samples(model.interface().inputs, sources, (quantize, cast, pixels), seed)
     cut = extract_case(model, operators, inputs.only_sample(samples, "extract"), profile)
-    if output.suffix.lower() in (".circle", ".tflite"):
+    if output.suffix.lower() not in (".circle", ".tflite"):
+        write_case(cut, output)
+        return
+    with files.together():
         save(cut.model, output)
-        output = output.with_suffix("")
-        tell(f"the case with its activations goes to {output}")
-    write_case(cut, output)
+        write_case(cut, output.with_suffix(""))
+    tell(f"the case with its activations goes to {output.with_suffix('')}")

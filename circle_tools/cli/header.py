@@ -1,13 +1,13 @@
 """`circle-tools header`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from circle_tools.cli import inputs
-from circle_tools.cli.common import CaseChoice, ModelPath, open_model
+from circle_tools.cli.common import CaseChoice, Force, ModelPath, open_model, warn_of_unused
+from circle_tools.cli.stored import stored_samples
 
 
 def header(
@@ -30,30 +30,36 @@ def header(
         str | None, typer.Option(metavar="circle|tflite", help="Convert the model first.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The file; by default, standard output.")
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The file; by default, standard output."
+        ),
     ] = None,
     random: inputs.Random = False,
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
     case: CaseChoice = None,
+    force: Force = False,
 ) -> None:
     """Write a model, its inputs and its reference outputs as a header.
 
-    Without -i, the inputs are those of a case folder, or else random.
+    Without -i, the inputs are those of a case folder or a test header, or else random.
 
     Example: circle-tools header model.tflite -i input.npy --style c -o model_test.h
     """
     from circle_tools import files
     from circle_tools.emit.header import header
 
-    model, given = open_model(path, case), None
-    if not (sources or random) and (path / "input_0.npy").is_file():
-        sources = [str(path)]
-    if sources or not negative:
-        samples = inputs.read_samples(
-            model.interface().inputs, sources, (quantize, cast, pixels), seed
-        )
+    model, given = open_model(path, case, maps=False), None
+    ends, conversion = model.interface(), (quantize, cast, pixels)
+    if sources:
+        warn_of_unused({"--random": random, "--seed": seed}, "with -i")
+    is_stored = not (sources or random) and (path.is_dir() or not seed)
+    samples = stored_samples(path, case, model, ends, conversion) if is_stored else None
+    warn_of_unused({"--seed": samples and seed}, "without --random")
+    if samples or sources or not negative:
+        samples = samples or inputs.read_samples(ends.inputs, sources, conversion, seed)
         given = inputs.only_sample(samples, "a header")
     text = header(
         model, given, style=style, name=name, negative=negative, profile=profile, format=format

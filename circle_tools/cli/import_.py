@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from circle_tools.cli.common import CANNOT, NameFilter, VectorPaths, progress, tell
+from circle_tools.cli.common import (
+    CANNOT,
+    Force,
+    NameFilter,
+    VectorPaths,
+    progress,
+    protect_vectors,
+    tell,
+)
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
 from circle_tools.text import counted, printable
 
@@ -19,6 +27,7 @@ def import_(
         bool, typer.Option("--header", help="Write onert-micro test headers instead of folders.")
     ] = False,
     patterns: NameFilter = None,
+    force: Force = False,
 ) -> None:
     """Write test vectors out as circle models with their tensors, or as headers for a device.
 
@@ -27,13 +36,21 @@ def import_(
 
     Example: circle-tools import specs/V1_2 -o cases/ --filter quant8
     """
-    from circle_tools import importers
+    from circle_tools import files, importers
     from circle_tools.emit.imported import Imported
 
     imported, unsupported, errors = Imported(folder, as_headers=as_header), 0, []
     sources = importers.Sources(paths)
+    # Where the output lies inside a folder of vectors, what an earlier run put there is no input.
+    is_nested = any(files.is_inside(folder, path) for path in paths)
+    wanted = [
+        it
+        for it in sources.all
+        if not (is_nested and it not in paths and files.is_inside(it, folder))
+    ]
+    protect_vectors(wanted)
     recognized = set()
-    for source in progress(sources.all, len(sources.all)):
+    for source in progress(wanted, len(wanted)):
         try:
             vectors = importers.read_vectors(source)
         except CircleToolsError as error:

@@ -7,12 +7,14 @@ import typer
 from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
+    Force,
     HtmlPath,
     ModelPath,
     open_source,
     print_json,
     print_lines,
     refuse_for_tosa,
+    warn_of_unused,
 )
 from circle_tools.errors import InputError, located
 
@@ -30,6 +32,7 @@ def inspect(
     html: HtmlPath = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
+    force: Force = False,
 ) -> None:
     """Show what is in a model.
 
@@ -37,6 +40,7 @@ def inspect(
     """
     from circle_tools.graph import Model
 
+    warn_of_unused({"--subgraph": subgraph and tensor is None}, "without --tensor")
     model = open_source(path, case)
     if not isinstance(model, Model):
         from circle_tools.tosa import summary
@@ -52,14 +56,14 @@ def inspect(
         from circle_tools.emit.html import model_page
 
         files.write_text(html, model_page(model))
-    elif tensor is not None:
+    if tensor is not None:
         with located(path):
             _show_tensor(model, subgraph, tensor, as_json)
     elif as_json:
         from circle_tools.analysis.summary import summarize
 
         print_json(summarize(model))
-    else:
+    elif not html:
         from circle_tools.emit.terminal import model_lines
 
         print_lines(model_lines(model))

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from circle_tools import files
 from circle_tools.cli import inputs
 from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
+    Force,
     ModelPath,
     open_source,
     print_json,
@@ -16,13 +18,16 @@ from circle_tools.cli.common import (
     progress,
     refuse_for_tosa,
     tell,
+    warn_of_unused,
 )
+from circle_tools.cli.stored import stored_samples
 
 if TYPE_CHECKING:
     from circle_tools.graph import Tensor
     from circle_tools.numerics import Array
 
 _MOST_PRINTED = 3
+_STANDARD_OUTPUT = "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"
 
 
 def run(
@@ -33,10 +38,19 @@ def run(
     samples: Annotated[int, typer.Option(min=1, metavar="N", help="How many random ones.")] = 1,
     profile: inputs.Profile = "tflm",
     signature: Annotated[str | None, typer.Option(metavar="KEY", help="The entry point.")] = None,
-    output: Annotated[
-        Path | None,
+    reset: Annotated[
+        bool | None,
         typer.Option(
-            "--output", "-o", help="Save the outputs: .npz, .npy, .h5, .csv or raw bytes."
+            "--reset/--no-reset", help="Start each sample from fresh state, or carry state over."
+        ),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Save the outputs: .npz, .npy, .h5, .json, .csv, raw bytes or a folder/.",
         ),
     ] = None,
     dump: Annotated[
@@ -47,17 +61,22 @@ def run(
     pixels: inputs.Pixels = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
+    force: Force = False,
 ) -> None:
     """Run a model on one sample or many, and print its outputs.
+
+    Without -i or --random, the inputs are those of a case folder or a test header.
 
     Example: circle-tools run model.tflite -i input.npy -o outputs.npz
     """
     from circle_tools.executor import Executor
     from circle_tools.graph import Model
 
-    model = open_source(path, case)
+    model, given = open_source(path, case, maps=False), None
     if isinstance(model, Model):
         executor, ends = Executor(model, profile), model.interface(signature)
+        if not (sources or random):
+            given = stored_samples(path, case, model, ends, (quantize, cast, pixels))
     else:
         from circle_tools.tosa.evaluator import Evaluator
 
@@ -65,24 +84,35 @@ def run(
         evaluator = Evaluator(model)
         # Tests of version 0.60 store every narrow integer as int32.
         ends, cast = evaluator.interface, cast or not model.version.major
-    inputs.require_choice(ends.inputs, sources, random)
-    given = inputs.read_samples(ends.inputs, sources, (quantize, cast, pixels), seed, samples)
+    if given is None:
+        inputs.require_choice(ends.inputs, sources, random)
+    if given or sources:
+        warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
+    given = given or inputs.read_samples(
+        ends.inputs, sources, (quantize, cast, pixels), seed, samples
+    )
 
-    if not isinstance(model, Model):
-        results = list(map(evaluator.run, progress(given, len(given))))
-    elif dump:
-        from circle_tools.cases.dumps import write_dump
+    with files.together():
+        if not isinstance(model, Model):
+            results = list(map(evaluator.run, progress(given, len(given))))
+        elif dump:
+            from circle_tools.cases.dumps import write_dump
 
-        values = executor.trace(inputs.only_sample(given, "--dump"), signature=signature)
-        write_dump(dump, model.subgraphs[ends.subgraph_index], values)
-        results = [[it.data if it.is_constant else values[it] for _, it in ends.outputs]]
+            values = executor.trace(inputs.only_sample(given, "--dump"), signature=signature)
+            write_dump(dump, model.subgraphs[ends.subgraph_index], values)
+            results = [[it.data if it.is_constant else values[it] for _, it in ends.outputs]]
+        else:
+            results = executor.run_many(
+                progress(given, len(given)), signature=signature, reset=reset
+            )
+        if output:
+            from circle_tools.cases.tensor_files.writing import write_outputs
+
+            write_outputs(output, ends.outputs, results)
+    if output not in _STANDARD_OUTPUT:  # Text would pass for more of the raw bytes.
+        (_print_json if as_json else _print_text)(ends.outputs, results)
     else:
-        results = executor.run_many(progress(given, len(given)), signature=signature)
-    if output:
-        from circle_tools.cases.tensor_files.writing import write_outputs
-
-        write_outputs(output, ends.outputs, results)
-    (_print_json if as_json else _print_text)(ends.outputs, results)
+        warn_of_unused({"--json": as_json}, f"with -o {output}")
 
 
 def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from circle_tools.cli import inputs
-from circle_tools.cli.common import CANNOT, NO, AsJson, print_json, print_lines, progress
+from circle_tools.cli.common import CANNOT, NO, AsJson, Force, print_json, print_lines, progress
 from circle_tools.text import counted
 
 if TYPE_CHECKING:
@@ -28,13 +28,16 @@ def sweep(
     seed: inputs.Seed = 0,
     types: Annotated[
         list[str] | None,
-        typer.Option("--type", metavar="T", help="Only this input type, as `ops` names it."),
+        typer.Option(
+            "--type", metavar="T", help="Only this input type: q8 or int8, f32 or float32..."
+        ),
     ] = None,
     profile: Annotated[
         str | None,
         typer.Option(metavar="P", help="By default that of --against, or else onert-micro."),
     ] = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Generate a kernel test suite, or check a real runtime with one and shrink what fails.
 

@@ -21,6 +21,8 @@ def title(comparison: "Comparison") -> str:
 def cells(error: "Error | None") -> tuple[str, str, str]:
     if error is None:
         return "?", "?", "?"
+    if error.shapes:
+        return f"{error.count:,}", "shape", "-"
     ratio = "-" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
     return f"{error.count:,}", f"{error.largest:.3g}", ratio
 
@@ -34,9 +36,14 @@ def conclusions(comparison: "Comparison") -> Iterator[str]:
     else:
         yield f"First difference: operator {first.operator} ({first.op})."
         own = first.own
-        yield f"{own.count:,} of {own.size:,} values differ, by up to {own.largest:.3g}."
-        if first.own.first:
-            sample, index = first.own.first
+        if own.shapes:
+            ours, theirs = map(list, own.shapes)
+            yield f"The shapes differ: ours is {ours}, and the other side has {theirs}."
+        else:
+            amount = f", by up to {own.largest:.3g}" if own.largest else ""  # Strings have none.
+            yield f"{own.count:,} of {own.size:,} values differ{amount}."
+        if own.first and not own.shapes:
+            sample, index = own.first
             yield f"The first of them is at {','.join(map(str, index)) or 0} in sample {sample}."
         if first.since < first.operator:
             yield (
@@ -80,7 +87,7 @@ def as_data(comparison: "Comparison") -> dict[str, Any]:
 
 
 def _layer(layer: "Layer") -> dict[str, Any]:
-    names = "count", "size", "largest", "sqnr_db", "first", "histogram"
+    names = "count", "size", "largest", "sqnr_db", "first", "histogram", "shapes"
     errors = {"own": layer.own, "accumulated": layer.accumulated}
     return vars(layer) | {
         key: error and {name: getattr(error, name) for name in names}

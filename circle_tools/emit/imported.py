@@ -37,7 +37,7 @@ class Imported:
             # The header's own form has no place for the tolerance, which a device's test needs.
             text += f"\n// {HEADER_MARK} {json.dumps(facts_of(case))}\n"
             files.make_folder(self.folder)
-            files.write_text(self.folder / f"{name}.h", text)
+            files.write_text(self.folder / f"{name}.h", text, mark=HEADER_MARK)
         else:
             write_case(case, self.folder / name)
         self.count += 1

@@ -43,10 +43,12 @@ def save_script(model: Model, path: files.PathLike) -> None:
             raise UnsupportedError("it has parts that are not read, which a script would lose")
         script = _Script(model, Path(path).stem)
         text = script.text()
-    if script.arrays:
-        with files.replacing(Path(path).with_name(script.archive)) as file:
-            npy.write_archive(file, script.arrays)
-    files.write_text(path, text)
+    with files.together():
+        if script.arrays:
+            is_ours = b".weights.npz" in files.earlier_bytes(path)
+            with files.replacing(Path(path).with_name(script.archive), is_ours=is_ours) as file:
+                npy.write_archive(file, script.arrays)
+        files.write_text(path, text)
 
 
 class _Script(Literals):

@@ -1,16 +1,22 @@
 """Run a model in numpy, with the arithmetic of a named runtime."""
 
+import copy
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import copy_context
 from functools import cache
 from itertools import groupby, islice
+from typing import Any
 
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import InputError, LimitError, located
+from circle_tools.errors import CircleToolsWarning, InputError, LimitError, located
+from circle_tools.executor.batches import CHUNK_ELEMENTS, LARGE_ELEMENTS, Batch
 from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.executor.program import Observer, Program
+from circle_tools.executor.running import carries_state, quietly
 from circle_tools.graph import Interface, Model, Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.profiles import Runtime
@@ -18,30 +24,7 @@ from circle_tools.ops.core.context import Environment
 from circle_tools.verifier import verify
 from circle_tools.verifier.findings import raise_if_unrunnable
 
-# Samples run together until their widest tensor has this many elements; more would leave the cache.
-_CHUNK_ELEMENTS = 2**18
 _MOST_SAMPLES = 256
-# numpy copies rows that are shorter than its buffer, which doubles the cost of a broadcast.
-_BUFFER_ELEMENTS = 1024
-
-
-class _Running(located):
-    """One run at a time, since runs share scratch memory; and numpy as kernels want it."""
-
-    def __init__(self, place: str) -> None:
-        self.place, self.lock = place, threading.Lock()
-
-    def __enter__(self) -> None:
-        self.lock.acquire()
-        self.errors = np.errstate(all="ignore")
-        self.errors.__enter__()
-        self.buffer = np.setbufsize(_BUFFER_ELEMENTS)
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        np.setbufsize(self.buffer)
-        self.errors.__exit__(None, None, None)
-        self.lock.release()
-        super().__exit__(kind, error, trace)
 
 
 class Executor:
@@ -54,17 +37,30 @@ class Executor:
         runtime = Runtime.named(profile)
         self.model, self.profile = model, str(runtime)
         self._environment = Environment(model, runtime, self._run_subgraph)
-        self._running = _Running(model.origin.path)
+        self._lock = threading.Lock()
         self._interface = cache(model.interface)
         self._programs: dict[int, tuple[list[Shape], Program]] = {}
+        self._batch: tuple[Program, Batch | None] | None = None
         with located(model.origin.path):
             raise_if_unrunnable(verify(model))
             self._program(0, [tuple(tensor.shape) for tensor in model.main.inputs])
         self._main = self._interface(None)
 
+    def __getstate__(self) -> tuple[Model, str, dict[Any, Any]]:
+        """A copy or a pickle has the model and its own copy of the state, and prepares anew."""
+        with self._lock:
+            state = {key: copy.deepcopy(value) for key, value in self._environment.state.items()}
+        return self.model, self.profile, state
+
+    def __setstate__(self, parts: tuple[Model, str, dict[Any, Any]]) -> None:
+        model, profile, state = parts
+        Executor.__init__(self, model, profile)
+        self._environment.state.update(state)
+
     def reset(self) -> None:
         """Clear all state: variable tensors, resource variables and hash tables."""
-        self._environment.state.clear()
+        with self._lock:
+            self._environment.state.clear()
 
     def run(self, inputs: Inputs = (), *, signature: str | None = None) -> list[Array]:
         """The outputs in order, for inputs in order or by name; a signature has its own of both."""
@@ -72,10 +68,23 @@ class Executor:
         return self._run(interface, self._ordered(interface, inputs))
 
     def run_many(
-        self, samples: Iterable[Inputs], *, signature: str | None = None
+        self, samples: Iterable[Inputs], *, signature: str | None = None, reset: bool | None = None
     ) -> list[list[Array]]:
-        """What `run` gives for each sample in turn, but faster."""
-        return list(self._stream(samples, signature))
+        """What `run` gives for each sample in turn, but faster.
+
+        With `reset=True` each sample starts from fresh state. Otherwise state carries over from
+        one to the next, with a warning unless `reset=False` says that this is meant.
+        """
+        results = list(self._stream(samples, signature, bool(reset)))
+        if reset is None and len(results) > 1 and carries_state(self.model):
+            warnings.warn(
+                f"the model has state, which each of the {len(results):,} samples passed to the "
+                "next; --reset (reset=True) runs them apart, and --no-reset (reset=False) "
+                "as a stream",
+                CircleToolsWarning,
+                stacklevel=2,
+            )
+        return results
 
     def trace(
         self,
@@ -98,7 +107,9 @@ class Executor:
         self._run(interface, self._ordered(interface, inputs), keep)
         return values
 
-    def _stream(self, samples: Iterable[Inputs], signature: str | None) -> Iterator[list[Array]]:
+    def _stream(
+        self, samples: Iterable[Inputs], signature: str | None, reset: bool
+    ) -> Iterator[list[Array]]:
         interface = self._interface(signature)
 
         def ordered() -> Iterator[list[Array]]:
@@ -110,15 +121,16 @@ class Executor:
         for shapes, group in groupby(ordered(), lambda values: [it.shape for it in values]):
             with located(self.model.origin.path):
                 program = self._program(interface.subgraph_index, shapes)
-            size = min(_CHUNK_ELEMENTS // max(program.widest, 1), _MOST_SAMPLES)
+            size = min(CHUNK_ELEMENTS // max(program.widest, 1), _MOST_SAMPLES)
             if size < 2 or not program.is_pure:
-                yield from (self._run(interface, values) for values in group)
+                yield from (self._run(interface, values, reset=reset) for values in group)
                 continue
             # A source may fill one array again and again, so each sample is copied as it comes.
             while chunk := [[it.copy() for it in values] for values in islice(group, size)]:
                 stacks = [np.array(arrays, arrays[0].dtype) for arrays in zip(*chunk, strict=True)]
-                with self._running:
-                    outputs = self._selected(interface, program.run_stacked(stacks, len(chunk)))
+                outputs = self._selected(
+                    interface, self._alone(program.run_stacked, stacks, len(chunk))
+                )
                 for index in range(len(chunk)):
                     yield [output[index, ...].copy() for output in outputs]
 
@@ -141,13 +153,36 @@ class Executor:
         return [by_tensor[tensor] for _, tensor in interface.outputs]
 
     def _run(
-        self, interface: Interface, values: list[Array], observer: Observer | None = None
+        self,
+        interface: Interface,
+        values: list[Array],
+        observer: Observer | None = None,
+        reset: bool = False,
     ) -> list[Array]:
-        with self._running:
-            self._environment.iterations = 0
-            program = self._program(interface.subgraph_index, [it.shape for it in values])
-            outputs = program.run(values, observer)
+        outputs = self._alone(self._execute, interface.subgraph_index, values, observer, reset)
         return [output.copy() for output in self._selected(interface, outputs)]
+
+    def _alone(self, job: Callable[..., list[Array]], *arguments: object) -> list[Array]:
+        """One run at a time, since runs share scratch memory.
+
+        Ctrl-C can stop a context manager that is written in Python halfway, but not a lock's own.
+        """
+        with self._lock, located(self.model.origin.path):
+            return copy_context().run(quietly, job, *arguments)
+
+    def _execute(
+        self, number: int, values: list[Array], observer: Observer | None, reset: bool
+    ) -> list[Array]:
+        self._environment.iterations = self._environment.depth = 0
+        if reset:
+            self._environment.state.clear()
+        program = self._program(number, [it.shape for it in values])
+        if program.widest > LARGE_ELEMENTS and not observer:
+            if self._batch is None or self._batch[0] is not program:
+                self._batch = program, Batch.of(program, values)
+            if batch := self._batch[1]:
+                return batch.run(values)
+        return program.run(values, observer)
 
     def _program(self, number: int, shapes: list[Shape]) -> Program:
         known = self._programs.get(number)

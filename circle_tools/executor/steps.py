@@ -57,8 +57,9 @@ class Waiting:
 
     def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
         if self.ready is None or self.key != self._key(arguments):
-            self.ready = self._prepare(arguments)
-            self.key = self._key(arguments)
+            self.ready = None  # A refusal or Ctrl-C must not leave a plan under another's key.
+            ready = self._prepare(arguments)
+            self.key, self.ready = self._key(arguments), ready
         return self.ready(arguments)
 
     def _key(self, arguments: Sequence[Any]) -> object:

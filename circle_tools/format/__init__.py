@@ -1,6 +1,7 @@
 """Between a file's bytes and the graph."""
 
 import gc
+import mmap
 import os
 import warnings
 from collections.abc import Iterator
@@ -21,24 +22,29 @@ Source: TypeAlias = files.PathLike | bytes | bytearray | memoryview
 
 
 def load(source: Source) -> Model:
-    """Read a circle or TFLite model from a path or from bytes, or that of an nnpackage."""
-    return parse(*read(source))
+    """Read a circle or TFLite model from a path or from bytes, or that of an nnpackage.
+
+    The model has its own copy of the bytes, whatever later happens to the file.
+    """
+    return parse(*read(source, maps=False))
 
 
-def read(source: Source) -> tuple[memoryview, str]:
+def read(source: Source, *, maps: bool = True) -> tuple[memoryview, str]:
     """The bytes of a source or, for an nnpackage, of its model; and its path if it has one."""
     path, data = "", None
     if isinstance(source, bytes | bytearray | memoryview):
         data = memoryview(bytes(source))
     elif not os.path.isdir(path := os.fspath(source)):
-        data = files.read(path)
+        data = files.read(path, maps=maps)
     if data is not None and is_model(data):
         return data, path
     from circle_tools.format.nnpackage import Package
 
     with located(path):
         if package := Package.of(path, data):
-            return package.model_bytes(), path
+            data = package.model_bytes()
+            is_copied = isinstance(data.obj, mmap.mmap) and not maps
+            return memoryview(bytes(data)) if is_copied else data, path
         if data is None:
             raise FileError("this is a folder, and no nnpackage; give the model's file")
     return data, path

@@ -14,7 +14,9 @@ from circle_tools.cases.dumps import read_dump
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.errors import InputError
 from circle_tools.executor import Executor
+from circle_tools.executor.batches import is_large_batch
 from circle_tools.executor.inputs import Inputs, bind
+from circle_tools.executor.running import carries_state
 from circle_tools.graph import Model, Tensor
 from circle_tools.numerics import Array
 from circle_tools.numerics.profiles import Runtime
@@ -78,15 +80,15 @@ def compare(
     word, notes = name.lower(), list[str]()
     is_word = isinstance(against, str)
     if is_word and word in runtimes.PACKAGES:
-        given = _samples(model, samples, seed)
+        given = _unstacked(model, _samples(model, samples, seed), notes, word != "tflm")
         observations = sides.from_runtime(model, word, given, notes)
     elif is_word and (word == "onert-micro" or word.startswith(_PROFILE_PREFIX)):
-        given = _samples(model, samples, seed)
+        given = _unstacked(model, _samples(model, samples, seed), notes)
         observations = sides.from_profile(model, word.removeprefix(_PROFILE_PREFIX), given)
         notes.append("The other side is our copy of that runtime's rounding, not the runtime.")
     elif isinstance(against, Model) or _holds_model(name):
         other = against if isinstance(against, Model) else format.load(name)
-        given = _samples(model, samples, seed)
+        given = _unstacked(model, _samples(model, samples, seed), notes)
         observations = sides.from_model(model, other, profile, given)
     else:
         given, observations = _from_dump(tally, Path(name), samples, notes)
@@ -100,6 +102,8 @@ def compare(
     first = comparison.first_difference
     if first and first.own and first.own.first and not tally.unknown:
         comparison.witness = given[first.own.first[0]]
+        if first.own.first[0] and carries_state(model):
+            notes.append("The model has state, so that sample alone may not show the difference.")
     if first and is_word and word in ("tflm", "litert"):
         place = model.main.place(first.operator)
         known = set(verify(model, word)) - set(verify(model))
@@ -123,6 +127,38 @@ def _samples(model: Model, samples: int | Iterable[Inputs] | None, seed: int) ->
     if not given:
         raise InputError("give at least one sample")
     return given
+
+
+def _unstacked(model: Model, samples: Samples, notes: list[str], resizes: bool = True) -> Samples:
+    """Each row of a batch as a sample, if the batch is large or the other side cannot resize."""
+    shapes = [tuple(tensor.shape) for tensor in model.main.inputs]
+    rows: list[Sequence[Array]] = []
+    for sample in samples:
+        pairs = list(zip(sample, shapes, strict=True))
+        resized = [(values, shape) for values, shape in pairs if values.shape != shape]
+        counts = {len(values) for values, _ in resized}
+        is_stack = len(counts) == 1 and all(
+            values.size and (1, *values.shape[1:]) == shape for values, shape in resized
+        )
+        if is_stack and (not resizes or is_large_batch(model, sample)):
+            rows += (
+                [
+                    values if values.shape == shape else values[row : row + 1]
+                    for values, shape in pairs
+                ]
+                for row in range(counts.pop())
+            )
+        elif resized and not resizes:
+            values, shape = resized[0]
+            raise InputError(
+                f"tflm cannot resize an input, so expected shape {list(shape)}, "
+                f"found {list(values.shape)}"
+            )
+        else:
+            rows.append(sample)
+    if len(rows) > len(samples):
+        notes.append("Each row of the batch was compared as a sample of its own.")
+    return rows
 
 
 def _from_dump(

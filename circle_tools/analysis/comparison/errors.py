@@ -27,6 +27,8 @@ class Error:
     """For integers, by difference; for floats, by the power of ten that bounds its size."""
     _signal: float = field(default=0, repr=False)
     _noise: float = field(default=0, repr=False)
+    shapes: tuple[Shape, Shape] | None = None
+    """Ours and theirs, where they differ; all values then count as differing."""
 
     @property
     def sqnr_db(self) -> float | None:
@@ -52,6 +54,8 @@ class Error:
         self.is_real = ours.dtype.kind in "fcV"
         if ours.shape != theirs.shape:
             self.count += max(theirs.size, 1)
+            self.shapes = self.shapes or (ours.shape, theirs.shape)
+            self.first = self.first or (sample, ())
             return
         if exact is None and ours.dtype.kind in "iu" and np.array_equal(ours, theirs):  # Most are.
             centred = theirs.astype(np.float64).ravel() - zero_point

@@ -18,7 +18,7 @@ from circle_tools.text import counted
 Values: TypeAlias = dict[Tensor, Array]
 Samples: TypeAlias = Sequence[Sequence[Array]]
 
-_CHUNK_BYTES = 2**27
+_CHUNK_BYTES = 2**24
 _CONVERSIONS = "QUANTIZE", "DEQUANTIZE"
 
 

@@ -101,8 +101,8 @@ class OutsideRuntime:
         self._log.truncate()
         seconds = limits.RUNTIME_SECONDS.value
         timer = threading.Timer(seconds, child.kill)
-        timer.start()
         try:
+            timer.start()
             pickle.dump(request, child.stdin)
             child.stdin.flush()
             answer: list[list[Array]] | str = pickle.load(child.stdout)

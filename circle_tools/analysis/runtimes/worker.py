@@ -6,6 +6,8 @@ It answers pickled requests from its parent on standard input, one at a time.
 import os
 import pickle
 import tempfile
+import threading
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,7 +95,15 @@ def _onert(request: Request) -> list[list[Array]]:
         return [[np.array(it) for it in session.infer(sample)] for sample in request.samples]
 
 
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot stop its worker, and a request may take minutes."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 def serve() -> None:
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     # Runtimes print to standard output, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -68,9 +68,9 @@ def sweep(
 ) -> list[Case]:
     """For each type row, `cases` random cases; and for each operator, a negative one per rule.
 
-    `types`, such as "q8", choose rows by their input. Of the rows, those are used that the
-    profile's runtime has, or all if it has none. Every second case is solved to land on rounding
-    ties, where that is possible.
+    `types`, such as "q8" or "int8", choose rows by their input. Of the rows, those are used that
+    the profile's runtime has, or all if it has none. Every second case is solved to land on
+    rounding ties, where that is possible.
     """
     suite: list[Case] = []
     for definition, groups in _drawn(operators, cases, seed, Runtime.named(profile), types):
@@ -157,7 +157,10 @@ def _drawn(
 def _rows(definition: Definition, profile: Runtime, types: set[str]) -> list[Row]:
     position = definition.names.index("x") if "x" in definition.names else 0
     firsts = {row: {kind.name for kind in row.inputs.at(position)} for row in definition.rows}
-    wanted = {it.lower() for it in types}
+    kinds = {kind for row in definition.rows for kind in row.inputs.at(position)}
+    # A type's full name stands for its quantized kind, where the operator has one.
+    short = {str(it.type): it.name for it in sorted(kinds, key=lambda kind: kind.is_quantized)}
+    wanted = {short.get(name.lower(), name.lower()) for name in types}
     rows = [row for row, names in firsts.items() if names & wanted or not wanted]
     if not rows:
         known = listed(sorted(set().union(*firsts.values())), "and")

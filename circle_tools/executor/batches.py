@@ -1,0 +1,117 @@
+"""Run a large batch a few rows at a time, where its rows cannot affect each other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from circle_tools.errors import CircleToolsError
+from circle_tools.executor.program import Program
+from circle_tools.graph import Model, Operator, Tensor
+from circle_tools.numerics import Array
+from circle_tools.ops.core.context import Environment
+
+CHUNK_ELEMENTS = 2**18
+"""Samples run together until their widest tensor has this many; more would leave the cache."""
+LARGE_ELEMENTS = 2**20
+"""A batch is cut once its widest tensor has more than this many."""
+
+# Each of these treats rows apart, provided that its result has one row for each row given.
+_ROW_WISE = """ABS ADD ADD_N ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL CAST CEIL CONCATENATION
+    CONV_2D CONV_3D COS DEPTH_TO_SPACE DEPTHWISE_CONV_2D DEQUANTIZE DIV ELU EQUAL EXP EXPAND_DIMS
+    FAKE_QUANT FLOOR FLOOR_DIV FLOOR_MOD FULLY_CONNECTED GELU GREATER GREATER_EQUAL HARD_SWISH
+    INSTANCE_NORM L2_POOL_2D LEAKY_RELU LESS LESS_EQUAL LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR
+    LOGISTIC MAX_POOL_2D MAXIMUM MEAN MINIMUM MIRROR_PAD MUL NEG NOT_EQUAL PACK PAD PADV2 POW PRELU
+    QUANTIZE REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RELU RELU_0_TO_1 RELU_N1_TO_1
+    RELU6 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR ROUND RSQRT SELECT_V2 SIGN SIN SLICE
+    SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE SUB SUM TANH TILE TRANSPOSE
+    TRANSPOSE_CONV UNPACK"""
+# These work along the last axis, which must not be that of the rows.
+_LAST_AXIS = "L2_NORMALIZATION", "LOG_SOFTMAX", "RMS_NORM", "SOFTMAX", "TOPK_V2"
+# The input that only states the result's shape, and so may follow the number of rows.
+_SHAPE_INPUT = {"RESHAPE": 1, "TRANSPOSE_CONV": 0}
+
+
+def is_large_batch(model: Model, inputs: Sequence[Array]) -> bool:
+    """Whether an executor would run these inputs of subgraph 0 a few rows at a time."""
+    program = Program(Environment(model), 0, [values.shape for values in inputs])
+    return program.widest > LARGE_ELEMENTS and Batch.of(program, inputs) is not None
+
+
+class Batch:
+    """A program for `count` rows, played by `part`, the same one for `size` rows."""
+
+    def __init__(self, whole: Program, part: Program, count: int, size: int) -> None:
+        self.whole, self.part, self.count, self.size = whole, part, count, size
+
+    @classmethod
+    def of(cls, whole: Program, inputs: Sequence[Array]) -> "Batch | None":
+        """None unless the rows are known to be independent."""
+        count = max((len(values) for values in inputs if values.ndim), default=0)
+        # Not one row, since some kernels round differently where nothing is broadcast.
+        size = max(CHUNK_ELEMENTS * count // max(whole.widest, 1), 2)
+        if not whole.is_pure or size >= count:
+            return None
+        shapes = [
+            (size, *values.shape[1:]) if values.shape[:1] == (count,) else values.shape
+            for values in inputs
+        ]
+        try:
+            batch = cls(whole, Program(whole.environment, whole.number, shapes), count, size)
+        except CircleToolsError:  # The model fixes the number of rows.
+            return None
+        return batch if batch._is_independent() else None
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        operands = self.whole.inference.operands
+        outputs = [
+            np.empty(operands[tensor].shape, tensor.type.dtype)
+            for tensor in self.whole.subgraph.outputs
+        ]
+        # The last chunk overlaps the one before, so that all have one shape.
+        for start in (*range(0, self.count - self.size, self.size), self.count - self.size):
+            rows = slice(start, start + self.size)
+            chunk = [
+                values[rows] if values.shape[:1] == (self.count,) else values for values in inputs
+            ]
+            for output, values in zip(outputs, self.part.run(chunk), strict=True):
+                output[rows] = values
+        return outputs
+
+    def _is_independent(self) -> bool:
+        graph = self.whole.subgraph
+        return (
+            self.part.is_pure
+            and all(self._keeps_rows(graph.operators[step.index]) for step in self.whole.steps)
+            and all(map(self._has_rows, graph.outputs))
+        )
+
+    def _keeps_rows(self, operator: Operator) -> bool:
+        operands = self.whole.inference.operands
+        for position, tensor in enumerate(operator.inputs):
+            may_vary = _SHAPE_INPUT.get(operator.code) == position
+            if tensor and not (may_vary or self._has_rows(tensor) or self._is_same(tensor)):
+                return False
+        inputs = [tensor for tensor in operator.inputs if tensor]
+        if not any(map(self._has_rows, inputs)):
+            return all(map(self._is_same, operator.outputs))
+        if not all(map(self._has_rows, operator.outputs)):
+            return False
+        if operator.code == "STRIDED_SLICE":
+            strides = operands[inputs[3]]
+            return strides.is_constant and bool((strides.value > 0).all())
+        if operator.code in _LAST_AXIS:
+            return operands[inputs[0]].rank > 1
+        return operator.code in _ROW_WISE.split()
+
+    def _has_rows(self, tensor: Tensor) -> bool:
+        whole, part = (program.inference.operands[tensor] for program in (self.whole, self.part))
+        rest = whole.shape[1:]
+        shapes = (self.count, *rest), (self.size, *rest)
+        return not whole.is_constant and (whole.shape, part.shape) == shapes
+
+    def _is_same(self, tensor: Tensor) -> bool:
+        """Whether it stays as it is, whatever the number of rows."""
+        whole, part = (program.inference.operands[tensor] for program in (self.whole, self.part))
+        if whole.is_constant and not tensor.is_constant:  # It may be worked out from a shape.
+            return np.array_equal(whole.value, part.value)
+        return whole.shape == part.shape

@@ -1,0 +1,48 @@
+"""What surrounds a run: numpy's settings, and state that outlasts it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from circle_tools.graph import Model
+from circle_tools.numerics import Array
+
+# numpy copies rows that are shorter than its buffer, which doubles the cost of a broadcast.
+_BUFFER_ELEMENTS = 1024
+_NUMPY_1: Any = np if np.__version__.startswith("1.") else None
+
+
+def quietly(job: Callable[..., list[Array]], *arguments: object) -> list[Array]:
+    """Call `job` with numpy as kernels want it. Call this in a copy of the context.
+
+    numpy 2 keeps its settings there, so there is no undoing that Ctrl-C could cut short.
+    numpy 1 keeps them by thread, and restores them in one step.
+    """
+    saved = _NUMPY_1 and list(_NUMPY_1.geterrobj())
+    try:
+        np.seterr(all="ignore")
+        np.setbufsize(_BUFFER_ELEMENTS)
+        return job(*arguments)
+    finally:
+        if saved:
+            _NUMPY_1.seterrobj(saved)
+
+
+def carries_state(model: Model) -> bool:
+    """Whether one run leaves values that the next one reads."""
+    setups = {
+        getattr(operator.options, "init_subgraph_index", 0)
+        for operator in model.operators()
+        if operator.code == "CALL_ONCE"
+    }
+    return any(
+        operator.code == "ASSIGN_VARIABLE"
+        or any(
+            tensor and tensor.is_variable and tensor not in graph.inputs
+            for tensor in operator.inputs
+        )
+        for number, graph in enumerate(model.subgraphs)
+        if number not in setups
+        for operator in graph.operators
+    )
