@@ -11,10 +11,14 @@ from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
 from circle_tools.graph import Model
-from circle_tools.numerics import Shape
-from circle_tools.numerics.fixed_point import high_multiply, saturating_left_shift
-from circle_tools.numerics.profiles import Runtime
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.fixed_point import high_multiply, round_half_away, saturating_left_shift
+from circle_tools.numerics.profiles import IDEAL, Runtime
 from circle_tools.numerics.rescale import Rescaler, Rounding, short_multiplier
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.encoding import Encoding, encoding_of, is_encoded
+from circle_tools.ops.core.inference import Prepared
+from circle_tools.ops.core.use import Use
 
 Steps: TypeAlias = dict[str, int | float | str]
 
@@ -36,16 +40,50 @@ def explain(
     with located(model.origin.path), located(model.main.place(operator)):
         for runtime in Runtime:
             prepared = prepared_for(model, chosen, values, runtime)
-            rescaling = rescaling_of(prepared, values)
-            assert prepared.plan is not None
-            outputs = np.asarray(prepared.plan.run(*values))
-            index = _index(at, outputs.shape)
-            steps = explained[str(runtime)] = dict(_steps(rescaling, index, outputs.shape))
-            if not _is_whole_story(rescaling, outputs):
-                raise UnsupportedError(f"{runtime} has a special kernel for these scales")
-            if runtime not in prepared.row.runtimes:
+            if runtime is IDEAL or prepared.note.is_ideal:
+                steps = dict(_ideal_steps(prepared, values, at))
+            else:
+                steps = _kernel_steps(prepared, values, at, runtime)
+            if runtime is not IDEAL and prepared.note.is_ideal:
+                steps["note"] = "as ideal"
+            elif runtime is not IDEAL and runtime not in prepared.row.runtimes:
                 steps["note"] = "no such kernel"
+            explained[str(runtime)] = steps
     return explained
+
+
+def _kernel_steps(
+    prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int], runtime: Runtime
+) -> Steps:
+    rescaling = rescaling_of(prepared, values)
+    assert prepared.plan is not None
+    outputs = np.asarray(prepared.plan.run(*values))
+    steps = dict(_steps(rescaling, _index(at, outputs.shape), outputs.shape))
+    if not _is_whole_story(rescaling, outputs):
+        raise UnsupportedError(f"{runtime} has a special kernel for these scales")
+    return steps
+
+
+def _ideal_steps(
+    prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int]
+) -> Iterator[tuple[str, int | float | str]]:
+    call = prepared.call
+    use = Use(prepared.definition, prepared.row, call, Environment(call.model), IDEAL)
+    if use.places is None or not is_encoded(call.y.tensor):
+        raise UnsupportedError("only an operator whose operands all have scales can be explained")
+    with np.errstate(all="ignore"):
+        reals = np.asarray(use.twin.unrounded(*values)[0])
+    index, whole = _index(at, reals.shape), encoding_of(call.y.tensor, reals.shape)
+    encoding = Encoding(*(np.broadcast_to(part, reals.shape)[index] for part in whole))
+    output, steps = int(encoding.encode(reals[index], call.y.type)), reals[index] / encoding.scales
+    yield "real value", float(reals[index])
+    yield "exact product", float(steps)
+    yield "rounding", Rounding.FLOAT64.name.lower()
+    if np.isfinite(steps):
+        yield "rounded", int(round_half_away(steps))
+        yield "plus zero point", int(round_half_away(steps) + encoding.zero_points)
+    yield "clamp", "{} to {}".format(*call.y.type.range)
+    yield "output", output
 
 
 def _is_whole_story(rescaling: Rescaling, outputs: np.ndarray) -> bool:

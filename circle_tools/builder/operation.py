@@ -8,9 +8,10 @@ from circle_tools.errors import InputError
 from circle_tools.graph import Operator, Quantization, Tensor, TensorType
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.ideal import real_places
 from circle_tools.ops.core.operand import Operand
 from circle_tools.ops.core.prepare import type_error
-from circle_tools.ops.core.rows import Row
+from circle_tools.ops.core.rows import Row, row_of
 from circle_tools.text import listed
 
 
@@ -96,9 +97,31 @@ def _row(
         for row in definition.rows
         if row.inputs.admits(inputs) and row.outputs.admits(outputs, loosely=True)
     ]
-    if not rows and is_checked:
+    row = rows[0] if rows else _ideal_row(definition, inputs, dtypes)
+    if row is None and is_checked:
         raise type_error(definition, inputs, outputs)
-    return rows[0] if rows else None
+    return row
+
+
+def _ideal_row(
+    definition: Definition, inputs: Sequence[Tensor | None], dtypes: Sequence[TensorType]
+) -> Row | None:
+    """For types that only have a meaning. By default, outputs are like the first real input."""
+    reals = (
+        tensor.type for tensor in inputs if tensor and (tensor.is_quantized or tensor.type.is_float)
+    )
+    like = next(reals, TensorType.FLOAT32)
+    for row in definition.float_rows:
+        kinds = [choice[0].type or like for choice in row.outputs]
+        types = [like if kind.is_float else kind for kind in kinds]
+        types[: len(dtypes)] = dtypes
+        outputs = [
+            Tensor("", (), kind, Quantization(1, 0) if kind.is_integer and own.is_float else None)
+            for kind, own in zip(types, kinds, strict=False)
+        ]
+        if real_places(definition, Operator(definition.code, list(inputs), outputs)):
+            return row_of(inputs, outputs)
+    return None
 
 
 def _output_type(row: Row | None, position: int, inputs: Sequence[Tensor | None]) -> TensorType:

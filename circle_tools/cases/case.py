@@ -19,7 +19,7 @@ from circle_tools.executor.inputs import bind
 from circle_tools.graph import Model
 from circle_tools.numerics import Array
 from circle_tools.text import counted
-from circle_tools.verifier import verify
+from circle_tools.verifier import kernel_errors, verify
 
 Status: TypeAlias = Literal["passed", "failed", "unsupported"]
 
@@ -77,10 +77,10 @@ class Case:
         return compare(self.expected, outputs, self.tolerances)
 
     def _judge_refusal(self) -> Verdict:
-        for target in dict.fromkeys([None, self.target]):
-            for finding in verify(self.model, target):
-                if finding.severity == "error":
-                    return Verdict("passed", str(finding))
+        findings = kernel_errors(self.model) or verify(self.model, self.target)
+        errors = [finding for finding in findings if finding.severity == "error"]
+        if errors:
+            return Verdict("passed", str(errors[0]))
         executor = Executor(self.model, self.profile)
         if self.inputs:
             inputs = bind(self.model.interface().inputs, self.inputs)

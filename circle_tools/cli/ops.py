@@ -57,7 +57,7 @@ def _overview(definition: "Definition") -> list[str]:
         position = definition.names.index("x") if "x" in definition.names else 0
         kinds |= {kind.name: None for kind in row.inputs.at(position) or row.outputs.at(0)}
     marks = "".join(
-        letter if it in runtimes else "-" for letter, it in zip("TLO", Runtime, strict=True)
+        letter if it in runtimes else "-" for letter, it in zip("TLO", Runtime, strict=False)
     )
     return wrapped(f"{definition.code:<29} {marks}  {' '.join(kinds)}", 1, 35)
 

@@ -11,7 +11,7 @@ from circle_tools.analysis.summary import operand_names
 from circle_tools.errors import CircleToolsError
 from circle_tools.format import dialects
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
-from circle_tools.ops.core.prepare import custom_attributes
+from circle_tools.ops.core.use import custom_attributes
 from circle_tools.text import counted, printable
 
 WIDTH = 80

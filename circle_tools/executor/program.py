@@ -1,6 +1,7 @@
 """A subgraph, prepared for one set of input shapes, as a flat list of steps."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -8,13 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import CircleToolsError, located
+from circle_tools.errors import CircleToolsError, CircleToolsWarning, located
 from circle_tools.executor.steps import Ready, Step, Waiting, chained
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
-from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.context import Environment, located_notes
 from circle_tools.ops.core.inference import Inference
+from circle_tools.ops.core.prepare import departure_message
+from circle_tools.text import counted
 
 Observer: TypeAlias = Callable[[Tensor, Array], Array]
 """Sees each value of a run, and gives the one that later operators get."""
@@ -41,12 +44,14 @@ class Program:
         for index in range(len(subgraph.operators)):
             with located(self._place(index)):
                 self._add_step(index)
+        self.has_waiting = any(isinstance(step.run, Waiting) for step in self.steps)
         self.outputs = [self._slot(tensor) for tensor in subgraph.outputs]
 
         last_uses = {slot: step for step in self.steps for slot in step.slots}
         for slot in last_uses.keys() - self.outputs:
             last_uses[slot].dead.append(slot)
         self._check_live_bytes()
+        _warn_of_departures(environment)
         self._runs: _Runs = [(it, it.run.__call__) for it in chained(self.steps, self.initial)]
 
     def _check_live_bytes(self) -> None:
@@ -161,6 +166,22 @@ class Program:
         except CircleToolsError:
             with located(self._place(step.index)):
                 raise
+        if self.has_waiting:
+            _warn_of_departures(self.environment)
+
+
+def _warn_of_departures(environment: Environment) -> None:
+    """Once for each executor: a result that is far from what the model means."""
+    if environment.has_warned or not environment.notes:
+        return
+    notes = located_notes(environment)
+    found = [(place, note.departure) for place, note in notes if not note.is_ideal]
+    if found:
+        environment.has_warned = True
+        (place, departure), path = found[0], environment.model.origin.path
+        more = f" (and so for {counted(len(found) - 1, 'more operator')})" if found[1:] else ""
+        message = f"{place}: {departure_message(environment.profile, departure)}{more}"
+        warnings.warn(f"{path}: {message}" if path else message, CircleToolsWarning, stacklevel=2)
 
 
 def _at_rest(variable: Tensor) -> Array:

@@ -23,7 +23,9 @@ def _table() -> Array:
 
 
 def erfc(values: Array) -> Array:
-    """`math.erfc` rounded to float32: a table's nearest point, less the integral from there."""
+    """`math.erfc`. In float32, it is a table's nearest point, less the integral from there."""
+    if values.dtype == np.float64:
+        return _one_by_one(values.ravel()).reshape(values.shape)
     x = values.astype(np.float64).ravel().clip(_LOW, _HIGH)
     points = np.rint(x * _POINTS_PER_UNIT)
     step = x - points / _POINTS_PER_UNIT

@@ -12,6 +12,7 @@ class Runtime(Flag):
     TFLM = auto()
     LITERT = auto()
     ONERT_MICRO = auto()
+    IDEAL = auto()
 
     def __str__(self) -> str:
         return ", ".join(name for name, runtime in _BY_NAME.items() if runtime in self)
@@ -25,15 +26,17 @@ class Runtime(Flag):
 
 
 TFLM, LITERT, ONERT_MICRO = Runtime.TFLM, Runtime.LITERT, Runtime.ONERT_MICRO
+IDEAL = Runtime.IDEAL
 MICROS = TFLM | ONERT_MICRO
 EVERYWHERE = LITERT | MICROS
 NOWHERE = Runtime(0)
 
-_BY_NAME = {"tflm": TFLM, "litert": LITERT, "onert-micro": ONERT_MICRO}
+_BY_NAME = {"tflm": TFLM, "litert": LITERT, "onert-micro": ONERT_MICRO, "ideal": IDEAL}
 
 # Arithmetic changes between releases, so a profile stands for one release.
 RELEASES = {
     TFLM: "tflite-micro 0.dev20261023182759",
     LITERT: "ai-edge-litert 2.4.1, reference kernels",
     ONERT_MICRO: "Samsung/ONE de7f4736, mcu kernels",
+    IDEAL: "float64, rounded once",
 }

@@ -9,11 +9,9 @@ from circle_tools.numerics import Array
 from circle_tools.numerics.fixed_point import (
     INT32_MAX,
     INT32_MIN,
-    high_multiply,
     quantize_multiplier,
     round_half_away,
     rounding_shift,
-    saturating_left_shift,
 )
 
 
@@ -28,7 +26,7 @@ class Rounding(Enum):
 class Rescaler:
     """values * real, rounded to int64. `real` is a number, or one for each index of the last axis.
 
-    Where the runtimes' 32-bit arithmetic would overflow, the result saturates.
+    Where the runtimes' 32-bit arithmetic would overflow, it goes on exactly.
     """
 
     def __init__(self, real: Array | float, rounding: Rounding = Rounding.DOUBLE) -> None:
@@ -70,13 +68,35 @@ def short_multiplier(multiplier: Array | int) -> Array:
 def multiply(
     values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding = Rounding.DOUBLE
 ) -> Array:
-    """values * multiplier * 2**(shift - 31): the kernels' MultiplyByQuantizedMultiplier."""
+    """values * multiplier * 2**(shift - 31): the kernels' MultiplyByQuantizedMultiplier.
+
+    It goes on exactly where their 32 bits overflow, and the result saturates to int32.
+    """
     if rounding is Rounding.WIDE:
-        short, total = short_multiplier(multiplier), np.maximum(15 - shift, 1)
-        return np.asarray((np.asarray(values, np.int64) * short + (1 << (total - 1))) >> total)
-    raised, right = saturating_left_shift(values, np.maximum(shift, 0)), np.maximum(-shift, 0)
+        return _saturated(_shifted_product(values, short_multiplier(multiplier), 15 - shift))
     if rounding is Rounding.SINGLE:
-        return np.asarray((raised * multiplier + (1 << (30 + right))) >> (31 + right))
+        return _saturated(_shifted_product(values, multiplier, 31 - shift))
+    right = np.maximum(-shift, 0)
+    high = _shifted_product(values, multiplier, 31 - np.maximum(shift, 0))
     if rounding is Rounding.UPWARD:
-        return np.asarray((high_multiply(raised, multiplier) + ((1 << right) >> 1)) >> right)
-    return rounding_shift(high_multiply(raised, multiplier), right)
+        return _saturated((high + ((1 << right) >> 1)) >> right)
+    return _saturated(rounding_shift(high, right))
+
+
+def _shifted_product(values: Array, factor: Array | int, shift: Array | int) -> Array:
+    """values * factor / 2**shift, ties upward. A result beyond 2**61 is only known to be large."""
+    wide = np.asarray(values, np.int64)
+    reach = max(-int(wide.min(initial=0)), int(wide.max(initial=0)))
+    if np.min(shift) > 0 and reach * int(np.max(factor)) < 2**62:
+        return np.asarray((wide * factor + (1 << (shift - 1))) >> shift)
+    # Python's integers have no width. Only models that overflow in the runtimes come here.
+    raised = wide.astype(object) * np.asarray(factor, object) << np.maximum(1 - shift, 0).astype(
+        object
+    )
+    right = np.maximum(shift, 1).astype(object)
+    exact = (raised + (1 << (right - 1))) >> right
+    return np.asarray(np.clip(exact, -(2**61), 2**61), np.int64)
+
+
+def _saturated(values: Array) -> Array:
+    return np.asarray(np.minimum(np.maximum(values, INT32_MIN), INT32_MAX))

@@ -14,6 +14,7 @@ from circle_tools.numerics.fixed_point import (
     rounding_shift,
     saturating_left_shift,
 )
+from circle_tools.numerics.floats import float_type, widened
 from circle_tools.numerics.indexed import choose
 from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.tables import libm, tabulated
@@ -37,6 +38,7 @@ from circle_tools.ops.core import (
     require_symmetric,
     saturator,
 )
+from circle_tools.ops.core.departures import if_measured
 from circle_tools.ops.core.quantized import dequantizer, looked_up, signed_unit_range, truncator
 from circle_tools_generated.options import GeluOptions
 
@@ -67,11 +69,9 @@ def sample_activation(draw: Draw, **arguments: Any) -> None:
 
 
 def _curve(function: Unary, y: Operand, x: Operand) -> Plan:
-    """A function of float32 values; on quantized ones, a table of it."""
+    """A function of floats; on quantized values, a table of it."""
     if not x.is_quantized:
-        return pointwise(
-            lambda values: np.asarray(function(np.asarray(values, np.float32)), y.dtype), x
-        )
+        return pointwise(lambda values: np.asarray(function(widened(values)), y.dtype), x)
     return pointwise(looked_up(function, y, x), x)
 
 
@@ -109,6 +109,7 @@ def _logistic_output(y: Operand) -> Quantization:
 @operator(
     "LOGISTIC",
     _SIGMOID_TYPES,
+    departs=if_measured,
     sample=sample_activation,
     quantization=lambda call: _logistic_output(call.y),
     versions={2: "q8", 3: "q16"},
@@ -139,6 +140,7 @@ def _sample_tanh(draw: Draw) -> None:
 @operator(
     "TANH",
     _SIGMOID_TYPES,
+    departs=if_measured,
     sample=_sample_tanh,
     quantization=lambda call: signed_unit_range(call.y),
     versions={2: "q8", 3: "q16"},
@@ -167,6 +169,7 @@ def tanh(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
 @operator(
     "ELU",
     types={"f32 -> f32": EVERYWHERE, "q8 -> q8": LITERT | TFLM},
+    departs=if_measured,
     sample=sample_activation,
 )
 def elu(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
@@ -183,6 +186,7 @@ def elu(y: Operand, x: Operand, *, profile: Runtime) -> Plan:
 @operator(
     "GELU",
     types={"T -> T for f32 f16 q8 qu8 q16": LITERT},
+    departs=if_measured,
     sample=lambda draw: sample_activation(draw, approximate=draw.chance()),
     versions={2: "q8|qu8", 3: "f16"},
 )
@@ -191,7 +195,7 @@ def gelu(y: Operand, x: Operand, *, options: GeluOptions) -> Plan:
     # LiteRT's table depends on its C library. Ours rounds erfc and tanh correctly; glibc 2.36 does
     # not, which moves about one int16 entry in 13,000.
     constants = [0.5, 1, -math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715]
-    half, one, erfc_gain, tanh_gain, cubic = np.array(constants, np.float32)
+    half, one, erfc_gain, tanh_gain, cubic = np.array(constants, float_type(x.dtype))
 
     def exact(v: Array) -> Array:
         return np.asarray(half * v * erfc(v * erfc_gain))
@@ -214,6 +218,7 @@ def _shift_left_16(values: Array, shift: int) -> Array:
 @operator(
     "HARD_SWISH",
     types={"T -> T for f32 q8": LITERT | TFLM, "qu8 -> qu8": LITERT},
+    departs=if_measured,
     sample=sample_activation,
 )
 def hard_swish(y: Operand, x: Operand) -> Plan:

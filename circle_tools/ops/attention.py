@@ -114,7 +114,7 @@ def attention(
         # onert reads whole blocks, up to the one that holds the next position.
         end = ((at + 1) // _CACHE_BLOCK + 1) * _CACHE_BLOCK
         scores = np.einsum("bhd,bthd->ht", _rotate(query, sines, cosines), keys[:, :end])
-        scores = scores * np.float32(depth**-0.5) + offsets.ravel()[:end]
+        scores = scores * scores.dtype.type(depth**-0.5) + offsets.ravel()[:end]
         shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
         shares /= shares.sum(axis=-1, keepdims=True)
         mixed = np.einsum("ht,bthd->hd", shares, values[:, :end])

@@ -33,7 +33,9 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import encoding
 from circle_tools.ops.core.definition import Details
+from circle_tools.ops.core.departures import unless_alike
 from circle_tools.ops.core.quantized import is_scaled
+from circle_tools.ops.core.use import Use
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -97,6 +99,14 @@ def _comparison(
         is_raw = call.meets("q16") and not call.meets(rescaled)
         return is_raw and encoding(call["a"]) != encoding(call["b"])
 
+    def departure(use: Use) -> str:
+        a, b = use.call["a"], use.call["b"]
+        if not is_scaled(a, b):
+            return unless_alike(use)
+        if f"q{a.type.bits}" in rescaled and max(a.scale, b.scale) < 1 / 512:
+            return "compares real values rounded to 1/256, which is coarser than their steps"
+        return ""
+
     def compare(y: Operand, a: Operand, b: Operand) -> Plan:
         if not is_scaled(a, b):
             return elementwise(function, a, b)
@@ -108,6 +118,7 @@ def _comparison(
         return elementwise(tabulated_pairs(run, a.dtype) if a.type.bits == 8 else run, a, b)
 
     details["summary"], details["sample"] = f"Tell where `a` {words} `b`.", _sample_comparison
+    details["departs"] = departure
     details["caveats"] = [
         *broadcast_limits(),
         _EQUAL_SIZES,

@@ -13,6 +13,7 @@ from circle_tools.ops.core import (
     EVERYWHERE,
     LITERT,
     MICROS,
+    NOWHERE,
     ONERT_MICRO,
     TFLM,
     Array,
@@ -113,6 +114,7 @@ def _affine(operand: Operand, shape: Shape) -> int:
         "q32 -> T for q8 q16": LITERT | TFLM,
     },
     sample=_sample_quantize,
+    float_types="f32 -> f32",
     versions={2: "any -> q16", 3: _is_per_channel, 4: "any -> q4", 5: "any -> qu4"},
     newest_version=6,
     caveats=[
@@ -131,6 +133,8 @@ def _affine(operand: Operand, shape: Shape) -> int:
 )
 def quantize(y: Operand, x: Operand) -> Plan:
     """Turn floats, or values of another quantization, into the output's quantization."""
+    if y.type.is_float:
+        return elementwise(np.asarray, x)
     if not x.is_quantized:
         quantization, kind = y.quantization, y.type
         return Plan([x.shape], lambda it: quantization.quantize(it, kind), _affine(y, x.shape))
@@ -158,6 +162,7 @@ def _sample_dequantize(draw: Draw) -> None:
         "T -> f32 for f16 q4 qu4 q2": LITERT,
     },
     sample=_sample_dequantize,
+    float_types="f32 -> f32",
     versions={
         2: "q8",
         3: "q16|f16",
@@ -181,7 +186,7 @@ def _sample_dequantize(draw: Draw) -> None:
 def dequantize(y: Operand, x: Operand) -> Plan:
     """Turn quantized values, or narrower floats, into float32."""
     if not x.is_quantized:
-        return elementwise(lambda values: values.astype(np.float32), x)
+        return elementwise(lambda values: values.astype(y.dtype), x)
     return Plan([x.shape], x.quantization.dequantize, _affine(x, x.shape))
 
 
@@ -219,6 +224,8 @@ def _truncated(values: Array, kind: TensorType) -> Array:
         f"{_NOT_IN_TFLM} -> f32|i32|i16|i8|u32|bool|{_NOT_IN_TFLM}": LITERT,
         f"f32 -> {_PACKED}": LITERT,
         f"{_PACKED} -> f32": LITERT,
+        f"u64 -> f32|i32|i16|i8|u32|u64|bool|{_NOT_IN_TFLM}": NOWHERE,
+        f"f32|i32|i16|i8|u32|bool|{_NOT_IN_TFLM} -> u64": NOWHERE,
     },
     sample=_sample_cast,
     derived={
@@ -235,6 +242,7 @@ def _truncated(values: Array, kind: TensorType) -> Array:
         8: _either_side("i2|u4"),
     },
     newest_version=10,
+    checked_against="Python's integers, for uint64",
 )
 def cast(y: Operand, x: Operand) -> Plan:
     """Convert the stored values to the output's `dtype`, without regard to quantization."""
@@ -257,7 +265,9 @@ def _sample_bitcast(draw: Draw) -> None:
     draw.apply(draw.tensor(0, draw.shape() + (ratio,) * (ratio > 1)))
 
 
-@operator("BITCAST", {f"{_BITCASTABLE} -> {_BITCASTABLE}": LITERT}, sample=_sample_bitcast)
+@operator(
+    "BITCAST", {f"{_BITCASTABLE} -> {_BITCASTABLE}": LITERT}, sample=_sample_bitcast, float_types=""
+)
 def bitcast(y: Operand, x: Operand) -> Plan:
     """Read the same bytes as the output's `dtype`. A last axis holds the parts of a wider value."""
     shape, dtype, parts = x.shape, y.dtype, y.dtype.itemsize // x.dtype.itemsize

@@ -31,6 +31,7 @@ from circle_tools.ops.layers.conditions import (
     is_per_channel,
     names_bias_type,
 )
+from circle_tools.ops.layers.departures import of_layer
 from circle_tools.ops.layers.sampling import draw_batch, draw_operands, draw_window
 from circle_tools.ops.layers.weights import scales_of
 from circle_tools.ops.layers.windows import require_fit, unit_strides, window_on
@@ -81,6 +82,7 @@ def _sample_conv(draw: Draw) -> None:
         "q16, q16, i64 -> q16": NOWHERE,
     },
     sample=_sample_conv,
+    departs=of_layer,
     defaults=unit_strides("hw"),
     derived={"quantized_bias_type": bias_type},
     channel_axis=0,
@@ -178,6 +180,7 @@ def _sample_depthwise(draw: Draw) -> None:
         "q16, q16, i64 -> q16": NOWHERE,
     },
     sample=_sample_depthwise,
+    departs=of_layer,
     defaults=unit_strides("hw"),
     derived={"depth_multiplier": _depth_multiplier},
     channel_axis=3,

@@ -33,6 +33,7 @@ from circle_tools.ops.core.copying import (
     single_int,
     sizes_in,
 )
+from circle_tools.ops.core.departures import unless_alike_without_offset
 from circle_tools_generated.options import (
     OneHotOptions,
 )
@@ -75,6 +76,7 @@ def fill(y: Operand, dims: Operand, value: Operand) -> Plan:
         "T -> T for i32 i64": LITERT | TFLM,
         "T -> T for i8": MICROS,
     },
+    departs=unless_alike_without_offset,
     sample=lambda draw: draw.apply(draw.tensor(0, draw.shape())),
     quantization="same",
     caveats=[needs_int8_scale(ONERT_MICRO)],

@@ -36,6 +36,7 @@ from circle_tools.ops.layers.conditions import (
     is_per_channel,
     names_bias_type,
 )
+from circle_tools.ops.layers.departures import of_layer
 from circle_tools.ops.layers.sampling import draw_blockwise, draw_operands, make_sparse
 from circle_tools.ops.layers.weights import scales_of, scheme
 from circle_tools_generated.options import FullyConnectedOptions
@@ -117,6 +118,7 @@ def _has_other_sparsity(call: Call) -> bool:
         "f32, T, f32 -> f32 for qu4 i4": NOWHERE,
     },
     sample=_sample,
+    departs=lambda use: of_layer(use, has_offsets=len(scales_of(use.call["weights"])) == 1),
     derived={"quantized_bias_type": bias_type},
     versions={
         2: lambda call: call.options.weights_format == "SHUFFLED4x16INT8",

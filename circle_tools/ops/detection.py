@@ -21,8 +21,8 @@ from circle_tools.ops.core import (
     operator,
     require,
 )
-from circle_tools.ops.core.prepare import custom_attributes
 from circle_tools.ops.core.quantized import dequantizer
+from circle_tools.ops.core.use import custom_attributes
 from circle_tools.ops.searching import descending_order
 
 

@@ -21,6 +21,9 @@ from circle_tools.ops.core import (
     refuses,
     require,
 )
+from circle_tools.ops.core.departures import unless_alike
+from circle_tools.ops.core.use import Use
+from circle_tools.ops.layers.departures import misread_sign, unheeded_weights
 from circle_tools.ops.layers.sampling import draw_blockwise, make_sparse, symmetric_values
 from circle_tools.ops.layers.weights import dequantizer, scales_of
 from circle_tools_generated.options import EmbeddingLookupSparseOptions
@@ -45,6 +48,13 @@ def _sample_lookup(draw: Draw) -> None:
     draw.apply(ids, table)
 
 
+def _departure(use: Use) -> str:
+    table = use.call["table"]
+    if use.call.y.type is table.type:
+        return unless_alike(use)
+    return unheeded_weights(table, 0, has_offsets=False) or misread_sign(use.call, "table")
+
+
 def _has_row_scales(call: Call) -> bool:
     return len(scales_of(call["table"])) > 1
 
@@ -60,6 +70,7 @@ def _has_row_scales(call: Call) -> bool:
         "i32, i4|i2 -> T for f32 f16": LITERT,
     },
     sample=_sample_lookup,
+    departs=_departure,
     quantization="same",
     versions={
         3: "any, i8",
@@ -166,6 +177,9 @@ def _sample_densify(draw: Draw) -> None:
     "DENSIFY",
     types={"T -> T for f32 f16 i8": LITERT},
     sample=_sample_densify,
+    departs=lambda use: (
+        "" if len({each.quantization for each in use.encoded}) < 2 else unless_alike(use)
+    ),
     quantization="same",
 )
 def densify(y: Operand, x: Operand) -> Plan:

@@ -34,6 +34,7 @@ def _sample_projection(draw: Draw) -> None:
 @operator(
     "LSH_PROJECTION",
     types={"f32, T, f32 -> i32 for i32 f32 f16 i8 u8 i16 i64": LITERT},
+    float_types="",
     sample=_sample_projection,
     defaults={"type": "DENSE"},
 )

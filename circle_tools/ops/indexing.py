@@ -33,6 +33,7 @@ from circle_tools.ops.core.copying import (
     require_one_value,
     sizes_in,
 )
+from circle_tools.ops.core.departures import unless_alike_without_offset, unless_plain
 from circle_tools_generated.options import (
     GatherOptions,
 )
@@ -177,6 +178,7 @@ def _sample_scatter_nd(draw: Draw) -> None:
 @operator(
     "SCATTER_ND",
     types={"i32, T, i32 -> T for f32 i8 u8 i32 i64 bool": LITERT},
+    departs=unless_plain,
     sample=_sample_scatter_nd,
     quantization="same",
 )
@@ -244,6 +246,7 @@ def _with_diagonal(matrices: Array, diagonal: Array) -> Array:
 @operator(
     "MATRIX_DIAG",
     types={"T -> T for f32 i8 u8 i16 i32 i64": LITERT},
+    departs=unless_alike_without_offset,
     sample=lambda draw: draw.apply(draw.tensor(0, draw.shape(1, 4, largest=4))),
     quantization="same",
 )

@@ -38,6 +38,8 @@ from circle_tools.ops.core.copying import (
     require_same_encoding,
     single_int,
 )
+from circle_tools.ops.core.departures import unless_alike
+from circle_tools.ops.core.use import Use
 from circle_tools_generated.options import (
     ConcatenationOptions,
     PackOptions,
@@ -70,6 +72,10 @@ def _uint8_rescaler(y: Operand, x: Operand) -> Callable[[Array], Array]:
     return saturator(y)(round_half_away(steps)).take
 
 
+def _is_rescaled(use: Use) -> bool:
+    return all(part.type is TensorType.UINT8 and any(encoding(part)) for part in use.encoded)
+
+
 def _sample_concatenation(draw: Draw) -> None:
     shape = draw.shape(1, 5, largest=4)
     axis = draw.axis(len(shape))
@@ -95,6 +101,7 @@ def _sample_concatenation(draw: Draw) -> None:
         "T -> T for f16 bf16 i4 u8 u32": LITERT,
     },
     sample=_sample_concatenation,
+    departs=lambda use: "" if _is_rescaled(use) else unless_alike(use),
     quantization="same",
     versions={2: "i8", 3: "i16", 4: "u32", 5: "i4", 6: "f16"},
     newest_version=7,

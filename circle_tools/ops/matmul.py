@@ -30,6 +30,9 @@ from circle_tools.ops.core import (
     require_symmetric,
     saturator,
 )
+from circle_tools.ops.core.departures import unless_plain
+from circle_tools.ops.core.use import Use
+from circle_tools.ops.layers.departures import unheeded_weights
 from circle_tools_generated.options import BatchMatMulOptions
 
 Product = Callable[[Array], Array]
@@ -71,6 +74,16 @@ def _confuses_stacks(call: Call) -> bool:
     )
 
 
+def _departure(use: Use) -> str:
+    call = use.call
+    if call.y.type is TensorType.INT32:
+        return unless_plain(use)
+    if call["a"].type.is_float:
+        axis = call["b"].axis(-2 if call.options.adjoint_rhs else -1)
+        return unheeded_weights(call["b"], axis, has_offsets=False)
+    return ""
+
+
 @operator(
     "BATCH_MATMUL",
     types={
@@ -81,6 +94,7 @@ def _confuses_stacks(call: Call) -> bool:
         "f32, q8 -> f32": LITERT,
     },
     sample=_sample,
+    departs=_departure,
     versions={
         2: "i8",
         3: "q16",
@@ -122,9 +136,9 @@ def _arithmetic(
     y: Operand, a: Operand, b: Operand, options: BatchMatMulOptions
 ) -> Callable[[Array], Product]:
     """From (..., columns, depth) values of `b` to the product by them."""
-    if b.type is TensorType.FLOAT32:
+    if b.type.is_float:
         return Dense
-    if a.type is TensorType.FLOAT32:
+    if a.type.is_float:
         scales = b.channel_scales(-2 if options.adjoint_rhs else -1)
         return lambda right: HybridDense(
             right, scales, asymmetric=options.asymmetric_quantize_inputs

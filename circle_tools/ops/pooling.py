@@ -107,7 +107,8 @@ def _pooling(code: str, types: Mapping[str, Runtime]) -> Callable[[Pool], Pool]:
 def average(window: Window, values: Array) -> Array:
     """Average each window, leaving out its padding."""
     if values.dtype.kind == "f":
-        return window.reduce(np.add, values, np.float32) / window.counts.astype(np.float32)
+        sums = window.reduce(np.add, values, values.dtype)
+        return np.asarray(sums / window.counts.astype(values.dtype))
     return rounding_divide(window.reduce(np.add, values, np.int64), window.counts)
 
 

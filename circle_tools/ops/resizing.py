@@ -17,6 +17,8 @@ from circle_tools.ops.core import (
     operator,
     require,
 )
+from circle_tools.ops.core.departures import unless_alike
+from circle_tools.ops.core.use import Use
 from circle_tools_generated.options import ResizeBilinearOptions, ResizeNearestNeighborOptions
 
 Options: TypeAlias = ResizeBilinearOptions | ResizeNearestNeighborOptions
@@ -25,6 +27,8 @@ Neighbours: TypeAlias = list[tuple[Array, Array]]
 
 # The signed kernels hold positions with this many fraction bits.
 _BITS = 10
+# In pixels. At an edge from the lowest value to the highest, it is also the share of the range.
+_MOST_DRIFT = 0.01
 
 
 def _resized_shape(x: Operand, size: Operand) -> Shape:
@@ -72,8 +76,20 @@ def _sample(draw: Draw, *, allows_both: bool) -> None:
     )
 
 
+def _departure(use: Use) -> str:
+    x, options, drift = use.call["x"], use.call.options, 0.0
+    for old, new in zip(x.shape[1:3], use.call["size"].ints, strict=True):
+        span, steps = _step(old, new, options)
+        exact = span / steps * 2**_BITS
+        drift += (abs(exact - round(exact)) * new + options.half_pixel_centers / 2) / 2**_BITS
+    if x.dtype.kind == "i" and drift > _MOST_DRIFT:
+        return f"holds positions with {_BITS} fraction bits, which moves them by {drift:.2g} pixels"
+    return unless_alike(use)
+
+
 @operator(
     "RESIZE_BILINEAR",
+    departs=_departure,
     types={"T, i32 -> T for f32 i8": LITERT | TFLM, "T, i32 -> T for u8 i16": LITERT},
     sample=partial(_sample, allows_both=False),
     quantization="same",

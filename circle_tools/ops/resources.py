@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools.graph import Tensor
+from circle_tools.numerics.profiles import IDEAL
 from circle_tools.ops.core import (
     LITERT,
     TFLM,
@@ -91,7 +92,7 @@ def read_variable(y: Operand, handle: Operand, *, profile: Runtime, context: Con
     def run(number: Array) -> Array:
         values: Array | None = context.state.get(("variable", number.item()))
         if values is None:
-            if profile is not TFLM or y.type is TensorType.STRING:
+            if profile not in (TFLM, IDEAL) or y.type is TensorType.STRING:
                 raise InputError(f"the variable {handle} is read before it is assigned")
             return np.full(y.shape, y.zero_point if y.is_quantized else 0, y.dtype)
         if values.dtype != y.dtype or (has_fixed_shape and values.size != y.size):

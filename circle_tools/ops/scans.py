@@ -26,6 +26,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.core.copying import single_int
 from circle_tools.ops.core.definition import Kernel
+from circle_tools.ops.core.departures import unless_alike
 from circle_tools_generated.options import ArgMaxOptions, ArgMinOptions, CumsumOptions
 
 _INDEX_TYPES = "INT32", "INT64"
@@ -75,6 +76,7 @@ def _place_operator(code: str) -> Callable[[Kernel], Kernel]:
             "T, i64 -> i32|i64 for f32 i8 u8 i32 bool": LITERT,
         },
         sample=partial(_sample_along, empty=False),
+        departs=unless_alike,
         derived={"output_type": lambda call: call.y.type.name},
         versions={2: "i8", 3: "bool"},
         caveats=[

@@ -21,6 +21,7 @@ from circle_tools.ops.core import (
     require,
 )
 from circle_tools.ops.core.copying import single_int
+from circle_tools.ops.core.departures import unless_alike_without_offset
 from circle_tools_generated.options import BucketizeOptions, UniqueOptions
 
 
@@ -161,6 +162,7 @@ def _sample_lookup(draw: Draw) -> None:
 @operator(
     "HASHTABLE_LOOKUP",
     types={"i32, i32, T -> T, u8 for f32 f16 i8 u8 i16 i32 i64 bool str": LITERT},
+    departs=unless_alike_without_offset,
     sample=_sample_lookup,
     quantization="same",
 )

@@ -17,6 +17,7 @@ from circle_tools.numerics.fixed_point import (
     round_half_away,
     rounding_shift,
 )
+from circle_tools.numerics.floats import float_type, widened
 from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.sums import row_sums
 from circle_tools.numerics.tables import Int16Table, libm
@@ -82,8 +83,8 @@ def _below_maximum(values: Array) -> Array:
 
 
 def _float_softmax(values: Array, beta: float, precision: type[np.floating[Any]]) -> Array:
-    exponents = _below_maximum(np.asarray(values, np.float32)).astype(precision) * precision(beta)
-    powers = np.asarray(np.exp(exponents, dtype=np.float64), np.float32)
+    exponents = _below_maximum(widened(values)).astype(precision) * precision(beta)
+    powers = np.asarray(np.exp(exponents, dtype=np.float64), float_type(values.dtype))
     return powers / row_sums(powers)
 
 
@@ -196,7 +197,8 @@ def softmax(y: Operand, x: Operand, *, options: SoftmaxOptions, profile: Runtime
     """Turn each row into probabilities, in proportion to exp(beta * x)."""
     beta = options.beta
     if not x.is_quantized:
-        return _along_rows(lambda it: np.asarray(_float_softmax(it, beta, np.float32), y.dtype), x)
+        wide = float_type(x.dtype)
+        return _along_rows(lambda it: np.asarray(_float_softmax(it, beta, wide), y.dtype), x)
     # circle's quantizer gives uint8 shares the scale 1/255, which fixed point cannot produce.
     if x.type is not TensorType.UINT8:
         require_quantization(y, _shares(y, x))

@@ -32,6 +32,7 @@ from circle_tools.ops.layers.conditions import (
     bias_type,
     names_bias_type,
 )
+from circle_tools.ops.layers.departures import of_layer
 from circle_tools.ops.layers.sampling import draw_operands, draw_window
 from circle_tools.ops.layers.windows import require_fit, unit_strides, window_on
 from circle_tools_generated.options import Conv3DOptions, TransposeConvOptions
@@ -131,6 +132,7 @@ def _sample(draw: Draw, axes: str) -> None:
         "i32, q16, q16, i64 -> q16": NOWHERE,
     },
     sample=lambda draw: _sample(draw, "hw"),
+    departs=of_layer,
     defaults=unit_strides("hw"),
     derived={"quantized_bias_type": bias_type},
     channel_axis=0,

@@ -27,6 +27,7 @@ from circle_tools.ops.core import (
     saturator,
 )
 from circle_tools.ops.core.definition import Details
+from circle_tools.ops.core.departures import if_measured
 from circle_tools.ops.core.quantized import dequantizer, is_scaled, looked_up, truncator
 
 if TYPE_CHECKING:
@@ -125,7 +126,13 @@ def absolute(y: Operand, x: Operand) -> Plan:
     return _quantized(lambda values: saturate(rescale(np.abs(centre(values)))), y, x)
 
 
-@operator("EXP", _FLOAT | {"T -> T for q8 q16": LITERT}, sample=_sample, versions={2: "q8|q16"})
+@operator(
+    "EXP",
+    _FLOAT | {"T -> T for q8 q16": LITERT},
+    departs=if_measured,
+    sample=_sample,
+    versions={2: "q8|q16"},
+)
 def exp(y: Operand, x: Operand) -> Plan:
     """Raise e to each value."""
     if not x.is_quantized:
@@ -133,7 +140,13 @@ def exp(y: Operand, x: Operand) -> Plan:
     return _quantized(looked_up(libm(np.exp), y, x), y, x)
 
 
-@operator("LOG", _FLOAT | {"T -> T for q8 q16": LITERT}, sample=_sample, versions={2: "q8|q16"})
+@operator(
+    "LOG",
+    _FLOAT | {"T -> T for q8 q16": LITERT},
+    departs=if_measured,
+    sample=_sample,
+    versions={2: "q8|q16"},
+)
 def log(y: Operand, x: Operand) -> Plan:
     """Take the natural logarithm."""
     if not x.is_quantized:
@@ -145,6 +158,7 @@ def log(y: Operand, x: Operand) -> Plan:
 @operator(
     "SQRT",
     _FLOAT | {"T -> T for q8 q16": LITERT},
+    departs=if_measured,
     sample=_sample_not_negative,
     versions={2: "q8|q16"},
 )
@@ -167,6 +181,7 @@ def _rsqrt(values: Array) -> Array:
 @operator(
     "RSQRT",
     types={"T -> T for f32 q8": EVERYWHERE, "q16 -> q16": LITERT | TFLM},
+    departs=if_measured,
     sample=_sample_not_negative,
     versions={2: "q8", 3: "q16"},
 )

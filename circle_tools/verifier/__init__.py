@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from circle_tools import ops  # noqa: F401  Registers the definitions.
+from circle_tools.errors import InputError
 from circle_tools.graph import Model
-from circle_tools.numerics.profiles import LITERT, Runtime
-from circle_tools.ops.core.context import Environment
+from circle_tools.numerics.profiles import IDEAL, LITERT, Runtime
+from circle_tools.ops.core.context import Environment, located_notes
 from circle_tools.verifier import calls, structure, targets
 from circle_tools.verifier.findings import Finding
 from circle_tools.verifier.operators import operator_findings
@@ -16,10 +17,29 @@ __all__ = ["Finding", "verify"]
 
 def verify(model: Model, target: str | None = None) -> list[Finding]:
     """All findings. With a `target` ("tflm", "litert", "onert-micro"), its limits are errors."""
-    return list(_findings(model, None if target is None else Runtime.named(target)))
+    runtime = None if target is None else Runtime.named(target)
+    if runtime is IDEAL:
+        raise InputError("ideal is no runtime, so it is no target; verify without one")
+    return list(_findings(Environment(model, runtime or LITERT), runtime))
 
 
-def _findings(model: Model, target: Runtime | None) -> Iterator[Finding]:
+def kernel_errors(model: Model) -> list[Finding]:
+    """The errors, and the uses that have a meaning but that no kernel takes: for negative tests."""
+    environment = Environment(model)
+    errors = [found for found in _findings(environment, None) if found.severity == "error"]
+    notes = located_notes(environment)
+    return errors + [Finding("error", place, note.refusal) for place, note in notes if note.refusal]
+
+
+def fallbacks(model: Model, profile: str) -> list[str]:
+    """The places of the operators that the profile computes by `ideal`, for want of a kernel."""
+    environment = Environment(model, Runtime.named(profile))
+    list(_findings(environment, None))
+    return [place for place, note in located_notes(environment) if note.is_ideal]
+
+
+def _findings(environment: Environment, target: Runtime | None) -> Iterator[Finding]:
+    model = environment.model
     yield from structure.model_findings(model)
     if target:
         yield from (
@@ -28,7 +48,6 @@ def _findings(model: Model, target: Runtime | None) -> Iterator[Finding]:
     callers = calls.callers(model)
     order, recursion = calls.callers_first(callers)
     yield from recursion
-    environment = Environment(model, target or LITERT)
     by_number = {
         number: [*_subgraph_findings(environment, number, target, is_called=bool(callers[number]))]
         for number in order

@@ -6,9 +6,10 @@ import numpy as np
 
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
 from circle_tools.graph import MissingTensor, Operator, Tensor
-from circle_tools.numerics.profiles import Runtime
-from circle_tools.ops.core.context import Environment
+from circle_tools.numerics.profiles import NOWHERE, Runtime
+from circle_tools.ops.core.context import Environment, Note
 from circle_tools.ops.core.inference import Inference, Prepared
+from circle_tools.ops.core.prepare import departure_message, is_refused
 from circle_tools.verifier import targets
 from circle_tools.verifier.findings import Finding, Severity
 
@@ -44,10 +45,25 @@ def operator_findings(
                 if tensor.shape and not tensor.is_dynamic:
                     inference.add_input(tensor)
             continue
-        found = [*_shape_findings(inference, operator), *_tolerated(prepared)]
+        note = prepared.note
+        found = [*_shape_findings(inference, operator), *_tolerated(prepared, note)]
+        found += _departures(prepared, note, target)
         if target:
-            found += targets.operator_findings(prepared, target)
+            found += targets.operator_findings(prepared, target, note.refusal)
         yield from (Finding(severity, place, message) for severity, message in found)
+
+
+def _departures(
+    prepared: Prepared, note: Note, target: Runtime | None
+) -> Iterator[tuple[Severity, str]]:
+    """Without a target, this speaks of every runtime that runs the operator."""
+    running = NOWHERE
+    for runtime in Runtime if note.departure else ():
+        is_meant = runtime in prepared.row.runtimes and target in (None, runtime)
+        if is_meant and not is_refused(runtime, prepared.definition, prepared.call):
+            running |= runtime
+    if running:
+        yield "warning", departure_message(running, note.departure)
 
 
 def _shape_findings(inference: Inference, operator: Operator) -> Iterator[tuple[Severity, str]]:
@@ -71,12 +87,12 @@ def _may_be_stale(tensor: Tensor) -> bool:
     return tensor.is_dynamic or not (tensor.shape or tensor.has_rank)
 
 
-def _tolerated(prepared: Prepared) -> Iterator[tuple[Severity, str]]:
+def _tolerated(prepared: Prepared, note: Note) -> Iterator[tuple[Severity, str]]:
     call, table = prepared.call, prepared.definition.options_type
     options = call.operator.options
     if table and table.FIELDS and options is not None and not isinstance(options, table):
         yield "warning", f"its {type(options).__name__} is ignored; it takes {table.__name__}"
-    if not {"x", "weights", "bias"} <= set(call.names):
+    if note.is_ideal or note.departure or not {"x", "weights", "bias"} <= set(call.names):
         return
     tensors = [it and it.tensor for it in map(call.get, ("x", "weights", "bias"))]
     scales = [np.array(it.quantization.scales) for it in tensors if it and it.quantization]

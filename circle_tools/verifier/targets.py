@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.numerics.profiles import LITERT, MICROS, ONERT_MICRO, TFLM, Runtime
+from circle_tools.ops.core import miscomputes
 from circle_tools.ops.core.call import max_rank, refuses
 from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.text import listed
 from circle_tools.verifier.findings import Severity
+from circle_tools.verifier.overflow import may_overflow
 
 _TFLITE_VERSION = 3
 _CAVEATS_OF_ALL = (
+    miscomputes(
+        LITERT | TFLM,
+        "overflows 32 bits in a sum, or in scaling it by its multiplier",
+        may_overflow,
+    ),
     max_rank(ONERT_MICRO, 6),
     refuses(
         ONERT_MICRO,
@@ -62,7 +69,9 @@ def missing_kernel(operator: Operator, target: Runtime) -> str:
     return "" if is_there else f"{target} has no kernel for this operator"
 
 
-def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Severity, str]]:
+def operator_findings(
+    prepared: Prepared, target: Runtime, refusal: str
+) -> Iterator[tuple[Severity, str]]:
     definition, call = prepared.definition, prepared.call
     if target not in prepared.row.runtimes:
         rows = [repr(str(row)) for row in definition.rows if target in row.runtimes]
@@ -73,6 +82,9 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
             )
         elif message := missing_kernel(call.operator, target):
             yield "error", message
+        return
+    if refusal:
+        yield "error", f"{target} refuses this use: {refusal}"
         return
     version, oldest, newest = (
         call.operator.version,

@@ -14,6 +14,20 @@ def _cannot_run(index: int, inputs: Sequence[Array]) -> list[Array]:
     raise UnsupportedError(f"subgraph {index} cannot run outside an executor")
 
 
+class Note(NamedTuple):
+    """On a quantized operator whose result is not both a runtime's and near the ideal one."""
+
+    is_ideal: bool
+    """The ideal arithmetic stands in for a kernel."""
+    refusal: str = ""
+    """Why no kernel takes it."""
+    departure: str = ""
+    """Why the kernel's result is far from the ideal one."""
+
+
+NOTHING_TO_NOTE = Note(is_ideal=False)
+
+
 @dataclass
 class Environment:
     """What all the operators of one executor, or of one check, share."""
@@ -30,6 +44,18 @@ class Environment:
         default_factory=dict
     )
     """For each subgraph, the input shapes that callers gave, and the output shapes that follow."""
+    notes: dict[Operator, Note] = field(default_factory=dict)
+    has_warned: bool = False
+
+
+def located_notes(environment: Environment) -> list[tuple[str, Note]]:
+    """Each note with its operator's place, in the model's order."""
+    return [
+        (f"subgraph {number}, {subgraph.place(index)}", environment.notes[operator])
+        for number, subgraph in enumerate(environment.model.subgraphs if environment.notes else ())
+        for index, operator in enumerate(subgraph.operators)
+        if operator in environment.notes
+    ]
 
 
 class Context(NamedTuple):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from circle_tools.ops.core.sampling import Draw
+    from circle_tools.ops.core.use import Use
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Plan])
 
@@ -43,6 +44,9 @@ class Details(TypedDict, total=False):
     trusts_declared_shape: Runtime
     checked_against: str
     summary: str
+    departs: Callable[["Use"], str]
+    float_types: str
+    bias_factors: tuple[str, str]
 
 
 class Parameter(NamedTuple):
@@ -85,6 +89,13 @@ class Definition:
     """What the tests compare with, for rows that neither LiteRT nor TFLM has."""
     summary: str = ""
     """By default, the first line of the kernel's docstring."""
+    departs: Callable[["Use"], str] | None = None
+    """Says why a quantized result is far from the ideal one; see `departures` for the default."""
+    float_types: str | None = None
+    """The row that gives quantized operands their meaning, where it is not among `types`.
+    It is empty for an operator that is about stored bits alone."""
+    bias_factors: tuple[str, str] = ("x", "weights")
+    """The inputs whose scales multiply to that of a `bias` that has none."""
 
     def __post_init__(self) -> None:
         self.summary = self.summary or (self.kernel.__doc__ or "").strip().partition("\n")[0]
@@ -103,6 +114,19 @@ class Definition:
     @cached_property
     def rows(self) -> list[Row]:
         return [row for text, runtimes in self.types.items() for row in parse_rows(text, runtimes)]
+
+    @cached_property
+    def float_rows(self) -> list[Row]:
+        if self.float_types is not None:
+            return list(parse_rows(self.float_types, NOWHERE)) if self.float_types else []
+        return [row for row in self.rows if not row.is_scaled]
+
+    def row_for(self, operator: Operator) -> Row | None:
+        """The first row that admits the operator's operands."""
+        for row in self.rows:
+            if row.inputs.admits(operator.inputs) and row.outputs.admits(operator.outputs):
+                return row
+        return None
 
     @cached_property
     def _signature(self) -> list[inspect.Parameter]:

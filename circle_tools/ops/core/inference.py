@@ -16,7 +16,7 @@ from circle_tools.graph import Operator, Tensor
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.call import Call
-from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.context import NOTHING_TO_NOTE, Environment, Note
 from circle_tools.ops.core.definition import Definition
 from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
 from circle_tools.ops.core.prepare import definition_of, make_call, match_row, prepare
@@ -35,6 +35,7 @@ class Prepared:
     """None if it must wait for the run: for the value of `awaited`, or for an input's shape."""
     awaited: Operand | None = None
     is_folded: bool = False
+    note: Note = NOTHING_TO_NOTE
 
 
 class Inference:
@@ -82,6 +83,7 @@ class Inference:
         except ValueNeeded as need:
             prepared.awaited = need.operand
             return prepared
+        prepared.note = self.environment.notes.get(operator, NOTHING_TO_NOTE)
 
         values = plan.known
         if values is None and self._is_foldable(prepared, plan.shapes or ()):

@@ -1,21 +1,23 @@
 """Hold one operator against its definition, and ask its kernel for a plan."""
 
 import math
-import struct
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from contextlib import suppress
 
 from circle_tools.errors import InvalidModelError, UnsupportedError
 from circle_tools.graph import Model, Operator, Tensor
-from circle_tools.numerics.profiles import LITERT
+from circle_tools.numerics.profiles import IDEAL, LITERT, Runtime
 from circle_tools.ops.core.call import Call
-from circle_tools.ops.core.context import Context, Environment
+from circle_tools.ops.core.context import Environment, Note
 from circle_tools.ops.core.definition import Definition, find
+from circle_tools.ops.core.departures import by_default
+from circle_tools.ops.core.ideal import real_places
 from circle_tools.ops.core.operand import Operand, Plan
-from circle_tools.ops.core.rows import Row
+from circle_tools.ops.core.rows import Row, row_of
+from circle_tools.ops.core.use import Use
 from circle_tools.text import counted, listed
+
+_WITHOUT_MEANING = "has no float form for these operands, and takes LiteRT's arithmetic"
 
 
 def definition_of(operator: Operator) -> Definition:
@@ -59,13 +61,14 @@ def match_row(definition: Definition, operator: Operator) -> Row:
     check_inputs(definition, inputs)
     if definition.has_one_output and len(outputs) != 1:
         raise InvalidModelError(f"has 1 output, found {len(outputs)}")
-    for row in definition.rows:
-        if row.inputs.admits(inputs) and row.outputs.admits(outputs):
-            if len(outputs) < len(row.outputs):
-                count = counted(len(row.outputs), "output")
-                raise InvalidModelError(f"has {count}, found {len(outputs)}")
-            return row
-    raise type_error(definition, inputs, outputs)
+    row = definition.row_for(operator)
+    if row is None:
+        if real_places(definition, operator) is None:
+            raise type_error(definition, inputs, outputs)
+        return row_of(inputs, outputs)
+    if len(outputs) < len(row.outputs):
+        raise InvalidModelError(f"has {counted(len(row.outputs), 'output')}, found {len(outputs)}")
+    return row
 
 
 def type_error(
@@ -97,39 +100,61 @@ def type_error(
 
 
 def prepare(definition: Definition, row: Row, call: Call, environment: Environment) -> Plan:
-    """May raise `ValueNeeded`."""
-    keywords: dict[str, Any] = {}
-    for name in definition.keywords:
-        if name == "options":
-            keywords[name] = call.options
-        elif name == "attributes":
-            keywords[name] = custom_attributes(call.operator.custom_options)
-        elif name == "profile":
-            keywords[name] = environment.profile if environment.profile in row.runtimes else LITERT
-        else:
-            keywords[name] = Context(call.operator, environment)
-    outputs = call.outputs[0] if definition.has_one_output else call.outputs
-    with np.errstate(all="ignore"):
-        plan = definition.kernel(outputs, *call.inputs, **keywords)
-    if plan.shapes is not None:
-        if len(plan.shapes) != len(call.outputs):
-            count = counted(len(plan.shapes), "output")
-            raise InvalidModelError(f"has {count}, found {len(call.outputs)}")
-        plan.shapes = [tuple(map(int, shape)) for shape in plan.shapes]
-        for output, shape in zip(call.outputs, plan.shapes, strict=True):
-            if min(shape, default=0) < 0:
-                raise InvalidModelError(f"{output} would get the negative shape {list(shape)}")
-    return plan
+    """The plan of the profile's own kernel or, failing that, of LiteRT's or of the ideal one.
 
-
-def custom_attributes(custom_options: bytes) -> dict[str, Any]:
-    """A custom operator's options, from their FlexBuffer map."""
-    from flatbuffers import flexbuffers
-
+    A borrowed kernel serves only where its result is near the ideal one. Anything else that the
+    user should know goes into the environment's `notes`. This may raise `ValueNeeded`.
+    """
+    profile, operator = environment.profile, call.operator
+    is_own = profile in row.runtimes
+    use = Use(definition, row, call, environment, profile if is_own or profile is IDEAL else LITERT)
+    if row not in definition.rows:
+        refusal = type_error(definition, operator.inputs, operator.outputs)
+        return _noted(use, use.twin.plan, Note(True, str(refusal)))
+    if profile is IDEAL and (plan := _ideal_plan(use)):
+        return plan
     try:
-        attributes = flexbuffers.Loads(custom_options) if custom_options else {}
-    except (ValueError, TypeError, LookupError, AssertionError, RecursionError, struct.error):
-        attributes = None
-    if not isinstance(attributes, dict):
-        raise InvalidModelError("the custom options are not a FlexBuffer map")
-    return attributes
+        plan = use.plan
+    except (InvalidModelError, UnsupportedError) as refusal:
+        if use.places is None:
+            raise
+        return _noted(use, use.twin.plan, Note(True, str(refusal)))
+    if profile is IDEAL and row.is_scaled:
+        return _noted(use, plan, Note(False, departure=_WITHOUT_MEANING))
+    departure = _departure(use)
+    if not departure:
+        return plan
+    is_run = is_own and not is_refused(profile, definition, call)
+    ideal = None if is_run else _ideal_plan(use)
+    return _noted(use, ideal or plan, Note(ideal is not None, departure=departure))
+
+
+def departure_message(runtimes: Runtime, departure: str) -> str:
+    if runtimes is IDEAL:
+        return f"the profile ideal {departure}"
+    return f"in {runtimes}, the kernel {departure}; --profile ideal gives what the model means"
+
+
+def is_refused(runtime: Runtime, definition: Definition, call: Call) -> bool:
+    return any(
+        caveat.is_refusal and runtime in caveat.runtimes and call.meets(caveat.condition)
+        for caveat in definition.caveats
+    )
+
+
+def _departure(use: Use) -> str:
+    try:
+        return (use.definition.departs or by_default)(use) if use.places else ""
+    except (InvalidModelError, UnsupportedError):
+        return ""  # Its quantization is unusable, so there is no meaning to depart from.
+
+
+def _ideal_plan(use: Use) -> Plan | None:
+    with suppress(InvalidModelError, UnsupportedError):
+        return use.twin.plan if use.places else None
+    return None
+
+
+def _noted(use: Use, plan: Plan, note: Note) -> Plan:
+    use.environment.notes[use.call.operator] = note
+    return plan

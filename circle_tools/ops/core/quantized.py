@@ -41,8 +41,8 @@ def is_scaled(*operands: Operand) -> bool:
 
 
 def centrer(x: Operand) -> Callable[[Array], Array]:
-    """Stored values less the zero point, as int64."""
-    zero_point = x.zero_point
+    """Stored values less the zero point, as int64. They must share one scale."""
+    _, zero_point = x.scale, x.zero_point
     return lambda values: values.astype(np.int64) - zero_point
 
 

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from circle_tools.graph import Tensor, TensorType
-from circle_tools.numerics.profiles import Runtime
+from circle_tools.numerics.profiles import NOWHERE, Runtime
 
 _SHORT_NAMES = {
     "f32": "float32",
@@ -72,6 +72,24 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.inputs} -> {self.outputs}".strip()
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether it asks for quantization, so that its kernel reads the scales."""
+        return any(kind.is_quantized for choice in self.inputs + self.outputs for kind in choice)
+
+
+def row_of(inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> Row:
+    """The row of just these types, which no runtime has."""
+    sides = (Side((_kind_of(tensor),) for tensor in side if tensor) for side in (inputs, outputs))
+    return Row(next(sides), next(sides), NOWHERE)
+
+
+def _kind_of(tensor: Tensor) -> Kind:
+    is_quantized = tensor.is_quantized and tensor.type.is_integer
+    names = (name for name, kind in _SHORT_NAMES.items() if kind == tensor.type.value)
+    fitting = (name for name in names if name.startswith("q") == is_quantized)
+    return Kind(next(fitting, tensor.type.value), tensor.type, is_quantized)
 
 
 def parse_rows(text: str, runtimes: Runtime) -> Iterator[Row]:

@@ -47,7 +47,8 @@ def basic_lstm(
     is_quantized = x.type is TensorType.UINT8
     kinds = {it.type for it in present}
     require(
-        is_quantized or kinds == {TensorType.FLOAT32}, "the basic kernel takes float32 or uint8"
+        is_quantized or all(kind.is_float for kind in kinds),
+        "the basic kernel takes float32 or uint8",
     )
     if options.fused_activation_function != "TANH" or options.cell_clip or options.proj_clip:
         raise UnsupportedError("a clip or an activation but TANH, which the basic kernel ignores")

@@ -20,7 +20,7 @@ def activation(y: Operand, name: str) -> Function:
     if name == "TANH":
         return np.tanh
     if name == "SIGN_BIT":
-        return lambda values: np.signbit(values).astype(np.float32)
+        return lambda values: np.signbit(values).astype(values.dtype)
     return activator(y, name)
 
 

@@ -20,7 +20,7 @@ from circle_tools.ops.core import (
     refuses,
     require,
 )
-from circle_tools.ops.recurrent import basic_cell, lstm_samples
+from circle_tools.ops.recurrent import basic_cell, departures, lstm_samples
 from circle_tools.ops.recurrent.cell import (
     AUX_FEED,
     FEED,
@@ -188,6 +188,7 @@ _DETAILS: dict[str, Any] = {
     "sample": lstm_samples.lstm,
     "defaults": {"fused_activation_function": "TANH"},
     "completes": _complete,
+    "departs": departures.of_lstm,
 }
 
 

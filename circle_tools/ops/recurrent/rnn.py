@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools.ops.core import LITERT, Array, Call, Operand, Plan, miscomputes, operator, refuses
-from circle_tools.ops.recurrent import floats, samples
+from circle_tools.ops.recurrent import departures, floats, samples
 from circle_tools.ops.recurrent.layer import (
     LONE_AUX,
     Cell,
@@ -84,6 +84,7 @@ _DETAILS: dict[str, Any] = {
     "sample": samples.rnn,
     "defaults": {"fused_activation_function": "TANH"},
     "completes": _complete,
+    "departs": departures.of_weights,
 }
 _TYPES = {"f32 -> f32": LITERT, "f32, T, T, f32 -> f32 for q8 qu8": LITERT}
 

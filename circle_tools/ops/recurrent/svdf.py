@@ -23,7 +23,7 @@ from circle_tools.ops.core import (
     require,
     require_symmetric,
 )
-from circle_tools.ops.recurrent import floats, samples
+from circle_tools.ops.recurrent import departures, floats, samples
 from circle_tools.ops.recurrent.floats import Function
 from circle_tools.ops.recurrent.integers import ScaledProduct, clamp
 from circle_tools.ops.recurrent.layer import (
@@ -67,6 +67,8 @@ def _has_stray_bias_scale(call: Call) -> bool:
     sample=samples.svdf,
     defaults={"rank": 1},
     completes=_complete,
+    departs=departures.of_svdf,
+    bias_factors=("state", "time_weights"),
     versions={3: "q8", **hybrid_versions("feature_weights", 2, 4)},
     caveats=[
         needs_operand(TFLM, "bias"),

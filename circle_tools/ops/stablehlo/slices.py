@@ -17,6 +17,7 @@ from circle_tools.ops.core import (
     refuses,
     require,
 )
+from circle_tools.ops.core.departures import unless_plain
 from circle_tools.ops.core.subgraphs import subgraph_at
 from circle_tools.ops.stablehlo.common import combiner, per_axis, sampled_combiner
 from circle_tools_generated.options import (
@@ -152,6 +153,7 @@ def _sample_scatter(draw: Draw) -> None:
 @operator(
     "STABLEHLO_SCATTER",
     types={f"T, i32|i64, T -> T for {_SLICED_TYPES}": LITERT},
+    departs=unless_plain,
     sample=_sample_scatter,
     quantization="same",
     defaults={"update_computation_subgraph_index": ...},

@@ -1,0 +1,97 @@
+"""How an operand's stored values stand for real numbers: per tensor, per channel or per block."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from circle_tools.errors import InputError, InvalidModelError, UnsupportedError, require
+from circle_tools.graph import Tensor, TensorType
+from circle_tools.graph.quantization import Details
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.fixed_point import round_half_away
+
+
+class Encoding(NamedTuple):
+    """real = scale * (stored - zero point), in float64. Both broadcast against the tensor."""
+
+    scales: Array
+    zero_points: Array
+
+    def decode(self, stored: Array) -> Array:
+        reals = np.subtract(stored, self.zero_points, dtype=np.float64)
+        reals *= self.scales
+        return np.asarray(reals)
+
+    def steps(self, reals: Array) -> Array:
+        """The stored values, not yet rounded or clamped."""
+        return np.asarray(reals / self.scales + self.zero_points)
+
+    def encode(self, reals: Array, kind: TensorType) -> Array:
+        """Round once, ties away from zero, and saturate."""
+        stored = round_half_away(np.asarray(reals, np.float64) / self.scales) + self.zero_points
+        if np.isnan(stored).any():
+            raise InputError("a result is NaN, which has no quantized value")
+        low, high = kind.range
+        fits = stored < high  # The maximum of int64 is not a float.
+        whole = np.where(fits, np.maximum(stored, low), 0).astype(kind.dtype)
+        return np.where(fits, whole, kind.dtype.type(high))
+
+
+def is_encoded(tensor: Tensor) -> bool:
+    """Whether it holds integers that stand for real numbers. Converters write scale 0 for none."""
+    quantization = tensor.quantization
+    if quantization is None or not tensor.type.is_integer:
+        return False
+    return bool(quantization.details) or any(quantization.scales)
+
+
+def encoding_of(tensor: Tensor, shape: Shape, channel_axis: int | None = None) -> Encoding:
+    """Converters have written a wrong `quantized_dimension`; then an axis that fits is taken."""
+    quantization = tensor.quantization
+    assert quantization is not None
+    if quantization.details:
+        return _by_block(tensor, shape, quantization.details)
+    scales, points = np.array(quantization.scales), np.array(quantization.zero_points or [0], float)
+    require(
+        ((scales > 0) & (scales < math.inf)).all(),
+        f"{tensor} needs positive scales, found {quantization}",
+    )
+    require(
+        points.size in (1, scales.size),
+        f"{tensor} needs 1 or {scales.size} zero points, found {points.size}",
+    )
+    if scales.size == 1:
+        return Encoding(scales.reshape(()), points.reshape(()))
+    fitting = [axis for axis, size in enumerate(shape) if size == scales.size]
+    sole = fitting[0] if len(fitting) == 1 else None
+    for axis in quantization.axis, channel_axis, sole:
+        if axis in fitting:
+            layout = -1, *[1] * (len(shape) - 1 - axis)
+            return Encoding(scales.reshape(layout), points.reshape(layout))
+    raise InvalidModelError(
+        f"the {scales.size} scales of {tensor} do not fit its axis {quantization.axis}"
+    )
+
+
+def _by_block(tensor: Tensor, shape: Shape, details: Details) -> Encoding:
+    """Blocks lie along the last axis."""
+    if details.table != "BlockwiseQuantization":
+        raise UnsupportedError(f"{tensor} has {details.table}")
+    size = details.fields.get("block_size", 0)
+    require(
+        shape and size > 0 and shape[-1] % size == 0,
+        f"blocks of {size} do not divide the rows of {tensor}",
+    )
+    blocks = (*shape[:-1], shape[-1] // size)
+
+    def spread(name: str) -> Array:
+        held = details.fields.get(name)
+        require(
+            held and held.is_constant and held.size == math.prod(blocks),
+            f"{tensor} needs {math.prod(blocks)} constant {name}, found {held}",
+        )
+        return np.asarray(details.fields[name].data.reshape(blocks), np.float64).repeat(size, -1)
+
+    has_points = details.fields.get("zero_points") is not None
+    return Encoding(spread("scales"), spread("zero_points") if has_points else np.zeros(()))

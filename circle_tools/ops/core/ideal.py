@@ -1,0 +1,194 @@
+"""What a quantized operator means: dequantize, compute in float64, and round once.
+
+The operator's own float kernel does the work, on a twin of the call whose operands are float64.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import InvalidModelError
+from circle_tools.graph import Operator, Tensor, TensorType
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.call import Call
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.encoding import Encoding, encoding_of, is_encoded
+from circle_tools.ops.core.operand import Operand, Plan, from_constants
+from circle_tools.ops.core.rows import Choice, Row
+
+
+def real_places(definition: Definition, operator: Operator) -> list[bool] | None:
+    """For each input, then each output: whether the float kernel takes real numbers there.
+
+    It is None where nothing is quantized, or where no float kernel takes the other operands.
+    """
+    tensors = [*operator.inputs, *operator.outputs]
+    encoded = [tensor is not None and _stands_for_reals(tensor) for tensor in tensors]
+    if not any(encoded):
+        return None
+    if _has_implied_bias(definition, operator.inputs):
+        encoded[definition.names.index("bias")] = True
+    best, most = None, 0
+    for row in definition.float_rows:
+        choices = _choices(row, operator)
+        places = [
+            tensor is not None and (is_real or tensor.type.is_float) and _takes_reals(choice)
+            for tensor, is_real, choice in zip(tensors, encoded, choices, strict=True)
+        ]
+        fits = all(
+            is_real or tensor is None or any(kind.admits(tensor) for kind in choice)
+            for tensor, is_real, choice in zip(tensors, places, choices, strict=True)
+        )
+        count = sum(map(min, places, encoded))
+        if fits and count > most and len(operator.outputs) >= len(row.outputs):
+            best, most = places, count
+    return best
+
+
+def _choices(row: Row, operator: Operator) -> list[Choice]:
+    inputs, outputs = range(len(operator.inputs)), range(len(operator.outputs))
+    return [*map(row.inputs.at, inputs), *map(row.outputs.at, outputs)]
+
+
+def _takes_reals(choice: Choice) -> bool:
+    return any(kind.type is TensorType.FLOAT32 for kind in choice)
+
+
+def _stands_for_reals(tensor: Tensor) -> bool:
+    return is_encoded(tensor) or tensor.type.is_block_coded
+
+
+def _has_implied_bias(definition: Definition, inputs: Sequence[Tensor | None]) -> bool:
+    """An integer bias without a scale has the product of the scales of the terms of its sum."""
+    named = dict(zip(definition.names, inputs, strict=False))
+    bias, factors = named.get("bias"), [named.get(name) for name in definition.bias_factors]
+    has_factors = all(factor and factor.is_quantized for factor in factors)
+    return bool(bias and bias.type.is_integer and not is_encoded(bias) and has_factors)
+
+
+def is_signed_in_uint8(call: Call, name: str) -> bool:
+    """Early converters stored the symmetric int8 weights of float layers in uint8 tensors.
+
+    They wrote one scale, or one for each row of an embedding table, and the zero point 0.
+    """
+    weights = call[name].tensor
+    if weights.type is not TensorType.UINT8 or not weights.quantization:
+        return False
+    is_hybrid = call.y.type.is_float and (name == "table" or call.operands[0].type.is_float)
+    has_one_scale = len(weights.quantization.scales) == 1 and name.endswith("weights")
+    is_symmetric = not any(weights.quantization.zero_points) and (
+        min(weights.quantization.min, default=-1) < 0
+    )
+    return is_hybrid and is_symmetric and (has_one_scale or name == "table")
+
+
+class Real(Operand):
+    """The float64 twin of an operand."""
+
+    def __init__(self, source: Operand, encode: Callable[[Shape], Encoding] | None) -> None:
+        super().__init__(
+            replace(source.tensor, type=TensorType.FLOAT64, quantization=None), source.shape
+        )
+        self.source, self.is_constant, self.encoding_for = source, source.is_constant, encode
+        self.is_signed = False
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+    @cached_property
+    def encoding(self) -> Encoding | None:
+        return self.encoding_for(self.shape) if self.encoding_for else None
+
+    def decode(self, stored: Array) -> Array:
+        limits.TENSOR_BYTES.check(8 * stored.size, f"holding {self} in float64")
+        if self.encoding is None:
+            return stored.astype(np.float64)
+        return self.encoding.decode(stored.view(np.int8) if self.is_signed else stored)
+
+    @property
+    def value(self) -> Array:
+        return self.decode(self.source.value)
+
+
+class Twin:
+    """A call in real numbers. `prepare` gives the float kernel's plan for a call."""
+
+    def __init__(
+        self,
+        definition: Definition,
+        call: Call,
+        places: Sequence[bool],
+        prepare: Callable[[Call], Plan],
+    ) -> None:
+        self.source, self.definition = call, definition
+        names = [*call.names, *[""] * len(call.inputs)]
+        self.inputs = [
+            self._twin(operand, name) if operand and is_real else operand
+            for operand, name, is_real in zip(call.inputs, names, places, strict=False)
+        ]
+        self.outputs = [
+            self._twin(operand, "") if is_real else operand
+            for operand, is_real in zip(call.outputs, places[len(call.inputs) :], strict=True)
+        ]
+        self.real_plan = prepare(replace(call, inputs=self.inputs, outputs=self.outputs))
+        for output, shape in zip(self.outputs, self.real_plan.shapes or (), strict=False):
+            if isinstance(output, Real):
+                output.shape = shape
+        for operand in *self.inputs, *self.outputs:
+            if isinstance(operand, Real):
+                _ = operand.encoding  # So that scales which do not fit are refused before a run.
+        self._decoders = [
+            from_constants(twin.decode, twin) if isinstance(twin, Real) else None
+            for twin in self.inputs
+        ]
+
+    def _twin(self, operand: Operand, name: str) -> Real:
+        if is_encoded(operand.tensor):
+            axis = self.definition.channel_axis if name == "weights" else None
+            twin = Real(operand, partial(encoding_of, operand.tensor, channel_axis=axis))
+            has_kernel = self.definition.row_for(self.source.operator) is not None
+            twin.is_signed = has_kernel and bool(name) and is_signed_in_uint8(self.source, name)
+            return twin
+        return Real(operand, self._implied_bias if operand.type.is_integer else None)
+
+    def _implied_bias(self, shape: Shape) -> Encoding:
+        x, weights = (self.source[name] for name in self.definition.bias_factors)
+        scales = x.scale * np.array(weights.quantization.scales)
+        if scales.size not in (1, *shape[-1:]):
+            raise InvalidModelError(f"the bias needs a scale, since {weights} has {scales.size}")
+        return Encoding(scales, np.zeros(()))
+
+    def unrounded(self, *stored: Any) -> list[Array]:
+        """The real outputs. State that the kernel changes is rounded back into its variable."""
+        reals = [
+            decode(values) if decode else values
+            for decode, values in zip(self._decoders, stored, strict=True)
+        ]
+        returned = self.real_plan.run(*reals)
+        for twin, old, new in zip(self.inputs, stored, reals, strict=True):
+            if isinstance(twin, Real) and twin.tensor.is_variable:
+                old[...] = _stored(twin, new)
+        return list(returned) if isinstance(returned, list | tuple) else [returned]
+
+    @property
+    def plan(self) -> Plan:
+        def run(*stored: Any) -> list[Array]:
+            return list(map(_stored, self.outputs, self.unrounded(*stored)))
+
+        return Plan(self.real_plan.shapes, run, self.real_plan.stackable)
+
+
+def _stored(output: Operand, values: Array) -> Array:
+    if not isinstance(output, Real):
+        return values
+    kind = output.source.type
+    if output.encoding:
+        return output.encoding.encode(values, kind)
+    # Kernels that clamp to the largest float have clamped to that of float64.
+    is_largest = np.abs(values) == np.finfo(np.float64).max
+    largest = np.finfo(kind.dtype if kind.dtype.kind == "f" else np.float32).max
+    return np.asarray(np.where(is_largest, np.copysign(largest, values), values), kind.dtype)
