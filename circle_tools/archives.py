@@ -9,13 +9,17 @@ from contextlib import contextmanager
 from circle_tools import limits
 from circle_tools.errors import FileError, UnsupportedError
 
-MAGIC = b"PK\x03\x04"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError),
     RuntimeError,  # For an encrypted member or an unknown version.
 )
 # `zipfile` unpacks bzip2 and LZMA to their end, whatever size the member states.
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+
+
+def is_archive(data: bytes | memoryview) -> bool:
+    """MediaPipe puts zeros in front, which align the first member."""
+    return bytes(data[:20]).lstrip(b"\0").startswith(b"PK\3\4")
 
 
 class Archive:

@@ -1,8 +1,23 @@
-"""Small pieces of wording that every layer's messages share."""
+"""Text from bytes, and small pieces of wording that every layer's messages share."""
 
+import json
 import math
 from collections.abc import Iterable
 from typing import Any
+
+from circle_tools.errors import FileError
+
+
+def decoded(data: bytes | memoryview) -> str:
+    """The text of any file: UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    return str(data, json.detect_encoding(bytes(data[:4])), "replace")
+
+
+def parse_json(source: str | bytes | memoryview) -> Any:
+    try:
+        return json.loads(source if isinstance(source, str) else decoded(source))
+    except (ValueError, RecursionError) as error:
+        raise FileError(f"not JSON: {error}") from None
 
 
 def printable(text: str) -> str:
@@ -10,6 +25,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def plain(text: str) -> str:
+    """`text` with plain line ends and plain spaces."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NBSP}", " ")
 
 
 def counted(count: int, noun: str) -> str:

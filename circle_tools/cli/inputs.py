@@ -1,13 +1,14 @@
 """The flags that give a model its inputs."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from circle_tools.errors import InputError
+from circle_tools.errors import CircleToolsWarning, InputError
 
 if TYPE_CHECKING:
     from circle_tools.graph import Tensor
@@ -21,7 +22,8 @@ Sources = Annotated[
         "--input",
         "-i",
         metavar="[NAME=]FILE...",
-        help="Inputs, in order or by name: .npy, .npz, .h5, .csv, an image, raw bytes or a folder.",
+        help="Inputs, in order or by name: .npy, .npz, .h5, .csv, a C array, an image, .wav, "
+        "raw bytes or a folder.",
     ),
 ]
 Random = Annotated[bool, typer.Option("--random", help="Use random inputs.")]
@@ -33,8 +35,8 @@ Cast = Annotated[bool, typer.Option("--cast", help="Convert values of another ty
 Pixels = Annotated[
     str | None,
     typer.Option(
-        metavar="raw|shift|LOW,HIGH",
-        help="Take pixels as they are, less 128, or as real values from LOW to HIGH.",
+        metavar="raw|shift|wrap|LOW,HIGH",
+        help="Take pixels as they are, less 128, as int8 bytes, or as reals from LOW to HIGH.",
     ),
 ]
 Profile = Annotated[
@@ -61,6 +63,11 @@ def read_samples(
         return read_inputs(ends, sources, Conversion(*conversion))
     from circle_tools.cases.random_inputs import random_samples
 
+    quantize, _, pixels = conversion
+    if pixels is not None:
+        raise InputError("--pixels is for inputs that are given with -i")
+    if quantize:
+        warnings.warn("--quantize has no effect on random inputs", CircleToolsWarning, stacklevel=2)
     return random_samples([tensor for _, tensor in ends], count, seed)
 
 

@@ -1,14 +1,19 @@
-"""ONE's nnpackage: a folder or ZIP archive with `metadata/MANIFEST`, which names its model."""
+"""Packages of models: ONE's nnpackage, as a folder or ZIP archive, and MediaPipe's task bundle.
 
-import json
+An nnpackage names its models in `metadata/MANIFEST`. A bundle is a ZIP archive with no such list.
+"""
+
 import os
 import re
 from pathlib import Path, PurePosixPath
 
-from circle_tools import archives, files
-from circle_tools.errors import FileError, UnsupportedError, located
+from circle_tools import archives, files, limits
+from circle_tools.errors import FileError, located
+from circle_tools.format.recognition import choose_model
+from circle_tools.text import parse_json
 
 _MANIFEST = "metadata/MANIFEST"
+_BUNDLED = ".tflite", ".circle", ".task"
 _NO_NAME = re.compile(r"[\0\ud800-\udfff]")
 
 
@@ -25,10 +30,17 @@ class Package:
 
     @classmethod
     def of(cls, path: str, data: memoryview | None) -> "Package | None":
-        if data is not None and data[: len(archives.MAGIC)] != archives.MAGIC:
+        if data is not None and not archives.is_archive(data):
             return None
         package = cls(path, data)
-        return package if package.has(_MANIFEST) else None
+        return package if package.has(_MANIFEST) or package._bundled() else None
+
+    @classmethod
+    def at(cls, path: Path) -> "Package | None":
+        """The package at a path. A pipe is left unread, since it can be read only once."""
+        if os.path.isfile(path):
+            return cls.of(str(path), files.read(path))
+        return cls.of(str(path), None)
 
     def has(self, name: str) -> bool:
         if self._archive:
@@ -44,15 +56,40 @@ class Package:
             raise FileError(f"{name!r} lies outside the package")
         return files.read(self.path / member)
 
-    def model_bytes(self) -> memoryview:
+    def model_bytes(self, choice: str | None = None) -> memoryview:
+        """The model that `choice` names or numbers, which may be None if there is only one."""
+        if self.has(_MANIFEST):
+            names = self.listed_models()
+            name = names[choose_model(names, choice)]
+            with located(_MANIFEST):
+                return self.read(name)
+        models = self._bundled_models()
+        return list(models.values())[choose_model(list(models), choice)]
+
+    def listed_models(self) -> list[str]:
         with located(_MANIFEST):
-            try:
-                manifest = json.loads(bytes(self.read(_MANIFEST)))
-            except (ValueError, RecursionError) as error:
-                raise FileError(f"not JSON: {error}") from None
-            match manifest:
-                case {"models": [str(name)]}:
-                    return self.read(name)
-                case {"models": [_, *_] as names} if names[1:]:
-                    raise UnsupportedError(f"it joins {len(names)} models; give one of their files")
+            match parse_json(self.read(_MANIFEST)):
+                case {"models": [_, *_] as names} if all(isinstance(name, str) for name in names):
+                    return list(names)
             raise FileError('expected "models" with the name of a file')
+
+    def _bundled(self) -> list[str]:
+        """The members that are models or bundles, but for the hidden twins that macOS adds."""
+        names = self._archive.members if self._archive else {}
+        return [name for name in names if name.endswith(_BUNDLED) and "/." not in f"/{name}"]
+
+    def _bundled_models(self) -> dict[str, memoryview]:
+        """The models by name, with those of the bundles inside, as a gesture recognizer has."""
+        models, unpacked = {}, 0
+        for name in self._bundled():
+            data = self.read(name)
+            with located(name):
+                inner = Package.of(name, data)
+                if inner is None:
+                    models[name] = data
+                    continue
+                for member in inner._bundled():
+                    models[f"{name}/{member}"] = model = inner.read(member)
+                    unpacked += len(model)
+                    limits.UNPACKED_BYTES.check(unpacked, "unpacking the inner bundles")
+        return models

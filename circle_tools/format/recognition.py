@@ -1,7 +1,11 @@
 """Tell a model from the files that people give in place of one."""
 
-from circle_tools.errors import FileError
+from collections.abc import Sequence
+from pathlib import Path
+
+from circle_tools.errors import FileError, InputError
 from circle_tools.format.dialects import DIALECTS, Dialect
+from circle_tools.text import counted, decoded, listed
 
 _OTHER_FILES = {
     (b"version https://git-lfs",): "a Git LFS pointer; `git lfs pull` fetches the real file",
@@ -36,5 +40,24 @@ def dialect_of(data: memoryview) -> Dialect:
 
 def other_kind(data: memoryview) -> str | None:
     """What the file is, if it is one of the usual mistakes."""
-    start = bytes(data[:256]).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    return next((kind for marks, kind in _OTHER_FILES.items() if start.startswith(marks)), None)
+    for start in bytes(data[:256]).lower(), decoded(data[:256]).lstrip().lower().encode():
+        for marks, kind in _OTHER_FILES.items():
+            if start.startswith(marks):
+                return kind
+    return None
+
+
+def choose_model(names: Sequence[str], choice: str | None) -> int:
+    """The index of the model that `choice` names or numbers. One model alone needs no choice."""
+    if not names:
+        raise FileError("it holds no model")
+    chosen = [index for index, name in enumerate(names) if choice in (None, name, str(index))]
+    chosen = chosen or [index for index, name in enumerate(names) if choice == Path(name).stem]
+    if len(chosen) == 1:
+        return chosen[0]
+    numbered = listed((f"{index} {name!r}" for index, name in enumerate(names)), "and")
+    fault = "" if choice is None else f"{choice!r} does not name one model; "
+    raise InputError(
+        f"{fault}it holds {counted(len(names), 'model')}: {numbered}; "
+        "choose with --case NAME or --case NUMBER"
+    )

@@ -12,11 +12,11 @@ from circle_tools import files, format
 from circle_tools.cases import folders
 from circle_tools.cases.case import Vector
 from circle_tools.errors import FileError, InputError, located
-from circle_tools.format.recognition import other_kind
+from circle_tools.format.recognition import choose_model, other_kind
 from circle_tools.graph import Model
 from circle_tools.importers import headers, nnapi, nnpackage, recipe, tosa, webnn
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
-from circle_tools.text import counted, listed
+from circle_tools.text import listed
 
 __all__ = ["Document", "Sources", "matching", "read_model", "read_vectors"]
 
@@ -109,6 +109,8 @@ def read_model(document: Document, choice: str | None = None) -> Model:
                 return _choose(reader.models(document), choice).load()
             models = [NamedModel(it.name, partial(_model, it)) for it in reader.vectors(document)]
             return _choose(models, choice).load()
+        if headers.is_source(document) and not other_kind(document.data):
+            raise FileError(headers.NO_MODEL)
     model = format.parse(document.data, os.fspath(path))
     if choice is not None:
         raise InputError(f"{path}: it is one model, so there is no case to choose")
@@ -124,17 +126,7 @@ def _model(vector: Vector) -> Model:
 
 
 def _choose(models: Sequence[NamedModel], choice: str | None) -> NamedModel:
-    if not models:
-        raise FileError("it holds no model")
-    chosen = [it for index, it in enumerate(models) if choice in (None, it.name, str(index))]
-    if len(chosen) == 1:
-        return chosen[0]
-    names = listed((f"{index} {it.name!r}" for index, it in enumerate(models)), "and")
-    fault = "" if choice is None else f"{choice!r} does not name one model; "
-    raise InputError(
-        f"{fault}it holds {counted(len(models), 'model')}: {names}; "
-        "choose with --case NAME or --case NUMBER"
-    )
+    return models[choose_model([model.name for model in models], choice)]
 
 
 @contextmanager

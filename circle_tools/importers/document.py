@@ -1,6 +1,5 @@
 """A file that may hold test vectors, and what a reader of one format provides."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from circle_tools import limits
 from circle_tools.cases.case import Vector
 from circle_tools.graph import Model
+from circle_tools.text import decoded, plain
 
 
 class Document:
@@ -24,13 +24,10 @@ class Document:
     @cached_property
     def text(self) -> str:
         """With plain line ends and spaces; empty for a binary file."""
-        start = bytes(self.data[:1024])
-        encoding = json.detect_encoding(start)
-        if "\0" in start.decode(encoding, "replace"):
+        if "\0" in decoded(self.data[:1024]):
             return ""
         limits.TEXT_BYTES.check(len(self.data), "reading it as text")
-        text = str(self.data, encoding, "replace")
-        return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NBSP}", " ")
+        return plain(decoded(self.data))
 
 
 class NamedModel(NamedTuple):

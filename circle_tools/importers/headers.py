@@ -14,22 +14,31 @@ import numpy as np
 from circle_tools import format, limits
 from circle_tools.cases.case import Case, Vector, Verdict
 from circle_tools.cases.facts import HEADER_MARK, with_facts
+from circle_tools.cases.tensor_files import c_source
+from circle_tools.cases.tensor_files.c_source import Definition
 from circle_tools.cases.tolerance import EXACT, Tolerance
 from circle_tools.errors import CircleToolsError, FileError, located
 from circle_tools.format.recognition import is_model
 from circle_tools.graph import Model, Tensor, TensorType, packing
-from circle_tools.importers import browser, c_source
-from circle_tools.importers.c_source import Definition
+from circle_tools.importers import browser
 from circle_tools.importers.document import Document, FileFormat, NamedModel
 from circle_tools.numerics import Array
 from circle_tools.text import counted
 
 # Upstream's bound, or four steps of a value so large that the bound is less than that.
 _FLOAT_TOLERANCE = Tolerance(1e-4, ulps=4)
-_IDENTIFIER = re.compile(r"(?i:0x43\W+0x49\W+0x52\W+0x30|0x54\W+0x46\W+0x4c\W+0x33)")
+# CIR0 or TFL3: as numbers, as escapes, or as letters after the escape of a zero in a string.
+_IDENTIFIER = re.compile(
+    r"(?i:x43\W+0?x49\W+0?x52\W+0?x30|x54\W+0?x46\W+0?x4c\W+0?x33)"
+    r"|67,\s*73,\s*82,\s*48\b|84,\s*70,\s*76,\s*51\b|\\103\\111\\122|\\124\\106\\114"
+    r'|\\x?0+(?:"\s*")?(?:C(?:"\s*")?IR0|TFL3)'
+)
+_SOURCE = re.compile(r"^[ \t]*(?:#[ \t]*(?:include|ifndef|pragma)\b|(?:extern|const) .*\[)", re.M)
+NO_MODEL = "this is C or C++ source, but no array in it holds a circle or TFLite flatbuffer"
 _MODEL_ARRAY = re.compile(
     r"\b(?:char|uint8_t)\s+(?=\w*(?:model|circle|tflite))\w+\s*\[[^;{]{0,99}\{"
 )
+_SHORTEST_MODEL = 8
 _TENSOR_NAME = re.compile(r"(?:^|_)(input|output|expected)((?:_data|_?\d)*)$")
 _LENGTH = re.compile(r"\b(\w+)_len\s*=\s*(\d{1,12})\s*;")
 _MENTION = re.compile(r"\b(\w+)::(?=(\w*))")
@@ -40,13 +49,19 @@ def _recognizes(document: Document) -> object:
     return _MODEL_ARRAY.search(document.text) or _IDENTIFIER.search(document.text)
 
 
+def is_source(document: Document) -> bool:
+    """Whether the file is C or C++, by its name or by its look."""
+    is_named = document.path.suffix.lower() in c_source.SUFFIXES
+    return bool(document.text and (is_named or _SOURCE.search(document.text)))
+
+
 class _Header:
     def __init__(self, document: Document) -> None:
         text = browser.without_line_numbers(document.text)
         self.code = c_source.code_of(text)
         self.arrays = list(c_source.definitions(self.code))
-        if "{" not in self.code:  # From a pipe, xxd writes the bytes alone.
-            self.arrays = [Definition("", document.stem, "char", "", self.code, 1)]
+        if not re.search("[{;]", self.code):  # From a pipe, xxd writes the bytes alone.
+            self.arrays = [Definition("", document.stem, "char", (), self.code, 1)]
         self.named = {it.name: it for it in self.arrays}
         self.lengths = dict(_LENGTH.findall(self.code)[::-1]) if "_len" in self.code else {}
         self.vectors = defaultdict[str, list[tuple[Definition, re.Match[str]]]](list)
@@ -54,7 +69,7 @@ class _Header:
             if named := _TENSOR_NAME.search(array.name):
                 self.vectors[array.namespace].append((array, named))
         self._read_classes()
-        models = [it for it in self.arrays if _holds_model(it)]
+        models = _model_arrays(self.arrays)
         limits.HEADER_MODELS.check(len(models), "the header")
         sharers = Counter(it.namespace for it in models)
         # Comments are looked for between a model and its neighbours, as headers may be joined.
@@ -80,13 +95,29 @@ class _Header:
                 self.neighbours |= dict.fromkeys(mentions, mentions)
 
 
-def _holds_model(array: Definition) -> bool:
-    """By its identifier or, so that a damaged one is not passed over, by its name."""
-    if not re.search("char|uint8_t", array.type) or not array.body.strip():
-        return False
-    if _TENSOR_NAME.search(array.name):
-        return False
-    return bool(re.search("model|circle|tflite", array.name)) or is_model(array.values.data)
+def _model_arrays(arrays: Sequence[Definition]) -> list[Definition]:
+    """Those with the identifier and, so that a damaged one is not passed over, with such a name."""
+    candidates = [
+        array
+        for array in arrays
+        if array.has_byte_elements and array.body.strip() and not _TENSOR_NAME.search(array.name)
+    ]
+    identified = [*map(_has_identifier, candidates)]
+    has_model = any(identified)
+    models = []
+    for array, is_identified in zip(candidates, identified, strict=True):
+        # A short array beside a model, such as `model_arena[4096] = {0}`, is no damaged one.
+        is_likely = not has_model or array.body.count(",") >= _SHORTEST_MODEL
+        is_named = re.search("model|circle|tflite", array.name) and not array.is_string
+        if is_identified or (is_named and is_likely):
+            models.append(array)
+    return models
+
+
+def _has_identifier(array: Definition) -> bool:
+    with suppress(CircleToolsError):  # A sketch's other arrays may hold names and expressions.
+        return is_model(array.as_bytes(_SHORTEST_MODEL).data)
+    return False
 
 
 @dataclass
@@ -116,10 +147,10 @@ class _Test:
     @cached_property
     def model(self) -> Model:
         array = self.array
-        data = array.values
+        data = array.as_bytes()
         with located(f"line {array.line}: {array.name}"):
             stated = self.header.lengths.get(array.name)
-            if stated and int(stated) != data.size:
+            if stated and int(stated) not in (data.size, data.size + array.is_string):
                 raise FileError(f"its length is given as {stated}, found {data.size} bytes")
             return format.load(data.tobytes())
 
@@ -235,7 +266,10 @@ def _tests(document: Document) -> list[Vector]:
 
 
 def _models(document: Document) -> list[NamedModel]:
-    return [NamedModel(it.name, partial(getattr, it, "model")) for it in _Header(document).tests]
+    tests = _Header(document).tests
+    if not tests:
+        raise FileError(NO_MODEL)
+    return [NamedModel(test.name, partial(getattr, test, "model")) for test in tests]
 
 
 FORMAT = FileFormat("a C or C++ test header", _recognizes, _tests, _models)

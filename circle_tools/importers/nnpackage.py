@@ -1,12 +1,14 @@
 """An nnpackage with `metadata/tc/input.h5` and `expected.h5`, as a case."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from circle_tools import format
 from circle_tools.cases.case import Case
 from circle_tools.cases.tensor_files import hdf5
-from circle_tools.errors import FileError, located
+from circle_tools.errors import FileError, UnsupportedError, located
 from circle_tools.format.nnpackage import Package
+from circle_tools.graph import Tensor
 from circle_tools.importers.document import Document, FileFormat, FolderFormat
 from circle_tools.numerics import Array
 
@@ -17,12 +19,17 @@ def _cases(package: Package | None) -> list[Case]:
     if package is None or not package.has(_EXPECTED):
         return []
 
-    def samples(name: str) -> list[list[Array]]:
+    if (count := len(package.listed_models())) > 1:
+        raise UnsupportedError(f"its test joins {count} models, which are only run one at a time")
+
+    def samples(name: str, tensors: Sequence[Tensor]) -> list[list[Array]]:
         with located(name):
-            return hdf5.parse(package.read(name)).samples
+            rows = hdf5.parse(package.read(name)).samples
+            return [[*map(hdf5.restored, row, tensors), *row[len(tensors) :]] for row in rows]
 
     model = format.parse(package.model_bytes(), "")
-    inputs, expected, name = samples(_INPUTS), samples(_EXPECTED), package.path.absolute().stem
+    inputs, expected = samples(_INPUTS, model.main.inputs), samples(_EXPECTED, model.main.outputs)
+    name = package.path.absolute().stem
     if len(inputs) != len(expected):
         raise FileError(f"there are {len(inputs)} samples, but outputs for {len(expected)}")
     return [

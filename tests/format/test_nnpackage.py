@@ -60,7 +60,7 @@ def test_circle_of_links_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("models", "message"),
-    [(["a", "b"], "joins 2 models"), ([], "expected"), (["\ud800"], "outside the package")],
+    [(["a", 2], "expected"), ([], "expected"), (["\ud800"], "outside the package")],
 )
 def test_other_manifests_are_refused(tmp_path, models, message):
     with pytest.raises(ct.CircleToolsError, match=f"MANIFEST: .*{message}"):

@@ -1,22 +1,33 @@
 """From what a file holds to a tensor's type and shape. Nothing is converted unasked."""
 
-from dataclasses import dataclass
+import math
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from circle_tools.errors import InputError
+from circle_tools.errors import CircleToolsWarning, InputError
 from circle_tools.graph import Tensor, TensorType, packing
 from circle_tools.numerics import Array
+
+_PIXEL_RULES = "raw", "shift", "wrap"
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """What the user asked for, with the flags of the same names."""
+    """What the user asked for, with the flags of the same names. One serves one reading."""
 
     quantize: bool = False
     cast: bool = False
     pixels: str | None = None
-    """"raw", "shift", or the real values of 0 and 255 as "LOW,HIGH"."""
+    """"raw", "shift", "wrap", or the real values of 0 and 255 as "LOW,HIGH"."""
+    _uses: set[tuple[Tensor, str | None]] = field(default_factory=set, init=False, compare=False)
+    """Each tensor that was read, with the flag that applied to it."""
+
+    def __post_init__(self) -> None:
+        if self.pixels is not None and self.pixels.lower() not in _PIXEL_RULES:
+            _pixel_range(self.pixels)
 
     def takes_reals(self, tensor: Tensor) -> bool:
         return self.quantize and _is_quantized(tensor)
@@ -31,9 +42,13 @@ class Conversion:
         """Numbers from a text are not typed, so any that fit are taken."""
         kind = tensor.type
         if self.pixels and (values.dtype == np.uint8 or not is_typed):
+            self._uses.add((tensor, "pixels"))
             return _from_pixels(TensorType.UINT8.cast(values), tensor, self.pixels)
-        if self.takes_reals(tensor) and (values.dtype.kind == "f" or not is_typed):
+        is_real = values.dtype.kind == "f" or (self.cast and values.dtype != kind.dtype)
+        if self.takes_reals(tensor) and (is_real or not is_typed):
+            self._uses.add((tensor, "quantize"))
             return _from_reals(values, tensor)
+        self._uses.add((tensor, None))
         is_bits = values.dtype.kind == "V" or values.dtype == np.uint8
         if is_bits and kind.is_float and values.itemsize * 8 == kind.bits:
             return values.view(kind.dtype)  # .npy has no name for bfloat16 and float8.
@@ -41,6 +56,8 @@ class Conversion:
         is_real_for_stored = values.dtype.kind == "f" and _is_quantized(tensor)
         if not is_typed and is_real_for_stored and (values != np.floor(values)).any():
             raise InputError(f"expected whole {kind} values, found fractions; {_QUANTIZE_HINT}")
+        if not is_typed and kind is TensorType.INT8 and values.dtype == np.uint8:
+            is_typed = bool((values > 127).any())  # For the hint about pixels.
         if values.dtype == kind.dtype or is_text or self.cast or not is_typed:
             return kind.cast(values)
 
@@ -49,9 +66,29 @@ class Conversion:
             hint = _QUANTIZE_HINT
         elif values.dtype == np.uint8:
             hint = pixels_hint(tensor)
+        elif kind.is_float and values.dtype.kind == "i":
+            hint = "--cast converts the values as they are, without scaling them"
         raise InputError(
             f"expected {kind}{list(tensor.shape)}, found {values.dtype}{list(values.shape)}; {hint}"
         )
+
+    def check_used(self) -> None:
+        """Say so if a flag had nothing to apply to. Each need fit only one of several inputs."""
+        scaled = {tensor for tensor, flag in self._uses if flag == "pixels"}
+        unscaled = {tensor for tensor, flag in self._uses if flag != "pixels"}
+        if self.pixels and (not scaled or scaled & unscaled):
+            raise InputError(
+                "--pixels is for images, text, raw bytes and uint8 arrays, found an array of "
+                "another type; leave the flag out, or save the pixels as uint8"
+            )
+        is_quantized = any(
+            flag == "quantize" or (flag == "pixels" and "," in str(self.pixels))
+            for tensor, flag in self._uses
+            if _is_quantized(tensor)
+        )
+        if self.quantize and not is_quantized:
+            message = "--quantize has no effect: no quantized input is given real values"
+            warnings.warn(message, CircleToolsWarning, stacklevel=2)
 
 
 _QUANTIZE_HINT = "--quantize turns real values into stored ones"
@@ -60,7 +97,8 @@ _QUANTIZE_HINT = "--quantize turns real values into stored ones"
 def pixels_hint(tensor: Tensor) -> str:
     ranges = "--pixels 0,1 or --pixels=-1,1 maps pixels to that real range"
     if tensor.type is TensorType.INT8:
-        return f"--pixels shift subtracts 128 from each pixel, and {ranges}"
+        shift = "--pixels shift subtracts 128 from each pixel"
+        return f"{shift}, --pixels wrap takes its byte as int8, and {ranges}"
     return f"--pixels raw keeps 0 to 255, and {ranges}"
 
 
@@ -77,38 +115,33 @@ def _from_reals(values: Array, tensor: Tensor) -> Array:
 
 
 def _from_pixels(pixels: Array, tensor: Tensor, rule: str) -> Array:
-    if rule.lower() in ("raw", "shift"):
-        return tensor.type.cast(pixels.astype(np.int16) - (128 if rule.lower() == "shift" else 0))
-    try:
-        low, high = map(float, rule.split(","))
-    except ValueError:
-        raise InputError(f"--pixels must be raw, shift or LOW,HIGH, found {rule!r}") from None
+    match rule.lower():
+        case "raw":
+            return tensor.type.cast(pixels)
+        case "shift":
+            return tensor.type.cast(pixels.astype(np.int16) - 128)
+        case "wrap":
+            return tensor.type.cast(pixels.view(np.int8))
+    low, high = _pixel_range(rule)
     return _from_reals(low + pixels * ((high - low) / 255), tensor)
 
 
+def _pixel_range(rule: str) -> tuple[float, float]:
+    with suppress(ValueError):
+        low, high = map(float, rule.split(","))
+        if math.isfinite(high - low):
+            return low, high
+    raise InputError(f"--pixels must be raw, shift, wrap or LOW,HIGH, found {rule!r}")
+
+
 def from_bytes(data: Array, kind: TensorType, tensor: Tensor) -> Array:
-    """Little-endian values without a header, as (samples, *shape)."""
+    """Little-endian values without a header, in the tensor's shape."""
     size = packing.stored_size(kind, tensor.size)
     if size is None:
         raise InputError(f"{kind} values cannot be read from raw bytes")
     if data.size == size:
-        return packing.unpack(data, kind, tensor.size).reshape(1, *tensor.shape)
+        return packing.unpack(data, kind, tensor.size).reshape(tensor.shape)
     wanted = f"{kind}{list(tensor.shape)} takes {size:,} bytes, found {data.size:,}"
     if kind.is_integer and data.size == 4 * tensor.size and size < data.size:
         raise InputError(f"{wanted}, as float32 would take; {_QUANTIZE_HINT}")
     raise InputError(wanted)
-
-
-def as_samples(values: Array, tensor: Tensor) -> list[Array]:
-    """One sample, perhaps without its leading sizes of 1, or a stack of such samples."""
-    for is_stack in False, True:
-        shape = values.shape[is_stack:]
-        missing = len(tensor.shape) - len(shape)
-        whole = (1,) * missing + shape
-        if missing >= 0 and tensor.admits(whole) and (not is_stack or values.ndim):
-            count = len(values) if is_stack else 1
-            stack = values.reshape(count, *whole)
-            if count:  # A file can state any number of empty samples, so one stands for all.
-                return [stack[index, ...] for index in range(count if stack.size else 1)]
-    wanted = tensor.shape_signature if tensor.is_dynamic else tensor.shape
-    raise InputError(f"expected shape {list(wanted or ())}, found {list(values.shape)}")

@@ -9,6 +9,7 @@ import numpy as np
 from circle_tools import limits
 from circle_tools.errors import FileError
 from circle_tools.extras import import_extra
+from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -61,6 +62,12 @@ def parse(data: bytes | memoryview) -> Contents:
         raise FileError(f"the HDF5 file is cut short or damaged: {error}") from None
 
 
+def restored(values: Array, tensor: Tensor) -> Array:
+    """The values in the tensor's type where the file has another for it: uint8 for bool."""
+    is_bool = tensor.type is TensorType.BOOL and values.dtype == np.uint8
+    return tensor.type.cast(values) if is_bool else values
+
+
 def _text(name: Any) -> str:
     item = next(iter(np.ravel(name)), "")
     return item.decode(errors="replace") if isinstance(item, bytes) else str(item)
@@ -76,5 +83,8 @@ def write(file: BinaryIO, names: Sequence[str], samples: Sequence[Sequence[Array
         for number, sample in enumerate(samples):
             parent = group.create_group(str(number)) if len(samples) > 1 else group
             for index, values in enumerate(sample):
+                # onert_run takes bool as uint8; ONE's readers of many samples take numpy's enum.
+                if values.dtype == bool and len(samples) == 1:
+                    values = values.astype(np.uint8)
                 parent[str(index)] = values.astype(bytes) if values.dtype == object else values
     file.write(image.getbuffer())

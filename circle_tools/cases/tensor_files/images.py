@@ -1,9 +1,11 @@
 """Images as inputs. They are never resized, and their scaling is the user's to state."""
 
 import io
+from typing import Any
 
 import numpy as np
 
+from circle_tools.cases.tensor_files.shapes import squeezed
 from circle_tools.errors import FileError, InputError
 from circle_tools.extras import import_extra
 from circle_tools.numerics import Array, Shape
@@ -15,8 +17,13 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 def parse(data: bytes | memoryview, shape: Shape) -> Array:
     """uint8 pixels in the layout of `shape`: channels last, first, absent, or all in one row."""
     pillow = import_extra("PIL.Image", "pillow", "reading images")
+    operations = import_extra("PIL.ImageOps", "pillow", "reading images")
     try:
         with pillow.open(io.BytesIO(data)) as image:
+            # A camera's MPO is a JPEG with previews after it.
+            if (frames := getattr(image, "n_frames", 1)) > 1 and image.format != "MPO":
+                raise FileError(f"the image has {frames} frames; save each as a file in a folder")
+            operations.exif_transpose(image, in_place=True)
             width, height = image.size
             if image.mode.startswith(("I", "F")):
                 raise FileError(f"the image has more than 8 bits a channel (mode {image.mode})")
@@ -26,7 +33,12 @@ def parse(data: bytes | memoryview, shape: Shape) -> Array:
                     ((channels, height, width), (2, 0, 1)),
                     ((height * width * channels,), (0, 1, 2)),
                 ):
-                    if _squeezed(layout) == _squeezed(shape):
+                    if squeezed(layout) == squeezed(shape):
+                        if mode != "RGBA" and not _is_opaque(image):
+                            raise InputError(
+                                "the image has transparent pixels, and the input no channel for "
+                                "that; put it on a background first"
+                            )
                         pixels = np.asarray(image.convert(mode)).reshape(height, width, channels)
                         return pixels.transpose(axes).reshape(shape)
     except pillow.UnidentifiedImageError:
@@ -39,5 +51,5 @@ def parse(data: bytes | memoryview, shape: Shape) -> Array:
     )
 
 
-def _squeezed(shape: Shape) -> list[int]:
-    return [size for size in shape if size != 1]
+def _is_opaque(image: Any) -> bool:
+    return bool(image.convert("RGBA").getchannel("A").getextrema()[0] == 255)

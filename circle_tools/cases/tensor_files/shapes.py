@@ -1,0 +1,60 @@
+"""Which shapes in a file stand for a tensor's. Axes may merge or split, but never swap."""
+
+import math
+from itertools import accumulate
+from operator import mul
+
+from circle_tools.errors import InputError
+from circle_tools.graph import Tensor
+from circle_tools.numerics import Array, Shape
+
+
+def as_samples(values: Array, tensor: Tensor) -> list[Array]:
+    """One sample, or a stack of samples along the first axis."""
+    for fitted in _padded, _regrouped:
+        for is_stack in (False, True)[: values.ndim + 1]:
+            shape = fitted(values.shape[is_stack:], tensor)
+            count = len(values) if is_stack else 1
+            if shape is not None and count:
+                stack = values.reshape(count, *shape)
+                # A file can state any number of empty samples, so one stands for all.
+                return [stack[index, ...] for index in range(count if stack.size else 1)]
+    wanted = tensor.shape_signature if tensor.is_dynamic else tensor.shape
+    hint = f"; {_SWAP_HINT}" if _is_swapped(values.shape, tensor) else ""
+    raise InputError(f"expected shape {list(wanted or ())}, found {list(values.shape)}{hint}")
+
+
+def check_not_swapped(shape: Shape, tensor: Tensor) -> None:
+    """The check for a text, whose lines may break anywhere: only a transposed one is refused."""
+    if _is_swapped(shape, tensor):
+        found = squeezed(shape)
+        raise InputError(f"expected shape {list(tensor.shape)}, found {found}; {_SWAP_HINT}")
+
+
+_SWAP_HINT = "the axes are in another order, so transpose the values"
+
+
+def described(tensor: Tensor) -> str:
+    return f"{tensor.type}{list(tensor.shape)}"
+
+
+def squeezed(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _padded(shape: Shape, tensor: Tensor) -> Shape | None:
+    """The shape with the leading sizes of 1 that it leaves out, if the tensor admits that."""
+    whole = (1,) * (len(tensor.shape) - len(shape)) + shape
+    return whole if tensor.admits(whole) else None
+
+
+def _regrouped(shape: Shape, tensor: Tensor) -> Shape | None:
+    """The tensor's shape, if it and `shape` differ only in that one merges adjacent axes."""
+    found, wanted = ({1, *accumulate(sizes, mul)} for sizes in (shape, tensor.shape))
+    is_regrouped = math.prod(shape) == tensor.size > 0 and (found <= wanted or wanted <= found)
+    return tuple(tensor.shape) if is_regrouped else None
+
+
+def _is_swapped(shape: Shape, tensor: Tensor) -> bool:
+    found, wanted = squeezed(shape), squeezed(tensor.shape)
+    return found != wanted and sorted(found) == sorted(wanted)
