@@ -27,7 +27,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def plain(text: str) -> str:
+def with_plain_spacing(text: str) -> str:
     """`text` with plain line ends and plain spaces."""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NBSP}", " ")
 

@@ -92,6 +92,14 @@ def open_source(path: Path, case: str | None = None, *, maps: bool = True) -> "M
         path = next(
             (it for it in (path / "model.circle", path / "model.tflite") if it.is_file()), path
         )
+    if case is not None:
+        from circle_tools.format.nnpackage import Package
+
+        with located(path):
+            package = Package.at(path)
+            chosen = package.model_bytes(case) if package else None
+        if chosen is not None:
+            return format.parse(chosen, str(path))
     data, name = format.read(path, maps=maps)
     if case is None and is_model(data):
         return format.parse(data, name)

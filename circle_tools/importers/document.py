@@ -9,7 +9,7 @@ from typing import NamedTuple
 from circle_tools import limits
 from circle_tools.cases.case import Vector
 from circle_tools.graph import Model
-from circle_tools.text import decoded, plain
+from circle_tools.text import decoded, with_plain_spacing
 
 
 class Document:
@@ -27,7 +27,7 @@ class Document:
         if "\0" in decoded(self.data[:1024]):
             return ""
         limits.TEXT_BYTES.check(len(self.data), "reading it as text")
-        return plain(decoded(self.data))
+        return with_plain_spacing(decoded(self.data))
 
 
 class NamedModel(NamedTuple):

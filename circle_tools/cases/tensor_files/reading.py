@@ -13,7 +13,7 @@ from circle_tools.errors import FileError, InputError, located
 from circle_tools.format.recognition import is_model, other_kind
 from circle_tools.graph import Tensor, TensorType, packing
 from circle_tools.numerics import Array
-from circle_tools.text import counted, decoded, listed, plain
+from circle_tools.text import counted, decoded, listed, with_plain_spacing
 
 _TEXT_SUFFIXES = ".csv", ".tsv", ".txt"
 _RAW_SUFFIXES = ".bin", ".raw"
@@ -66,7 +66,7 @@ def _looks_like_numbers(data: memoryview) -> bool:
 
 def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) -> Array:
     limits.TEXT_BYTES.check(len(data), "reading it as text")
-    text = plain(decoded(data))
+    text = with_plain_spacing(decoded(data))
     if kind := "a model" if is_model(data) else other_kind(data):
         raise FileError(f"this is no text of numbers, but {kind}")
     if "\0" in text:
