@@ -11,6 +11,7 @@ from typing import TypeAlias
 from circle_tools import files
 from circle_tools.errors import CircleToolsWarning, FileError, located
 from circle_tools.format import dialects
+from circle_tools.format.bindings import ModelT, from_bindings
 from circle_tools.format.decode import decode
 from circle_tools.format.encode import encode
 from circle_tools.format.recognition import dialect_of, is_model
@@ -21,11 +22,13 @@ from circle_tools.text import listed
 Source: TypeAlias = files.PathLike | bytes | bytearray | memoryview
 
 
-def load(source: Source) -> Model:
-    """Read a circle or TFLite model from a path or from bytes, or that of an nnpackage.
+def load(source: Source | ModelT) -> Model:
+    """Read a circle or TFLite model from a path, bytes or a `ModelT`, or that of an nnpackage.
 
     The model has its own copy of the bytes, whatever later happens to the file.
     """
+    if isinstance(source, ModelT):
+        return from_bindings(source)
     return parse(*read(source, maps=False))
 
 
@@ -61,9 +64,11 @@ def to_bytes(model: Model, format: str | None = None) -> bytes:
         return b"".join(encode(model, dialects.named(format or model.format)))
 
 
-def save(model: Model, path: files.PathLike) -> None:
+def save(model: Model | ModelT, path: files.PathLike) -> None:
     """Write a .circle or .tflite file, by suffix. A failed write leaves an older file whole."""
     dialect = dialects.for_path(path)
+    if not isinstance(model, Model):
+        model = from_bindings(model)
     with located(model.origin.path), _without_collection():
         pieces = encode(model, dialect)
     with files.replacing(path) as file:

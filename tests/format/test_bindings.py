@@ -31,6 +31,18 @@ def test_circle_is_the_default_even_for_a_tflite_model():
     assert isinstance(to_bindings(ct.load(ct.to_bytes(tiny_model(), "tflite"))), circle.ModelT)
 
 
+def test_load_and_save_take_a_model_t(tmp_path):
+    root = to_bindings(full_model())
+    ct.save(root, tmp_path / "model.circle")
+    assert ct.load(root) == ct.load(tmp_path / "model.circle") == full_model()
+
+
+def test_circle_model_t_saved_as_tflite_runs_in_litert(tmp_path, litert):
+    ct.save(to_bindings(tiny_model()), tmp_path / "model.tflite")
+    [[y]] = litert.run(ct.load(tmp_path / "model.tflite"), [[np.ones((1, 3), np.float32)]])
+    assert y.tolist() == [[2, 3, 4]]
+
+
 def test_neither_side_sees_the_others_edits():
     model = tiny_model()
     root = to_bindings(model)
