@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
+from tests.support import shared
 
 TYPES = ["Q4_0", "Q4_1", "Q8_0", "Q8_1"]
 
@@ -119,3 +120,71 @@ def test_mx_values_are_refused_by_name(name):
     tensor = ct.Tensor("w", (32,), ct.TensorType(name), buffer=np.zeros(33, np.uint8))
     with pytest.raises(ct.UnsupportedError, match=f"{name} .* circle stores no MX scales"):
         _ = tensor.data
+
+
+def layer(code, inputs, shape, options=None):
+    y = ct.Tensor("y", shape, ct.TensorType.FLOAT32)
+    given = [tensor for tensor in inputs if not tensor.is_constant]
+    operator = ct.Operator(code, inputs, [y], options)
+    return ct.Model([ct.Subgraph("main", [*inputs, y], given, [y], [operator])])
+
+
+def result(model, *inputs, profile="tflm"):
+    model = ct.load(ct.to_bytes(model))
+    assert not ct.verify(model)
+    [y] = ct.Executor(model, profile).run(inputs)
+    assert y.dtype == np.float32
+    return y
+
+
+@pytest.mark.parametrize("profile", ["tflm", "litert", "onert-micro", "ideal"])
+@pytest.mark.parametrize("name", TYPES)
+def test_fully_connected_multiplies_by_the_decoded_weights(name, profile):
+    weights, values = coded(name, (5, 96))
+    x = np.random.default_rng(2).normal(size=(3, 96)).astype(np.float32)
+    bias = ct.Tensor("bias", (5,), ct.TensorType.FLOAT32)
+    bias.data = [1, -2, 3, 0, 0.5]
+    options = ct.options.FullyConnectedOptions(fused_activation_function="RELU")
+    inputs = [ct.Tensor("x", x.shape, ct.TensorType.FLOAT32), weights, bias]
+    y = result(layer("FULLY_CONNECTED", inputs, (3, 5), options), x, profile=profile)
+    np.testing.assert_allclose(y, np.maximum(x.astype(float) @ values.T + bias.data, 0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_gather_gives_decoded_rows(name):
+    table, values = coded(name, (9, 64))
+    indices = np.int32([[8, 0, 3]])
+    inputs = [table, ct.Tensor("indices", (1, 3), ct.TensorType.INT32)]
+    model = layer("GATHER", inputs, (1, 3, 64), ct.options.GatherOptions(axis=0))
+    np.testing.assert_array_equal(result(model, indices), values[indices])
+
+
+@pytest.mark.parametrize("shape", [(1, 32), (20, 64)])
+@pytest.mark.parametrize("name", TYPES)
+def test_dequantize_decodes(name, shape):
+    tensor, values = coded(name, shape)
+    np.testing.assert_array_equal(result(dequantizing(tensor)), values)
+
+
+@pytest.mark.parametrize("target", ["tflm", "litert", "onert-micro"])
+def test_no_target_has_ggml_kernels(target):
+    findings = ct.verify(dequantizing(coded("Q4_0", (1, 32))[0]), target)
+    assert any(finding.severity == "error" for finding in findings)
+
+
+@pytest.mark.parametrize("shape", [(1, 32), (20, 64)])
+@pytest.mark.parametrize("name", ["mxint8", "mxfp4"])
+def test_mx_weights_are_unsupported_not_invalid(name, shape):
+    model = dequantizing(ct.Tensor("w", shape, ct.TensorType(name), None, np.zeros(1320, "u1")))
+    assert not errors(model)
+    with pytest.raises(ct.UnsupportedError, match=f"{name} .* no MX scales"):
+        ct.Executor(model).run()
+
+
+@pytest.mark.parametrize("name", ["MXINT8", "MXFP4"])
+def test_mx_activations_are_unsupported_not_invalid(name, cli):
+    path = shared(f"corpus/recipes/circle/CircleBatchMatMul_{name}_000.recipe")
+    assert cli("verify", path)[0] == 0
+    status, _, message = cli("run", path, "--random")
+    assert status == 2
+    assert name.lower() in message
