@@ -1,7 +1,7 @@
 """The shapes of a new operator's outputs: inferred, declared, or found by a trial run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from operator import index as as_integer
 
@@ -45,13 +45,18 @@ class Shapes:
                 set_shape(tensor, shape)
             if inferred and tensor.admits(inferred[index]):
                 tensor.shape = tensor.shape if keeps_declared else inferred[index]
+                if declared is None:
+                    _mark_dynamic(tensor, inference.dynamic.axes(tensor) or ())
+            elif inferred and inference.dynamic.agree(tensor, inferred[index], tensor.shape):
+                inference.add_input(tensor, tensor.shape)
             elif inferred and is_checked:
                 raise InvalidModelError(f"{tensor} must have shape {list(inferred[index])}")
             else:
                 inference.add_input(tensor)
         if declared is None and inferred is None and is_checked:
             for tensor in outputs:  # Without this, LiteRT would not resize them.
-                tensor.shape_signature = (-1,) * len(tensor.shape) or None
+                _mark_dynamic(tensor, range(len(tensor.shape)))
+                inference.dynamic.declare(tensor)
 
     def _tried(self, prepared: Prepared) -> list[Shape]:
         """For outputs whose shapes only a run tells: those of a run on the inputs' examples."""
@@ -59,8 +64,10 @@ class Shapes:
         trial = Inference(self.inference.environment, math.inf)
         for tensor in filter(None, operator.inputs):
             trial.operands[tensor] = self.inference.operand(tensor)
+            trial.dynamic.declare(tensor)
             if tensor in self.examples:
-                trial.add_input(tensor, value=self.examples[tensor])
+                example = self.examples[tensor]
+                trial.add_input(tensor, example.shape if tensor.is_dynamic else None, example)
         if trial.add(operator).is_folded:  # Later shapes may depend on these values in turn.
             self.examples |= {it: trial.operands[it].value for it in operator.outputs}
         if trial.shapeless.isdisjoint(operator.outputs):
@@ -69,6 +76,12 @@ class Shapes:
             return [tensor.shape for tensor in operator.outputs]
         cause = f"the values of {prepared.awaited}" if prepared.awaited else "the inputs' values"
         raise InputError(f"the output's shape depends on {cause}; give output_shape")
+
+
+def _mark_dynamic(tensor: Tensor, axes: Collection[int]) -> None:
+    if axes:
+        sizes = enumerate(tensor.shape)
+        tensor.shape_signature = tuple(-1 if axis in axes else size for axis, size in sizes)
 
 
 def set_shape(tensor: Tensor, shape: Sequence[int]) -> None:

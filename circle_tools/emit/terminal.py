@@ -44,6 +44,9 @@ def overview(model: Model) -> Iterator[str]:
     if model.subgraphs:
         peak = counted(costs.peak_activation_bytes(model.main), "byte")
         yield f"peak live activations: {peak} (a lower bound for the arena)"
+        if any(tensor.is_dynamic for tensor in model.main.inputs):
+            stored = " and ".join(str(list(tensor.shape)) for tensor in model.main.inputs)
+            yield f"sizes are dynamic: MACs and activations are for the stored {stored}"
 
 
 def model_lines(model: Model) -> Iterator[str]:

@@ -39,7 +39,8 @@ class Program:
 
         self.inference = inference = Inference(environment, math.inf)
         for tensor, shape in zip(subgraph.inputs, shapes, strict=True):
-            inference.add_input(tensor, shape)
+            # The stored sizes may be placeholders: an operator that refuses them does so in a run.
+            inference.add_input(tensor, None if shape == tuple(tensor.shape) else shape)
         self.inputs = [self._slot(tensor) for tensor in subgraph.inputs]
         for index in range(len(subgraph.operators)):
             with located(self._place(index)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
 from circle_tools.graph import MissingTensor, Operator, Tensor
-from circle_tools.numerics.profiles import NOWHERE, Runtime
+from circle_tools.numerics.profiles import MICROS, NOWHERE, Runtime
 from circle_tools.ops.core.context import Environment, Note
 from circle_tools.ops.core.inference import Inference, Prepared
 from circle_tools.ops.core.prepare import departure_message, is_refused
@@ -24,8 +24,14 @@ def operator_findings(
     inference = Inference(environment)
     # A called subgraph takes on its caller's shapes, and often declares none of its own.
     shapes = next(iter(environment.call_shapes.get(number, ())), None)
+    # A microcontroller cannot resize, so there the stored sizes are the real ones.
+    resizes = not (target and target in MICROS) and any(
+        tensor.is_dynamic for graph in environment.model.subgraphs for tensor in graph.inputs
+    )
     for position, tensor in enumerate(subgraph.inputs):
-        inference.add_input(tensor, shapes[position] if shapes else None)
+        inference.add_input(tensor, shapes[position] if shapes else tuple(tensor.shape))
+        if resizes:
+            inference.dynamic.declare(tensor, shapes[position] if shapes else None)
         if is_called and shapes is None and _may_be_stale(tensor):
             inference.shapeless.add(tensor)
     for index, operator in enumerate(subgraph.operators):
@@ -69,7 +75,7 @@ def _departures(
 def _shape_findings(inference: Inference, operator: Operator) -> Iterator[tuple[Severity, str]]:
     for tensor in operator.outputs:
         shape = inference.operands[tensor].shape
-        if shape == tuple(tensor.shape):
+        if inference.dynamic.agree(tensor, shape, tuple(tensor.shape)):
             continue
         message = f"output {tensor} must have shape {list(shape)}"
         follows_stale = any(

@@ -59,8 +59,9 @@ def _quantization_findings(
     if len(zero_points) != len(scales):
         counts = counted(len(scales), "scale"), counted(len(zero_points), "zero point")
         yield "warning", "it has {} but {}".format(*counts)
+    is_dynamic = (tensor.shape_signature or ())[axis : axis + 1] == (-1,)
     if len(scales) > 1 and not (
-        0 <= axis < len(tensor.shape) and tensor.shape[axis] == len(scales)
+        0 <= axis < len(tensor.shape) and (tensor.shape[axis] == len(scales) or is_dynamic)
     ):
         yield (
             "warning",

@@ -5,19 +5,21 @@ The builder, the verifier and the executor all learn a graph through this one wa
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import InvalidModelError
+from circle_tools.errors import InputError, InvalidModelError
 from circle_tools.graph import Operator, Tensor
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import NOTHING_TO_NOTE, Environment, Note
 from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.dynamic import DynamicSizes, Refusal
 from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
 from circle_tools.ops.core.prepare import definition_of, make_call, match_row, prepare
 from circle_tools.ops.core.rows import Row
@@ -47,12 +49,16 @@ class Inference:
         self.operands: dict[Tensor, Operand] = {}
         self.shapeless: set[Tensor] = set()
         """Tensors whose shape only the run tells. Their operands have the declared shape."""
+        self.dynamic = DynamicSizes()
 
     def add_input(
         self, tensor: Tensor, shape: Shape | None = None, value: Array | None = None
     ) -> None:
+        """Without a `shape`, the tensor has its declared one, where sizes may be dynamic."""
         self.operands[tensor] = Operand(tensor, shape, value)
         self.shapeless.discard(tensor)
+        if shape is None and value is None:
+            self.dynamic.declare(tensor)
 
     def operand(self, tensor: Tensor) -> Operand:
         if tensor not in self.operands:
@@ -79,12 +85,18 @@ class Inference:
         if not self.shapeless.isdisjoint(operator.inputs):
             return prepared
         try:
-            plan = prepared.plan = prepare(definition, row, call, self.environment)
+            self._settle(prepared)
         except ValueNeeded as need:
             prepared.awaited = need.operand
-            return prepared
+        except (InvalidModelError, InputError) as refusal:
+            self._wait_for_sizes(prepared, refusal)
         prepared.note = self.environment.notes.get(operator, NOTHING_TO_NOTE)
+        return prepared
 
+    def _settle(self, prepared: Prepared) -> None:
+        """Give the operator its plan, and its outputs their shapes and any known values."""
+        call, operator, inputs = prepared.call, prepared.call.operator, prepared.call.inputs
+        plan = prepared.plan = prepare(prepared.definition, prepared.row, call, self.environment)
         values = plan.known
         if values is None and self._is_foldable(prepared, plan.shapes or ()):
             with np.errstate(all="ignore"):
@@ -98,7 +110,27 @@ class Inference:
         elif plan.shapes is not None:
             for tensor, shape in zip(operator.outputs, plan.shapes, strict=True):
                 self.add_input(tensor, shape)
-        return prepared
+        if self.dynamic.reaches(call) and self.shapeless.isdisjoint(operator.outputs):
+            shapes = [self.operands[tensor].shape for tensor in operator.outputs]
+            attempt = partial(self._try, prepared, [])
+            self.dynamic.follow(attempt, call, shapes, is_known=prepared.is_folded)
+
+    def _wait_for_sizes(self, prepared: Prepared, refusal: Refusal) -> None:
+        """Leave the operator to the run, unless it is refused whatever the dynamic sizes are."""
+        notes: list[dict[Operator, Note]] = []
+        shapes = self.dynamic.despite(refusal, partial(self._try, prepared, notes), prepared.call)
+        prepared.plan = None
+        for tensor, shape in zip(prepared.call.operator.outputs, shapes or (), strict=False):
+            self.add_input(tensor, shape)
+        if notes:  # Those for the smallest sizes that fit stand for all.
+            self.environment.notes |= notes[0]
+
+    def _try(self, prepared: Prepared, notes: list[dict[Operator, Note]], call: Call) -> Plan:
+        """Prepare with other sizes. It leaves no trace, but for adding its notes to `notes`."""
+        apart = replace(self.environment, call_shapes={}, notes={})
+        plan = prepare(prepared.definition, prepared.row, call, apart)
+        notes.append(apart.notes)
+        return plan
 
     def _is_foldable(self, prepared: Prepared, shapes: Sequence[Shape]) -> bool:
         inputs = [operand for operand in prepared.call.inputs if operand]
