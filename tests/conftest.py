@@ -13,6 +13,9 @@ os.environ.setdefault("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "60")
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=8, help="random cases for each operator type row")
     parser.addoption("--copies", type=int, default=3000, help="damaged copies of models, in all")
+    parser.addoption("--onert-micro", metavar="COMMAND", help="a runner to check the witnesses in")
+    parser.addoption("--record", action="store_true", help="store what that runner gives")
+    parser.addoption("--aborts", action="store_true", help="also witness refusals that abort")
 
 
 def _runtime(name):

@@ -1,0 +1,69 @@
+"""Every bug that we claim of a runtime shows in that runtime, and `verify` names it."""
+
+import pytest
+
+import circle_tools as ct
+from tests.support import differences
+from tests.witnesses import bugs_litert, bugs_onert_micro, bugs_tflm, claims
+from tests.witnesses.witness import built
+
+BUGS = {"litert": bugs_litert.BUGS, "tflm": bugs_tflm.BUGS, "onert-micro": bugs_onert_micro.BUGS}
+WITNESSES = [
+    (runtime, code, bug)
+    for runtime, bugs in BUGS.items()
+    for bug in bugs
+    for code in bug.codes.split()
+]
+# Claims that no model can show, and which should go.
+FALSE_CLAIMS = {
+    ("litert", "EQUAL", "orders int16 values without their scales"),
+    ("litert", "NOT_EQUAL", "orders int16 values without their scales"),
+}
+# Claims of other numbers, where all that a witness shows is an error or a crash.
+ONLY_STOPS = {
+    ("tflm", "MEAN", "may give 0 for the mean of nothing"),
+    ("tflm", "STRIDED_SLICE", "ignores `ellipsis_mask`, `new_axis_mask` and `offset`"),
+    ("tflm", "STRIDED_SLICE", "reads an entry of `begin` for every axis, even past its end"),
+}
+
+each_witness = pytest.mark.parametrize(
+    ("name", "code", "bug"),
+    WITNESSES,
+    ids=[f"{runtime}-{code}-{bug.text}" for runtime, code, bug in WITNESSES],
+)
+
+
+def test_claims_and_witnesses_match():
+    witnessed = {(runtime, code, bug.text) for runtime, code, bug in WITNESSES}
+    assert claims.caveats(refusals=False) == witnessed | FALSE_CLAIMS
+    assert not witnessed & FALSE_CLAIMS
+
+
+def test_claim_says_so_if_the_runtime_stops():
+    stopping = {(runtime, code, bug.text) for runtime, code, bug in WITNESSES if bug.stops}
+    assert {claim for claim in stopping if "aborts" not in claim[2]} == ONLY_STOPS
+
+
+@each_witness
+def test_verify_names_the_bug_and_nothing_else(name, code, bug):
+    model, _ = built(code, bug.make, bug.wrong)
+    twin, _ = built(code, bug.make, bug.right)
+    assert code in [operator.name for operator in model.operators()]
+    messages = claims.findings(model, name)
+    [message] = [text for text in messages if not (bug.also and bug.also in text)]
+    assert f"{name} {bug.text}" in message
+    assert bool(claims.findings(twin, name)) == bug.goes_by_values
+
+
+@each_witness
+def test_runtime_has_the_bug(name, code, bug, real):
+    twin, inputs = built(code, bug.make, bug.right)
+    theirs = real(name, twin, inputs)
+    assert theirs is not None
+    assert not differences(theirs, ct.Executor(twin, name).run(inputs))
+
+    model, inputs = built(code, bug.make, bug.wrong)
+    ours = ct.Executor(model, name).run(inputs)
+    theirs = real(name, model, inputs, overruns=bug.overruns)
+    assert (theirs is None) == bug.stops
+    assert bug.stops or differences(theirs, ours)

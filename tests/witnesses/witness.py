@@ -1,0 +1,114 @@
+"""A witness is a tiny model, with its inputs, on which a real runtime shows what we claim of it."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import circle_tools as ct
+
+ORDERINGS = "LESS LESS_EQUAL GREATER GREATER_EQUAL"
+COMPARISONS = f"EQUAL NOT_EQUAL {ORDERINGS}"
+
+
+def steps(*shape):
+    """Scattered integers from -127 to 127, the same under every version of numpy."""
+    count = np.arange(math.prod(shape)) + sum(shape)
+    return ((count * count * 7 + count * 97) % 255 - 127).reshape(shape)
+
+
+def int32_steps(*shape):
+    return steps(*shape).astype(np.int32)
+
+
+def reals(*shape):
+    """Scattered floats between -1 and 1."""
+    return (steps(*shape) / 128).astype(np.float32)
+
+
+class Sketch(ct.GraphBuilder):
+    """A builder whose inputs are given by their values, and which knows the operator under test."""
+
+    def __init__(self, code):
+        super().__init__()
+        self.code, self.values = code, []
+
+    def given(self, values, dtype="float32", **quantization):
+        self.values.append(np.array(values, dtype))
+        return self.input(f"x{len(self.values)}", np.shape(values), dtype, **quantization)
+
+    def q8(self, values, scale=1.0, zero_point=0):
+        return self.given(values, "int8", scale=scale, zero_point=zero_point)
+
+    def q16(self, values, scale=1.0, zero_point=0):
+        return self.given(values, "int16", scale=scale, zero_point=zero_point)
+
+    def op(self, *operands, **keywords):
+        """The outputs of the operator under test."""
+        return self.apply(self.code, *operands, **keywords)
+
+    def last(self):
+        """The operator that was added last."""
+        with self.unchecked():
+            return self.build().main.operators[-1]
+
+    def alter(self, **options):
+        """Change options of the last operator that the builder would derive by itself."""
+        self.last().options = self.last().options.replace(**options)
+
+
+def built(code, make, *arguments):
+    """The model whose output or outputs `make(sketch, *arguments)` gives, and its inputs."""
+    g = Sketch(code)
+    outputs = make(g, *arguments)
+    g.output(*outputs if isinstance(outputs, list | tuple) else [outputs])
+    return g.build(), g.values
+
+
+class Bug(NamedTuple):
+    """A witness of a caveat, with a twin that the runtime gets right.
+
+    The twins differ in one argument of `make`, which ties the wrong result to the claimed cause.
+    """
+
+    codes: str
+    """The operators, separated by spaces, for each of which it is a witness."""
+    text: str
+    make: Callable[[Sketch, Any], Any]
+    wrong: Any
+    right: Any
+    stops: bool = False
+    """Whether the runtime aborts or gives an error, instead of other numbers."""
+    overruns: bool = False
+    """Whether the runtime writes outside a tensor, so that its process must not be used again."""
+    goes_by_values: bool = False
+    """Whether the twins differ only in their inputs, so that `verify` warns of both."""
+    also: str = ""
+    """The text of another caveat that `verify` cannot help naming."""
+
+
+class Refusal(NamedTuple):
+    """A witness of a refusal, with a twin that the runtime gets right, as for a `Bug`."""
+
+    runtimes: str
+    codes: str
+    text: str
+    make: Callable[[Sketch, Any], Any]
+    wrong: Any
+    right: Any
+    aborts: str = ""
+    """The packaged runtimes that refuse by ending their process."""
+
+
+def compare_at(g, scale):
+    """A comparison of int8 values, of which the left ones have this scale."""
+    return g.op(g.q8([1, 2, 4, -3], scale), g.q8([4, 8, 8, -6], 0.5))
+
+
+def make_sparse(weights, block):
+    """Declare one row of weights to be stored in blocks, of which none is left out."""
+    count = weights.size // block
+    blocks = ct.Dimension("SPARSE_CSR", 0, ct.Indices((0, count)), ct.Indices(tuple(range(count))))
+    dimensions = ct.Dimension("DENSE", 1), blocks, ct.Dimension("DENSE", block)
+    weights.sparsity = ct.Sparsity((0, 1, 2), (1,), dimensions)
