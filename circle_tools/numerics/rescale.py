@@ -70,17 +70,17 @@ def multiply(
 ) -> Array:
     """values * multiplier * 2**(shift - 31): the kernels' MultiplyByQuantizedMultiplier.
 
-    It goes on exactly where their 32 bits overflow, and the result saturates to int32.
+    It goes on exactly where their 32 bits overflow.
     """
     if rounding is Rounding.WIDE:
-        return _saturated(_shifted_product(values, short_multiplier(multiplier), 15 - shift))
+        return _shifted_product(values, short_multiplier(multiplier), 15 - shift)
     if rounding is Rounding.SINGLE:
-        return _saturated(_shifted_product(values, multiplier, 31 - shift))
+        return _shifted_product(values, multiplier, 31 - shift)
     right = np.maximum(-shift, 0)
     high = _shifted_product(values, multiplier, 31 - np.maximum(shift, 0))
     if rounding is Rounding.UPWARD:
-        return _saturated((high + ((1 << right) >> 1)) >> right)
-    return _saturated(rounding_shift(high, right))
+        return np.asarray((high + ((1 << right) >> 1)) >> right)
+    return rounding_shift(high, right)
 
 
 def _shifted_product(values: Array, factor: Array | int, shift: Array | int) -> Array:
@@ -96,7 +96,3 @@ def _shifted_product(values: Array, factor: Array | int, shift: Array | int) -> 
     right = np.maximum(shift, 1).astype(object)
     exact = (raised + (1 << (right - 1))) >> right
     return np.asarray(np.clip(exact, -(2**61), 2**61), np.int64)
-
-
-def _saturated(values: Array) -> Array:
-    return np.asarray(np.minimum(np.maximum(values, INT32_MIN), INT32_MAX))

@@ -92,6 +92,12 @@ def _has_lowest_int8(call: Call) -> bool:
     return call.meets("f32, q8|qu8") and bool((weights.value.view(np.int8) == -128).any())
 
 
+def _has_unread_zero_point(call: Call) -> bool:
+    return (call.meets("f32") or call.meets("any, q4|q2")) and any(
+        call["weights"].quantization.zero_points
+    )
+
+
 def _has_other_sparsity(call: Call) -> bool:
     sparsity = call["weights"].tensor.sparsity
     if sparsity is None or call.meets("f32, f32"):
@@ -144,6 +150,7 @@ def _has_other_sparsity(call: Call) -> bool:
             "a bias scale that is far from the product of the others",
             lambda call: call.meets("q8|q16") and has_stray_bias_scale(call),
         ),
+        refuses(LITERT, "a zero point on hybrid, int4 or int2 weights", _has_unread_zero_point),
         refuses(
             LITERT,
             "uint8 to int16 without a bias",

@@ -14,8 +14,9 @@ def test_each_profile_ends_in_its_runtimes_output(name):
     folder = shared(f"corpus/rounding/{name}")
     model, inputs = ct.load(model_path(folder)), arrays(folder, "input")
     for at in range(min(arrays(folder, "tflm")[0].size, 24)):
-        for profile, steps in ct.explain(model, 0, at, inputs).items():
-            assert steps["output"] == arrays(folder, profile)[0].flat[at]
+        explained = ct.explain(model, 0, at, inputs)
+        for profile in "tflm", "litert", "onert-micro":
+            assert explained[profile]["output"] == arrays(folder, profile)[0].flat[at]
 
 
 def test_steps_of_the_witness():
@@ -38,6 +39,8 @@ def test_steps_of_the_witness():
         10,
     )
     assert steps["litert"]["rounded"] == 11
+    assert steps["ideal"]["exact product"] == pytest.approx(7984 * scale)
+    assert steps["ideal"]["output"] == 9
 
 
 @pytest.mark.parametrize("code", ["ADD", "SUB", "MUL", "DEPTHWISE_CONV_2D", "CONV_2D"])

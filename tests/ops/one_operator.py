@@ -1,9 +1,9 @@
 """Models of one operator with one input, which is given as the keywords of `GraphBuilder.input`."""
 
 import numpy as np
-import pytest
 
 import circle_tools as ct
+from circle_tools.verifier import kernel_errors
 
 
 def int8(shape, scale=0.1, zero_point=0):
@@ -25,9 +25,11 @@ def model_of(method, x, **arguments):
 
 
 def refusal(method, x, **arguments):
-    with pytest.raises(ct.CircleToolsError) as error:
-        model_of(method, x, **arguments)
-    return str(error.value)
+    """The builder's error or, where the model has a meaning, why no kernel takes it."""
+    try:
+        return kernel_errors(model_of(method, x, **arguments))[0].message
+    except ct.CircleToolsError as error:
+        return str(error)
 
 
 def run(model, values, profile="litert"):

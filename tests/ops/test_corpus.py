@@ -8,6 +8,12 @@ from tests.support import arrays, corpus, corpus_folder, differences, errors, mo
 
 PROFILES = "tflm", "litert", "onert-micro"
 UNSUPPORTED = {"audio_preprocessor_int8": "SignalWindow", "person_detect_vela": "ethos-u"}
+# All their integers have scales, so they have a meaning, and only a target refuses them.
+MIXED_TYPES = {
+    "floor.neg_input_output_type_mismatch_floor_kernel",
+    "greater_equal.neg_greater_equal_float_with_no_broadcasting",
+    "less.neg_less_s8_with_no_broadcasting",
+}
 
 
 def assert_matches(entry, profile):
@@ -29,7 +35,8 @@ def test_onert_micro_case_matches(entry):
 
 @pytest.mark.parametrize("entry", corpus("onert-micro", lambda it: it["expect"] == "reject"))
 def test_malformed_model_gets_an_error(entry):
-    assert errors(ct.load(model_path(corpus_folder(entry)))), entry["note"]
+    target = "onert-micro" if entry["name"] in MIXED_TYPES else None
+    assert errors(ct.load(model_path(corpus_folder(entry))), target), entry["note"]
 
 
 @pytest.mark.parametrize("entry", corpus("onert-micro", lambda it: it["expect"] == "runtime-limit"))

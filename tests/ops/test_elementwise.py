@@ -10,7 +10,8 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.analysis.runtimes import RuntimeRefusal
-from tests.support import arrays, assert_runs_as, differences, errors, model_path, shared
+from circle_tools.verifier import kernel_errors
+from tests.support import arrays, assert_runs_as, differences, model_path, shared
 
 
 class Input(NamedTuple):
@@ -70,7 +71,7 @@ INT8, INT16 = Input([1, 2], "int8", 0.5), Input([1, 2], "int16", 0.5)
     ids=by_code,
 )
 def test_invalid_use_is_an_error(built, message):
-    assert re.search(message, "\n".join(errors(built[0])))
+    assert re.search(message, "\n".join(map(str, kernel_errors(built[0]))))
 
 
 ZERO = Input([1, 0], "int32")

@@ -210,7 +210,7 @@ def test_rule(method, operands, options, message):
 @pytest.mark.parametrize(
     ("method", "position", "quantization", "target", "message"),
     [
-        ("conv_2d", 1, Quantization([1, 1, 1]), None, "needs 1 or 2 scales"),
+        ("conv_2d", 1, Quantization([1, 1, 1]), None, "3 scales do not fit"),
         ("fully_connected", 1, Quantization(1, 300), None, "zero points from -128 to 127"),
         ("fully_connected", 2, Quantization(1), "tflm", "bias scale that is far"),
         ("conv_2d", 1, Quantization([1, 1], axis=1), "tflm", "quantized_dimension"),

@@ -1,11 +1,10 @@
 """The operators that only move values: their rules, and what random cases do not reach."""
 
-import re
-
 import numpy as np
 import pytest
 
 import circle_tools as ct
+from circle_tools.verifier import kernel_errors
 from circle_tools_generated.options import PackOptions, ShapeOptions, SplitOptions, UnpackOptions
 from tests.support import assert_runs_as, errors
 
@@ -105,8 +104,11 @@ RULES = [
 
 @pytest.mark.parametrize(("code", "operands", "keywords", "message"), RULES)
 def test_rule(code, operands, keywords, message):
-    with pytest.raises(ct.CircleToolsError, match=re.escape(message)):
-        model_of(code, *operands, **keywords)
+    try:
+        found = kernel_errors(model_of(code, *operands, **keywords))[0].message
+    except ct.CircleToolsError as error:
+        found = str(error)
+    assert message in found
 
 
 @pytest.mark.parametrize(

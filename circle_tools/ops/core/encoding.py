@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circle_tools.errors import InputError, InvalidModelError, UnsupportedError, require
+from circle_tools.errors import InputError, InvalidModelError, require
 from circle_tools.graph import Tensor, TensorType
-from circle_tools.graph.quantization import Details
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.fixed_point import round_half_away
 
@@ -51,7 +50,7 @@ def encoding_of(tensor: Tensor, shape: Shape, channel_axis: int | None = None) -
     quantization = tensor.quantization
     assert quantization is not None
     if quantization.details:
-        return _by_block(tensor, shape, quantization.details)
+        return Encoding(*(part.astype(np.float64) for part in quantization.broadcast(shape)))
     scales, points = np.array(quantization.scales), np.array(quantization.zero_points or [0], float)
     require(
         ((scales > 0) & (scales < math.inf)).all(),
@@ -69,29 +68,4 @@ def encoding_of(tensor: Tensor, shape: Shape, channel_axis: int | None = None) -
         if axis in fitting:
             layout = -1, *[1] * (len(shape) - 1 - axis)
             return Encoding(scales.reshape(layout), points.reshape(layout))
-    raise InvalidModelError(
-        f"the {scales.size} scales of {tensor} do not fit its axis {quantization.axis}"
-    )
-
-
-def _by_block(tensor: Tensor, shape: Shape, details: Details) -> Encoding:
-    """Blocks lie along the last axis."""
-    if details.table != "BlockwiseQuantization":
-        raise UnsupportedError(f"{tensor} has {details.table}")
-    size = details.fields.get("block_size", 0)
-    require(
-        shape and size > 0 and shape[-1] % size == 0,
-        f"blocks of {size} do not divide the rows of {tensor}",
-    )
-    blocks = (*shape[:-1], shape[-1] // size)
-
-    def spread(name: str) -> Array:
-        held = details.fields.get(name)
-        require(
-            held and held.is_constant and held.size == math.prod(blocks),
-            f"{tensor} needs {math.prod(blocks)} constant {name}, found {held}",
-        )
-        return np.asarray(details.fields[name].data.reshape(blocks), np.float64).repeat(size, -1)
-
-    has_points = details.fields.get("zero_points") is not None
-    return Encoding(spread("scales"), spread("zero_points") if has_points else np.zeros(()))
+    raise InvalidModelError(f"{scales.size} scales do not fit axis {quantization.axis} of {tensor}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from circle_tools.errors import InvalidModelError, UnsupportedError
+from circle_tools.errors import InvalidModelError, UnsupportedError, require
 from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.numerics.profiles import IDEAL, LITERT, Runtime
 from circle_tools.ops.core.call import Call
@@ -109,6 +109,7 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
     is_own = profile in row.runtimes
     use = Use(definition, row, call, environment, profile if is_own or profile is IDEAL else LITERT)
     if row not in definition.rows:
+        _require_zero_points(use)
         refusal = type_error(definition, operator.inputs, operator.outputs)
         return _noted(use, use.twin.plan, Note(True, str(refusal)))
     if profile is IDEAL and (plan := _ideal_plan(use)):
@@ -118,6 +119,7 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
     except (InvalidModelError, UnsupportedError) as refusal:
         if use.places is None:
             raise
+        _require_zero_points(use)
         return _noted(use, use.twin.plan, Note(True, str(refusal)))
     if profile is IDEAL and row.is_scaled:
         return _noted(use, plan, Note(False, departure=_WITHOUT_MEANING))
@@ -140,6 +142,17 @@ def is_refused(runtime: Runtime, definition: Definition, call: Call) -> bool:
         caveat.is_refusal and runtime in caveat.runtimes and call.meets(caveat.condition)
         for caveat in definition.caveats
     )
+
+
+def _require_zero_points(use: Use) -> None:
+    """Kernels that never read a faulty zero point let it pass, but it gives a model no meaning."""
+    for operand in use.encoded:
+        if operand.is_quantized:
+            points, (low, high) = operand.quantization.zero_points, operand.type.range
+            require(
+                points and low <= min(points) and max(points) <= high,
+                f"{operand} needs zero points from {low} to {high}, found {list(points[:4])}",
+            )
 
 
 def _departure(use: Use) -> str:
