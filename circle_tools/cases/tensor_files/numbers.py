@@ -19,7 +19,7 @@ from circle_tools.numerics import Array, Shape
 # Spreadsheets start an error such as #N/A with the same sign as a comment.
 _COMMENT = re.compile(r"(?:(?<!#)#(?![A-Z/0]+[!?]|N/A|#+[,;\t])|//|^```).*")
 _WORD = re.compile(r"""[^][(){}\s,;|"']+""")
-_MISSING = re.compile(r"<?na>?|n/a|null|none|[-?]|#.+", re.IGNORECASE)
+_MISSING = re.compile(r"<?na>?|n/a|null|none|\?|#.+", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _TWO_NAMES = re.compile(r'[^\s,;"]*,[^\s,;"]+')
@@ -68,7 +68,9 @@ class _Reader(NamedTuple):
         data = [row for row in rows if row.line > start]
         while not data[-1].cells:
             data.pop()
-        headings = [row for row in rows if row.line <= start and row.cells]
+        # Above a header, an empty cell is a blank row of the title.
+        above = [row for row in rows if row.line <= start and row.cells]
+        headings = [row for row in above if any(row.cells) or row is above[-1]]
 
         # A spreadsheet's table may stand further right.
         margin = min(_leading_gaps(row.cells) for row in data if row.cells)
@@ -127,8 +129,8 @@ class _Reader(NamedTuple):
         """Pass over a line above the data, unless it may be a damaged row."""
         width = len(below)
         if width == 1:
-            values = [cell for cell in cells if re.match(r"$|[-+.]?\d", cell) or _is_value(cell)]
-            may_be_row = self.tensor.size == 1 or len(values) == len(cells)
+            values = [cell for cell in cells if re.match(r"-?$|[-+.]?\d", cell) or _is_value(cell)]
+            may_be_row = self.tensor.size == 1 or all(map(_is_value, cells))
         else:
             values = [cell for cell in cells if _is_value(cell)]
             # Whole numbers above fractions, in a line of another length, are rather a date.
