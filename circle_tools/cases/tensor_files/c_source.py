@@ -1,5 +1,6 @@
 """The arrays that a C or C++ source defines. This is no compiler: values must be literals."""
 
+import binascii
 import math
 import re
 from collections.abc import Iterator
@@ -191,7 +192,15 @@ def _declaration(head: str, is_braced: bool) -> re.Match[str] | None:
 
 def _string_bytes(body: str) -> Array:
     strings = map(bytes.fromhex, _STRING.findall(body))
-    return np.frombuffer(b"".join(_ESCAPE.sub(_unescaped, text) for text in strings), np.uint8)
+    return np.frombuffer(b"".join(map(_literal_bytes, strings)), np.uint8)
+
+
+def _literal_bytes(text: bytes) -> bytes:
+    count = len(text) // 4
+    if (text[::4], text[1::4]) == (b"\\" * count, b"x" * count):  # The quick way, for megabytes.
+        with suppress(ValueError):
+            return binascii.unhexlify(text.replace(b"\\x", b""))
+    return _ESCAPE.sub(_unescaped, text)
 
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:

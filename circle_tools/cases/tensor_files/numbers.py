@@ -15,6 +15,7 @@ from circle_tools.cases.tensor_files.scalars import exact_array, is_number, numb
 from circle_tools.errors import CircleToolsWarning, FileError, InputError
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array, Shape
+from circle_tools.text import counted
 
 # Spreadsheets start an error such as #N/A with the same sign as a comment.
 _COMMENT = re.compile(r"(?:(?<!#)#(?![A-Z/0]+[!?]|N/A|#+[,;\t])|//|^```).*")
@@ -181,7 +182,7 @@ class _Reader(NamedTuple):
 
     def _wrong_count(self, rows: list[Row]) -> InputError:
         size, count = self.tensor.size, sum(len(cells) for _, cells in rows)
-        fault = f"{shapes.described(self.tensor)} takes {size:,} numbers, found {count:,}"
+        fault = f"{shapes.described(self.tensor)} takes {counted(size, 'number')}, found {count:,}"
         if len(rows) > 1 and any(len(cells) == size for _, cells in rows):
             line, cells = next(row for row in rows if len(row.cells) != size)
             return InputError(f"{fault}, of which line {line} has {len(cells):,}")
@@ -237,7 +238,9 @@ def _nested(lines: list[str], offset: int) -> tuple[list[Row], Shape]:
                     raise FileError(f"line {line}: {token!r} closes no bracket")
                 count = counts.pop()
                 if (size := sizes.setdefault(len(counts), count)) != count:
-                    raise FileError(f"line {line}: a list has {count} items, but another {size}")
+                    raise FileError(
+                        f"line {line}: a list has {counted(count, 'item')}, but another {size}"
+                    )
             elif token not in ",;":
                 counts[-1] += 1
                 depths.add(len(counts))

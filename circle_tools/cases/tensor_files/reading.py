@@ -18,6 +18,7 @@ from circle_tools.text import counted, decoded, listed, with_plain_spacing
 _TEXT_SUFFIXES = ".csv", ".tsv", ".txt"
 _RAW_SUFFIXES = ".bin", ".raw"
 _NUMERALS = re.compile(r"[][{}\s,;.+\-\deE]*", re.ASCII)
+_INPUT_NAME = re.compile(r"input(_data|_?\d)*$")
 _SEPARATED = re.compile(r"\d[\s,;]")
 # Fewer raw bytes may all be digits and commas by chance.
 _SHORTEST_CERTAIN_TEXT = 8
@@ -74,24 +75,24 @@ def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Convers
     is_source = path.suffix.lower() in c_source.SUFFIXES
     if is_source or "{" in text:
         if arrays := list(c_source.definitions(c_source.code_of(text))):
-            return _from_source(arrays, tensor, conversion)
+            return _from_c_array(_input_array(arrays), tensor, conversion)
         if is_source and ";" in text:
             raise FileError("this source defines no array with its values")
     values = numbers.parse(text, tensor, conversion.raw_type(tensor), os.fspath(path))
     return conversion.apply(values, tensor, is_typed=False).reshape(-1, *tensor.shape)
 
 
-def _from_source(
-    arrays: list[c_source.Definition], tensor: Tensor, conversion: Conversion
-) -> Array:
-    """The values of a source's only array. Strings and arrays of shapes do not count."""
-    arrays = [
-        array for array in arrays if not (array.is_string or array.name.endswith("_shape"))
-    ] or arrays
+def _input_array(arrays: list[c_source.Definition]) -> c_source.Definition:
+    """The array that is named as an input or, failing that, the only one that is no string."""
+    named = [array for array in arrays if _INPUT_NAME.search(array.name)]
+    arrays = named or [array for array in arrays if not array.is_string] or arrays
     if len(arrays) > 1:
         names = listed((array.name for array in arrays[:8]), "and")
         raise InputError(f"it defines {len(arrays)} arrays, such as {names}; keep only the input")
-    [array] = arrays
+    return arrays[0]
+
+
+def _from_c_array(array: c_source.Definition, tensor: Tensor, conversion: Conversion) -> Array:
     values, kind = array.values, conversion.raw_type(tensor)
     with located(f"line {array.line}: {array.name}"):
         written = values.size - array.padding
@@ -111,7 +112,7 @@ def _from_source(
         shape = (-1, *inner) if all(inner) and not values.size % np.prod(inner) else (-1,)
         values = values.reshape(shape if values.size else 0)
         if values.ndim == 1 and values.size != tensor.size:
-            wanted = f"{shapes.described(tensor)} takes {tensor.size:,} numbers"
+            wanted = f"{shapes.described(tensor)} takes {counted(tensor.size, 'number')}"
             raise InputError(f"{wanted}, found {values.size:,}")
         return conversion.apply(values, tensor, is_typed=False)
 
