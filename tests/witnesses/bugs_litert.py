@@ -28,6 +28,7 @@ def _suppress(g, width):
 
 BUGS = [
     *bugs_shared.LITERT_AND_TFLM,
+    bugs_shared.overflowing("RELU6 RELU_N1_TO_1 RELU_0_TO_1"),
     Bug(
         "MUL",
         "ignores the scales from int16 to 8 bits, taking them to be 2**-15 and 2**-7",

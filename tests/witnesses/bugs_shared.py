@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.witnesses.witness import Bug, reals
+from tests.witnesses.witness import Bug, reals, steps
 
 
 def _depthwise(g, multiplier):
@@ -19,7 +19,42 @@ def _short_slice(g, count):
     return g.op(g.given(reals(3, 3)), [1, 0][:count], [2, 3][:count], [1] * count)
 
 
+def _scaled(g, scale):
+    """The simplest int8 use of an operator. Its multiplier is the inverse of `scale`."""
+    x = g.q8(steps(1, 1, 16, 1))
+    weights = g.constant([[[[1]]]], "int8", scale=1)
+    bias = g.constant([0], "int32", scale=1)
+    operands = {
+        "CONV_2D": [x, weights, bias],
+        "DEPTHWISE_CONV_2D": [x, weights, bias],
+        "FULLY_CONNECTED": [x, g.constant([[1]], "int8", scale=1), bias],
+        "TRANSPOSE_CONV": [x.shape, weights, x, bias],
+        "MUL": [x, weights],
+        "PRELU": [x, weights],
+        "BATCH_MATMUL": [x, weights],
+        "SQUARED_DIFFERENCE": [x, weights],
+        "SUM": [x, [3]],
+        "MEAN": [x, [3]],
+    }
+    return g.op(*operands.get(g.code, [x]), scale=scale)
+
+
+def _global_pool(g, height):
+    x = g.q16(np.full((1, height, 256, 1), 32767))
+    return g.op(x, filter_height=height, filter_width=256, padding="VALID")
+
+
+_OVERFLOWS = "overflows 32 bits in a sum, or in scaling it by its multiplier"
+
+
+def overflowing(codes):
+    return Bug(codes, _OVERFLOWS, _scaled, wrong=2**-28, right=1)
+
+
 LITERT_AND_TFLM = [
+    overflowing("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV BATCH_MATMUL"),
+    overflowing("QUANTIZE ABS RELU LEAKY_RELU PRELU MUL SQUARED_DIFFERENCE SUM MEAN"),
+    Bug("AVERAGE_POOL_2D", _OVERFLOWS, _global_pool, wrong=257, right=255),
     Bug(
         "DIV",
         "shifts too far where a quotient is near 0 or far beyond the output's range",

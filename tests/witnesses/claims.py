@@ -2,17 +2,27 @@
 
 import circle_tools as ct
 from circle_tools import ops
+from circle_tools.verifier.targets import _CAVEATS_OF_ALL
 from tests.support import ROOT
 
 
 def caveats(*, refusals):
     """Every (runtime, operator, text) of the claimed refusals, or else of the claimed bugs."""
+    lists = {definition.code: definition.caveats for definition in ops.provided()}
     return {
-        (runtime, definition.code, caveat.what)
-        for definition in ops.provided()
-        for caveat in definition.caveats
+        (runtime, code, caveat.what)
+        for code, claimed in (lists | {"any": _CAVEATS_OF_ALL}).items()
+        for caveat in claimed
         if caveat.is_refusal == refusals
         for runtime in str(caveat.runtimes).split(", ")
+    }
+
+
+def witnessed(witnesses, claimed):
+    """The claims that these (runtime, operator, witness) bear out. Some hold for "any" operator."""
+    return {
+        (runtime, "any" if (runtime, "any", witness.text) in claimed else code, witness.text)
+        for runtime, code, witness in witnesses
     }
 
 

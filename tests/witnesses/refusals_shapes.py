@@ -163,6 +163,31 @@ def _reversed(g, size):
 _ONERT, _MICROS = "onert-micro", "tflm onert-micro"
 
 REFUSALS = [
+    _ranks(_ONERT, "NEG", 6),
+    Refusal(
+        _ONERT,
+        "ADD_N",
+        "more than 6 inputs or 5 outputs",
+        lambda g, count: g.op(*[g.given([1])] * count),
+        7,
+        6,
+    ),
+    Refusal(
+        _ONERT,
+        "SPLIT",
+        "more than 6 inputs or 5 outputs",
+        lambda g, count: g.op(0, g.given(reals(count)), num_splits=count),
+        6,
+        5,
+    ),
+    Refusal(
+        _ONERT,
+        "SLICE",
+        "to allocate an empty output",
+        lambda g, size: g.op(g.given([1, 2]), [0], [size]),
+        0,
+        1,
+    ),
     _ranks("litert", "SPARSE_TO_DENSE", 4, _sparse_to_dense),
     _ranks("tflm", "L2_NORMALIZATION STRIDED_SLICE", 4),
     _ranks("tflm", "PRELU", 4, aborts="tflm"),

@@ -34,8 +34,9 @@ each_witness = pytest.mark.parametrize(
 
 
 def test_claims_and_witnesses_match():
-    witnessed = {(runtime, code, bug.text) for runtime, code, bug in WITNESSES}
-    assert claims.caveats(refusals=False) == witnessed | FALSE_CLAIMS
+    claimed = claims.caveats(refusals=False)
+    witnessed = claims.witnessed(WITNESSES, claimed)
+    assert claimed == witnessed | FALSE_CLAIMS
     assert not witnessed & FALSE_CLAIMS
 
 

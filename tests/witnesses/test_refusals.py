@@ -53,9 +53,10 @@ TOO_NARROW = {("tflm", "REVERSE_V2", "more than 8 dimensions")}
 
 
 def test_claims_and_witnesses_match():
-    witnessed = {(runtime, code, refusal.text) for runtime, code, refusal in WITNESSES}
+    claimed = claims.caveats(refusals=True)
+    witnessed = claims.witnessed(WITNESSES, claimed)
     excused = UNREACHABLE | FALSE_CLAIMS | UNREPEATABLE
-    assert claims.caveats(refusals=True) == witnessed | excused
+    assert claimed == witnessed | excused
     assert not witnessed & excused
     assert witnessed >= MISCOMPUTED | TOO_NARROW
 
