@@ -53,7 +53,7 @@ def overflowing(codes):
 
 LITERT_AND_TFLM = [
     overflowing("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV BATCH_MATMUL"),
-    overflowing("QUANTIZE ABS RELU LEAKY_RELU PRELU MUL SQUARED_DIFFERENCE SUM MEAN"),
+    overflowing("QUANTIZE ABS RELU LEAKY_RELU PRELU MUL SUM MEAN"),
     Bug("AVERAGE_POOL_2D", _OVERFLOWS, _global_pool, wrong=257, right=255),
     Bug(
         "DIV",

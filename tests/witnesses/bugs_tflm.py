@@ -24,6 +24,7 @@ def _rows(g, scales):
 
 BUGS = [
     *bugs_shared.LITERT_AND_TFLM,
+    bugs_shared.overflowing("SQUARED_DIFFERENCE"),
     *bugs_shared.TFLM_AND_ONERT_MICRO,
     *bugs_shared.slicing(stops=True),
     Bug(

@@ -129,6 +129,17 @@ def _shifted_sum(g, scale=2, b=(4, 8)):
 _ONERT, _BOTH = "onert-micro", "litert tflm"
 
 REFUSALS = [
+    *(
+        Refusal(
+            "litert",
+            "FULLY_CONNECTED",
+            "a zero point on hybrid, int4 or int2 weights",
+            lambda g, zero, types=types: _layer(g, *types, 1, zero=zero),
+            1,
+            0,
+        )
+        for types in (("float32", "int8"), ("int8", "int4"))
+    ),
     Refusal(
         "litert",
         "BATCH_TO_SPACE_ND EXPAND_DIMS MIRROR_PAD REDUCE_MAX REDUCE_MIN SPACE_TO_BATCH_ND UNPACK",

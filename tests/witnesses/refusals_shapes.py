@@ -163,7 +163,6 @@ def _reversed(g, size):
 _ONERT, _MICROS = "onert-micro", "tflm onert-micro"
 
 REFUSALS = [
-    _ranks(_ONERT, "NEG", 6),
     Refusal(
         _ONERT,
         "ADD_N",

@@ -25,6 +25,17 @@ ONLY_STOPS = {
     ("tflm", "STRIDED_SLICE", "ignores `ellipsis_mask`, `new_axis_mask` and `offset`"),
     ("tflm", "STRIDED_SLICE", "reads an entry of `begin` for every axis, even past its end"),
 }
+# Faults of which `verify` says nothing. Each should get a caveat, and become its witness.
+UNCLAIMED = [
+    # It aborts on a multiplier of 1 or more, long before anything overflows.
+    ("litert", "SQUARED_DIFFERENCE", lambda g: g.op(g.q8([1]), g.q8([0]), scale=2**-13)),
+    # It leaves the output unwritten if no operator assigns the variable.
+    (
+        "tflm",
+        "READ_VARIABLE",
+        lambda g: g.op(g.var_handle(), dtype="int8", scale=1, zero_point=7, output_shape=(8,)),
+    ),
+]
 
 each_witness = pytest.mark.parametrize(
     ("name", "code", "bug"),
@@ -68,3 +79,11 @@ def test_runtime_has_the_bug(name, code, bug, real):
     theirs = real(name, model, inputs, overruns=bug.overruns)
     assert (theirs is None) == bug.stops
     assert bug.stops or differences(theirs, ours)
+
+
+@pytest.mark.parametrize(("name", "code", "make"), UNCLAIMED)
+def test_fault_still_lacks_a_caveat(name, code, make, real):
+    model, inputs = built(code, make)
+    assert not claims.findings(model, name)
+    theirs = real(name, model, inputs)
+    assert theirs is None or differences(theirs, ct.Executor(model, name).run(inputs))

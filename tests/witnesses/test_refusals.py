@@ -42,12 +42,15 @@ MISCOMPUTED = {
     ("tflm", "UNIDIRECTIONAL_SEQUENCE_LSTM", "an activation but TANH"),
     ("tflm", "READ_VARIABLE", "a variable whose shape may change"),
 }
-# One model runs, crashes or hangs by what lies in memory, so no witness can be relied on.
-UNREPEATABLE = each(
-    "litert",
-    "STABLEHLO_GATHER STABLEHLO_SCATTER",
-    "an index_vector_dim equal to the rank of `indices`, on which it may crash or hang",
-)
+# The runtime overruns memory, and runs, crashes or hangs by chance, so no witness can be relied on.
+UNREPEATABLE = {
+    ("onert-micro", "any", "more than 6 dimensions"),
+    *each(
+        "litert",
+        "STABLEHLO_GATHER STABLEHLO_SCATTER",
+        "an index_vector_dim equal to the rank of `indices`, on which it may crash or hang",
+    ),
+}
 # TFLM refuses 7 and 8 dimensions too, of which `verify` says nothing.
 TOO_NARROW = {("tflm", "REVERSE_V2", "more than 8 dimensions")}
 
