@@ -49,11 +49,15 @@ def _wire_annotation(field: Field) -> str:
 
 
 def options(circle: Schema, tflite: Schema) -> str:
-    """circle has every table that TFLite has, but TFLite has some enum values of its own."""
+    """circle has every table that TFLite has, but TFLite has some fields and values of its own."""
     unions = circle.enums["BuiltinOptions"] | circle.enums["BuiltinOptions2"]
-    tables = {
-        name: [field for field in circle.tables[name] if not field.is_deprecated]
+    appended = {
+        name: tflite.tables.get(name, [])[len(circle.tables[name]) :]
         for name in sorted(unions.keys() - {"NONE"})
+    }
+    tables = {
+        name: [field for field in circle.tables[name] + extra if not field.is_deprecated]
+        for name, extra in appended.items()
     }
     lines = [NOTICE, "from typing import Literal, TypeAlias\n"]
     lines += ["from circle_tools.graph.options import Field, Options\n"]
@@ -70,6 +74,8 @@ def options(circle: Schema, tflite: Schema) -> str:
             lines.append(f"    {field.name}: {annotation} = {default!r}")
         entries = ", ".join(f"{field.name!r}: {_description(field)}" for field in fields)
         lines.append(f"    FIELDS = {{{entries}}}")
+        if appended[name]:
+            lines.append(f"    TFLITE_ONLY = {tuple(field.name for field in appended[name])!r}")
     return "\n".join([*lines, ""])
 
 

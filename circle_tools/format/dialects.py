@@ -50,7 +50,9 @@ def for_path(path: PathLike) -> Dialect:
 
 
 def holding(model: Model, preferred: str) -> str:
-    """The preferred format, unless only the other has the model's operators and types."""
+    """The preferred format, unless only the other has the model's operators, types and fields."""
+    if tflite_only_fields(model):
+        preferred = TFLITE.name
     codes = {operator.code for operator in model.operators()}
     types = {tensor.type.name for subgraph in model.subgraphs for tensor in subgraph.tensors}
     for name in preferred, *DIALECTS:
@@ -58,6 +60,18 @@ def holding(model: Model, preferred: str) -> str:
         if codes <= numbers["BuiltinOperator"].keys() and types <= numbers["TensorType"].keys():
             return name
     return preferred
+
+
+def tflite_only_fields(model: Model) -> set[str]:
+    """The fields of options and of quantization that the model sets, and that circle lacks."""
+    tables = [operator.options for operator in model.operators() if operator.options]
+    names = {name for table in tables for name in table.TFLITE_ONLY if getattr(table, name)}
+    for subgraph in model.subgraphs:
+        for tensor in subgraph.tensors:
+            details = tensor.quantization and tensor.quantization.details
+            if details and details.fields.get("block_shape"):
+                names.add("block_shape")
+    return names
 
 
 @cache

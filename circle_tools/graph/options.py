@@ -31,6 +31,8 @@ class Options:
     """
 
     FIELDS: ClassVar[dict[str, Field]] = {}
+    TFLITE_ONLY: ClassVar[tuple[str, ...]] = ()
+    """The fields that circle lacks."""
 
     def __init__(self, **values: Any) -> None:
         for name, value in values.items():
@@ -59,7 +61,12 @@ class Options:
         return f"{type(self).__name__}({fields})"
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.FIELDS}
+        """The values by name. A field that only TFLite has is left out unless it is set."""
+        return {
+            name: getattr(self, name)
+            for name in self.FIELDS
+            if name not in self.TFLITE_ONLY or getattr(self, name)
+        }
 
     def replace(self, **changes: Any) -> "Self":
         return type(self)(**(self.to_dict() | changes))

@@ -229,9 +229,9 @@ class Methods:
         """Take the remainder of a division that rounds down, which has the sign of `b`."""
         return self._call('FLOOR_MOD', [a, b], {**output})  # type: ignore[no-any-return]
 
-    def fully_connected(self, x: Value, weights: Value, bias: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'NONE', weights_format: options.FullyConnectedOptionsWeightsFormat = 'DEFAULT', keep_num_dims: bool = False, asymmetric_quantize_inputs: bool = False, **output: Unpack[Output]) -> Tensor:
+    def fully_connected(self, x: Value, weights: Value, bias: Value | None = None, *, fused_activation_function: options.ActivationFunctionType = 'NONE', weights_format: options.FullyConnectedOptionsWeightsFormat = 'DEFAULT', keep_num_dims: bool = False, asymmetric_quantize_inputs: bool = False, quant_spec: bytes = b'', **output: Unpack[Output]) -> Tensor:
         """Multiply the rows of `x` by [units, depth] `weights`."""
-        return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, **output})  # type: ignore[no-any-return]
+        return self._call('FULLY_CONNECTED', [x, weights, bias], {'fused_activation_function': fused_activation_function, 'weights_format': weights_format, 'keep_num_dims': keep_num_dims, 'asymmetric_quantize_inputs': asymmetric_quantize_inputs, 'quant_spec': quant_spec, **output})  # type: ignore[no-any-return]
 
     def fusedbatchnormv3(self, x: Value, gamma: Value, beta: Value, mean: Value, variance: Value, *, epsilon: float = 0.0001, data_format: str = 'NHWC', is_training: bool = True, **output: Unpack[Output]) -> list[Tensor]:
         """Normalize each channel by `mean` and `variance` or, in training, by those of the batch."""

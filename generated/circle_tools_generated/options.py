@@ -274,7 +274,9 @@ class FullyConnectedOptions(Options):
     keep_num_dims: bool = False
     asymmetric_quantize_inputs: bool = False
     quantized_bias_type: TensorType = 'FLOAT32'
-    FIELDS = {'fused_activation_function': Field(_ActivationFunctionType), 'weights_format': Field(_FullyConnectedOptionsWeightsFormat), 'keep_num_dims': Field('bool'), 'asymmetric_quantize_inputs': Field('bool'), 'quantized_bias_type': Field(_TensorType)}
+    quant_spec: bytes = b''
+    FIELDS = {'fused_activation_function': Field(_ActivationFunctionType), 'weights_format': Field(_FullyConnectedOptionsWeightsFormat), 'keep_num_dims': Field('bool'), 'asymmetric_quantize_inputs': Field('bool'), 'quantized_bias_type': Field(_TensorType), 'quant_spec': Field('bytes')}
+    TFLITE_ONLY = ('quant_spec',)
 
 
 class GRUOptions(Options):

@@ -74,6 +74,7 @@ TABLES: dict[str, list[tuple[Any, ...]]] = {
         ('scales', 'scalar', 'i', '', False, 0, 1),
         ('zero_points', 'scalar', 'i', '', False, 0, 1),
         ('block_size', 'scalar', 'i', '', False, 0, 1),
+        ('block_shape', 'scalar', 'i', '', True, None, 1),
     ],
     'BroadcastToOptions': [
     ],
@@ -200,6 +201,7 @@ TABLES: dict[str, list[tuple[Any, ...]]] = {
         ('keep_num_dims', 'scalar', '?', '', False, False, 1),
         ('asymmetric_quantize_inputs', 'scalar', '?', '', False, False, 1),
         ('quantized_bias_type', 'scalar', 'b', 'TensorType', False, 'FLOAT32', 1),
+        ('quant_spec', 'scalar', 'B', '', True, None, 1),
     ],
     'GatherNdOptions': [
     ],

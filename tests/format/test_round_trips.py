@@ -92,7 +92,8 @@ def test_every_options_table_and_operator_code(format):
     model.main.operators = [ct.Operator(code, [None], []) for code in numbers["BuiltinOperator"]]
     for name in filter("NONE".__ne__, tables):
         table = getattr(ct.options, name)
-        options = table(**{name: unusual(field) for name, field in table.FIELDS.items()})
+        held = table.FIELDS.keys() - (table.TFLITE_ONLY if format == "circle" else ())
+        options = table(**{name: unusual(table.FIELDS[name]) for name in held})
         model.main.operators.append(ct.Operator("ADD", [], [], options))
     data = ct.to_bytes(model, format)
     assert ct.load(repacked(unpacked(data), data[4:8])) == model

@@ -1,0 +1,51 @@
+"""The fields that LiteRT appended, which circle lacks."""
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from tests.emit.test_script import rebuilt
+from tests.format.test_blockwise import dequantizing
+from tests.format.test_round_trips import repacked, unpacked
+from tests.support import tiny_model
+
+
+def with_quant_spec():
+    model, options = tiny_model(), ct.options.FullyConnectedOptions(quant_spec=b"\0\1\2")
+    model.main.operators[0].code, model.main.operators[0].options = "FULLY_CONNECTED", options
+    return model
+
+
+@pytest.mark.parametrize("zero_points", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "block_shape", "counts"),
+    [
+        ((4, 6), (1, 3), (4, 2)),
+        ((4, 6), (2, 1), (2, 6)),
+        ((2, 4, 6), (1, 2, 3), (2, 2, 2)),
+        ((5, 7), (2, 3), (3, 3)),
+    ],
+)
+def test_block_shape_means_what_it_does_in_litert(litert, shape, block_shape, counts, zero_points):
+    model, x = dequantizing(shape, block_shape, counts, zero_points)
+    [[real]] = litert.run(model, [[]])
+    np.testing.assert_array_equal(x.quantization.dequantize(x.data), real)
+    np.testing.assert_array_equal(x.quantization.quantize(real, x.type), x.data)
+
+
+@pytest.mark.parametrize("field", ["block_shape", "quant_spec"])
+def test_fields_that_only_tflite_has(field, tmp_path):
+    is_spec = field == "quant_spec"
+    model = with_quant_spec() if is_spec else dequantizing((4, 6), (2, 1), (2, 6))[0]
+    with pytest.warns(ct.CircleToolsWarning, match=field):
+        ct.save(model, tmp_path / "new.tflite")
+    root = unpacked((tmp_path / "new.tflite").read_bytes())
+    [graph] = root.subgraphs
+    if is_spec:
+        assert graph.operators[0].builtinOptions.quantSpec.tolist() == [0, 1, 2]
+    else:
+        assert graph.tensors[0].quantization.details.blockShape.tolist() == [2, 1]
+    loaded = ct.load(repacked(root, b"TFL3"))
+    assert loaded == model == rebuilt(loaded, tmp_path / "build.py")
+    with pytest.raises(ct.UnsupportedError, match=f"circle cannot hold the field {field}"):
+        ct.to_bytes(loaded, "circle")
