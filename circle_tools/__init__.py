@@ -1,6 +1,7 @@
 """Inspect, build and run circle and TFLite models bit for bit as their runtimes do.
 
-The names in `__all__` are the public interface; the modules behind them are not.
+The names in `__all__` and the package `bindings` are the public interface; the modules behind them
+are not.
 """
 
 from importlib import import_module
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from circle_tools import bindings as bindings
     from circle_tools.analysis.comparison import Comparison as Comparison
     from circle_tools.analysis.comparison import compare as compare
     from circle_tools.analysis.difference import diff as diff
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from circle_tools.format import load as load
     from circle_tools.format import save as save
     from circle_tools.format import to_bytes as to_bytes
+    from circle_tools.format.bindings import from_bindings as from_bindings
+    from circle_tools.format.bindings import to_bindings as to_bindings
     from circle_tools.graph import Metadata as Metadata
     from circle_tools.graph import Model as Model
     from circle_tools.graph import Operator as Operator
@@ -69,6 +73,7 @@ _EXPORTS = {
     "LimitError UnsupportedError",
     "executor": "Executor",
     "format": "load save to_bytes",
+    "format.bindings": "from_bindings to_bindings",
     "graph": "Metadata Model Operator Quantization Signature Subgraph Tensor TensorType",
     "graph.quantization": "Details",
     "graph.sparsity": "Dimension Indices Sparsity",
@@ -84,6 +89,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name == "options":
             return import_module("circle_tools_generated.options")
+        if name == "bindings":  # Not in `__all__`, since it is slow to import.
+            return import_module("circle_tools.bindings")
         if name not in _HOMES:
             raise AttributeError(f"module 'circle_tools' has no attribute {name!r}")
         return getattr(import_module(f"circle_tools.{_HOMES[name]}"), name)

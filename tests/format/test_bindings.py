@@ -1,15 +1,17 @@
 """flatc's object API as a way in and out."""
 
 import importlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.format.bindings import from_bindings, to_bindings
-from circle_tools_generated import circle_generated as circle
+from circle_tools import from_bindings, to_bindings
+from circle_tools.bindings import circle
 from tests.format.test_round_trips import BINDINGS, full_model, resolved
-from tests.support import corpus, corpus_folder, model_path, tiny_model
+from tests.support import ROOT, corpus, corpus_folder, errors, model_path, tiny_model
 
 
 @pytest.mark.parametrize("format", BINDINGS)
@@ -115,3 +117,31 @@ def test_a_trailing_archive_is_not_dropped_silently():
     model.archive = b"labels"
     with pytest.warns(ct.CircleToolsWarning, match="ZIP archive"):
         to_bindings(model)
+
+
+def python(*arguments):
+    return subprocess.check_output([sys.executable, *arguments], text=True)
+
+
+def test_classes_are_imported_only_on_request():
+    program = """
+import sys, circle_tools as ct
+from circle_tools import *
+ct.load(ct.to_bytes(ct.Model()))
+assert not [name for name in sys.modules if name.endswith(("circle_generated", "tflite_generated"))]
+print(ct.bindings.tflite.TensorType.UINT4)
+import circle_tools.bindings.circle
+from circle_tools.bindings.circle import TensorType
+print(circle_tools.bindings.circle.TensorType.UINT4, TensorType.UINT4)
+"""
+    assert python("-c", program).split() == ["20", "-1", "-1"]
+
+
+def test_example(tmp_path):
+    assert python(ROOT / "examples/reshape_bindings.py", tmp_path).splitlines() == [
+        "ifm [1, 1, 1, 10], scale 1.0, zero point 0",
+        "ofm [1, 10], scale 1.0, zero point 0",
+        "[[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]]",
+    ]
+    path = tmp_path / "reshape_bindings.circle"
+    assert path.read_bytes()[4:8] == b"CIR0" and not errors(ct.load(path), "onert-micro")
