@@ -187,6 +187,8 @@ def fully_connected(
     profile: Runtime,
 ) -> Plan:
     """Multiply the rows of `x` by [units, depth] `weights`."""
+    if options.quant_spec:
+        raise UnsupportedError("a quant_spec asks for arithmetic that is not supported")
     weights.require_rank(2)
     units, depth = weights.shape
     if options.keep_num_dims or not depth:

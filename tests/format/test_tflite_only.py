@@ -49,3 +49,36 @@ def test_fields_that_only_tflite_has(field, tmp_path):
     assert loaded == model == rebuilt(loaded, tmp_path / "build.py")
     with pytest.raises(ct.UnsupportedError, match=f"circle cannot hold the field {field}"):
         ct.to_bytes(loaded, "circle")
+
+
+def test_running_refuses_a_quant_spec():
+    g = ct.GraphBuilder()
+    g.output(g.fully_connected(g.input("x", (1, 2)), np.ones((3, 2))))
+    model = g.build()
+    [layer] = model.operators()
+    layer.options = layer.options.replace(quant_spec=b"\0\1\2")
+    with pytest.raises(ct.UnsupportedError, match="quant_spec"):
+        ct.Executor(model).run([[[1, 2]]])
+
+
+@pytest.mark.parametrize("profile", ["litert", "tflm"])
+@pytest.mark.parametrize("code", ["FULLY_CONNECTED", "EMBEDDING_LOOKUP"])
+def test_running_never_ignores_a_block_shape(code, profile):
+    """Blocks along the rows would need as many scales, so only the values can tell."""
+    g, scales = ct.GraphBuilder(), np.arange(1.0, 33.0)
+    weights = g.constant(np.ones((32, 32), int), "int4")
+    fields = {"scales": g.constant(scales[None], "float16"), "zero_points": None, "block_size": 32}
+    details = ct.Details("BlockwiseQuantization", fields | {"block_shape": (32, 1)})
+    weights.quantization = ct.Quantization(details=details)
+    is_dense, y = code == "FULLY_CONNECTED", g.tensor("y", (32, 32))
+    x = g.constant(np.eye(32), "float32") if is_dense else g.constant(np.arange(32), "int32")
+    with g.unchecked():
+        g.operator(code, [x, weights], [y])
+        g.output(y)
+        model = g.build()
+    try:
+        [result] = ct.Executor(model, profile).run()
+    except ct.UnsupportedError as refusal:
+        assert "block_shape" in str(refusal)
+    else:
+        np.testing.assert_allclose(result.T if is_dense else result, [scales] * 32, 1e-5)

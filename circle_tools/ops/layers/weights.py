@@ -53,6 +53,8 @@ def dequantizer(weights: Operand) -> Callable[..., Array]:
 def _block_dequantizer(weights: Operand, details: Details) -> Callable[..., Array]:
     if details.table != "BlockwiseQuantization":
         raise UnsupportedError(f"weights {weights} have {details.table}")
+    if details.fields.get("block_shape"):
+        raise UnsupportedError(f"the blocks of weights {weights} have a block_shape")
     if details.fields.get("zero_points"):
         raise UnsupportedError(f"the blocks of weights {weights} have zero points")
     weights.require_rank(2)
