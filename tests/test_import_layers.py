@@ -9,7 +9,7 @@ from tests.support import ROOT
 LAYERS = [
     *("errors", "text", "limits", "files", "archives", "extras", "numerics", "graph", "format"),
     *("ops", "verifier", "builder", "executor", "tosa", "cases", "importers", "analysis", "emit"),
-    *("cli", "__main__", "__init__"),
+    *("bindings", "cli", "__main__", "__init__"),
 ]
 PACKAGE = ROOT / "circle_tools"
 
