@@ -30,7 +30,7 @@ _FLOAT_TOLERANCE = Tolerance(1e-4, ulps=4)
 # CIR0 or TFL3: as numbers, as escapes, or as letters after the escape of a zero in a string.
 _IDENTIFIER = re.compile(
     r"(?i:x43\W+0?x49\W+0?x52\W+0?x30|x54\W+0?x46\W+0?x4c\W+0?x33)"
-    r"|67,\s*73,\s*82,\s*48\b|84,\s*70,\s*76,\s*51\b|\\103\\111\\122|\\124\\106\\114"
+    r"|0,\s*(?:67,\s*73,\s*82,\s*48|84,\s*70,\s*76,\s*51)\b|\\103\\111\\122|\\124\\106\\114"
     r'|\\x?0+(?:"\s*")?(?:C(?:"\s*")?IR0|TFL3)'
 )
 _SOURCE = re.compile(r"^[ \t]*(?:#[ \t]*(?:include|ifndef|pragma)\b|(?:extern|const) .*\[)", re.M)

@@ -32,7 +32,7 @@ _NAMESPACE = re.compile(r"\bnamespace\s+(?:\w+::)*(\w+)\s*$")
 _VECTOR = re.compile(r"\b(?:vector|array)\s*<\s*(?P<type>[\w: ]+)[^<>;]*>\s*(?P<name>\w+)\s*=?\s*$")
 _ARRAY = re.compile(
     r"\b(?P<type>(?:(?:un)?signed\s+)?(?:char|byte|bool|float|double|short|int|long|u?int\d+_t"
-    r"|q(?:7|15|31)_t))\s+(?:\w+(?:\(\w*\))?\s+)*(?P<name>\w+)\s*(?P<sizes>(?:\[[^][]*\]\s*)+)"
+    r"|(?:q7|q15|q31|float32|float64)_t))\s+(?:\w+(?:\(\w*\))?\s+)*(?P<name>\w+)\s*(?P<sizes>(?:\[[^][]*\]\s*)+)"
     r"(?P<rest>[^=;]*)=?\s*$"
 )
 _POINTER = re.compile(r"\b(?P<type>char|byte|u?int8_t)[ const]*\*[ const]*?\b(?P<name>\w+) ?$")

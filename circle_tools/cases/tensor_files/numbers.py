@@ -25,11 +25,13 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _TWO_NAMES = re.compile(r'[^\s,;"]*,[^\s,;"]+')
 _PADDED = re.compile(r"[-+]?0\d+")
-_LIST_START = re.compile(r"\s*(?:[A-Za-z_][\w.]*\s*=\s*)?[\[{(]")
-# What numpy and torch print around the lists, and numpy around a scalar.
-_CALL = re.compile(r"\b(?:np\.|numpy\.|torch\.)?(?:array|tensor)(?=\()")
+_LIST_START = re.compile(r"\s*(?:[A-Za-z_][^=]*=\s*)?(?=[\[{(])")
+# What numpy, torch and TensorFlow print around the lists, and numpy around a scalar.
+_CALL = re.compile(r"\b(?:np\.|numpy\.|torch\.)?(?:array|tensor|tf\.Tensor)(?=\()")
 _KEYWORD = re.compile(r",\s*(?:dtype=[\w.'\"]+|shape=\([\d, ]*\))")
 _SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int)\d+\(([^][()]*)\)|(True|False)_)")
+# The minus sign, and the full-width forms that East Asian keyboards type.
+_ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 
 
@@ -40,7 +42,7 @@ class Row(NamedTuple):
 
 def parse(text: str, tensor: Tensor, kind: TensorType, place: str) -> Array:
     """The numbers as (samples, size). They stand for values of `kind`; warnings name `place`."""
-    lines = [_COMMENT.sub("", line) for line in text.replace("\N{MINUS SIGN}", "-").split("\n")]
+    lines = [_COMMENT.sub("", line) for line in text.translate(_ASCII).split("\n")]
     reader = _Reader(tensor, kind, place)
     is_list = "".join(lines).rstrip(" \t,;").endswith(("]", "}", ")"))
     rows = reader.lists(lines) if is_list else reader.table(lines)
@@ -199,7 +201,7 @@ class _Reader(NamedTuple):
                 if _is_all_numbers(title) or re.search(r"[\[{]", title):
                     raise FileError(f"line {at}: expected a list, or `name =` and a list")
                 self._warn(f"line {at} is taken for a title, and its numbers are left out")
-        lines[start] = re.sub(r"^[^\[{(]*", "", lines[start])
+        lines[start] = _LIST_START.sub("", lines[start], count=1)
         rows, shape = _nested(lines[start:], start)
         for line, cells in rows:
             self._check_cells(line, cells)

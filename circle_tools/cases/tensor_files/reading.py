@@ -74,7 +74,7 @@ def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Convers
         raise FileError("this is no text; name raw bytes .bin")
     is_source = path.suffix.lower() in c_source.SUFFIXES
     if is_source or "{" in text:
-        if arrays := list(c_source.definitions(c_source.code_of(text))):
+        if arrays := list(c_source.definitions(c_source.code_of(text) + ";")):
             return _from_c_array(_input_array(arrays), tensor, conversion)
         if is_source and ";" in text:
             raise FileError("this source defines no array with its values")
