@@ -12,7 +12,7 @@ from circle_tools.analysis.comparison.errors import Error
 from circle_tools.analysis.comparison.sides import Observation, Samples, Values
 from circle_tools.cases.dumps import read_dump
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.errors import InputError
+from circle_tools.errors import InputError, UnsupportedError
 from circle_tools.executor import Executor
 from circle_tools.executor.batches import is_large_batch
 from circle_tools.executor.inputs import Inputs, bind
@@ -150,7 +150,7 @@ def _unstacked(model: Model, samples: Samples, notes: list[str], resizes: bool =
             )
         elif resized and not resizes:
             values, shape = resized[0]
-            raise InputError(
+            raise UnsupportedError(
                 f"tflm cannot resize an input, so expected shape {list(shape)}, "
                 f"found {list(values.shape)}"
             )
