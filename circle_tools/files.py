@@ -94,6 +94,11 @@ def read(path: PathLike, *, maps: bool = True) -> memoryview:
         return memoryview(file.read())
 
 
+def unmapped(data: memoryview) -> memoryview:
+    """The same bytes, copied if they are mapped from a file."""
+    return memoryview(bytes(data)) if isinstance(data.obj, mmap.mmap) else data
+
+
 def earlier_bytes(path: PathLike) -> bytes:
     """What a file that may be replaced holds, if it is there. It does not count as an input."""
     with naming(path):

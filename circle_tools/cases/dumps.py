@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from circle_tools import files
-from circle_tools.cases.tensor_files import npy, read_array, read_samples
+from circle_tools.cases.tensor_files import Conversion, npy, read_array, read_samples
 from circle_tools.cases.tensor_files.writing import write_folder
-from circle_tools.errors import FileError, InputError
+from circle_tools.errors import FileError, InputError, located
 from circle_tools.graph import Subgraph, Tensor
 from circle_tools.numerics import Array
 
@@ -32,7 +32,7 @@ def _holds(path: Path, tensor: Tensor, values: Array) -> bool:
     return has_type and (found.shape == values.shape or (is_resized and found.ndim == values.ndim))
 
 
-def read_dump(folder: Path, subgraph: Subgraph) -> dict[Tensor, Array]:
+def read_dump(folder: Path, subgraph: Subgraph, *, cast: bool = False) -> dict[Tensor, Array]:
     """A device does not know shapes, so flat arrays are taken too."""
     values: dict[Tensor, Array] = {}
     for path in files.listing(folder):
@@ -44,18 +44,21 @@ def read_dump(folder: Path, subgraph: Subgraph) -> dict[Tensor, Array]:
         tensor = subgraph.tensors[int(path.stem)]
         if tensor in values:
             raise InputError(f"{path}: another file also holds tensor {int(path.stem)}")
-        values[tensor] = _read_tensor(path, tensor)
+        values[tensor] = _read_tensor(path, tensor, Conversion(cast=cast))
     if not values:
         raise FileError(f"{folder}: no file is named <tensor index>.npy or <tensor index>.bin")
     return values
 
 
-def _read_tensor(path: Path, tensor: Tensor) -> Array:
-    if path.suffix.lower() == ".npy" and (array := read_array(path)).dtype == tensor.type.dtype:
+def _read_tensor(path: Path, tensor: Tensor, conversion: Conversion) -> Array:
+    if path.suffix.lower() == ".npy":
+        array = read_array(path)
+        with located(path):
+            array = conversion.apply(array, tensor)
         is_flat = array.ndim == 1 and array.size == tensor.size
         if is_flat or (array.ndim == len(tensor.shape) and tensor.is_dynamic):
             return array.reshape(tensor.shape) if is_flat else array
-    first, *others = read_samples(path, tensor)
+    first, *others = read_samples(path, tensor, conversion)
     if others:
         raise InputError(f"{path}: expected one {tensor}, found {len(others) + 1} of them")
     return first

@@ -99,7 +99,7 @@ def open_source(path: Path, case: str | None = None, *, maps: bool = True) -> "M
             package = Package.at(path)
             chosen = package.model_bytes(case) if package else None
         if chosen is not None:
-            return format.parse(chosen, str(path))
+            return format.parse(chosen if maps else files.unmapped(chosen), str(path))
     data, name = format.read(path, maps=maps)
     if case is None and is_model(data):
         return format.parse(data, name)

@@ -1,5 +1,6 @@
 """`circle-tools compare`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from circle_tools.cli.common import (
     progress,
     warn_of_unused,
 )
+from circle_tools.errors import InputError
 
 _SAMPLES = 100
 
@@ -62,11 +64,16 @@ def compare(
     model = open_model(path, case, maps=False)
     if sources:
         warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
+    elif pixels is not None:
+        raise InputError("--pixels is for inputs that are given with -i")
+    else:
+        is_dump = os.path.isdir(against)
+        warn_of_unused({"--quantize": quantize, "--cast": cast and not is_dump}, "without -i")
     given = sources and inputs.read_samples(
         model.interface().inputs, sources, (quantize, cast, pixels), seed
     )
     result = compare(
-        model, against, given or samples, profile=profile, seed=seed, progress=progress
+        model, against, given or samples, profile=profile, seed=seed, cast=cast, progress=progress
     )
     with files.together():
         if html:

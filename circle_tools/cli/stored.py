@@ -1,14 +1,16 @@
 """The inputs that are stored with a model, in a case folder, a test header or a package."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from circle_tools import files
 from circle_tools.cli import inputs
 from circle_tools.cli.common import warn_of_unused
-from circle_tools.errors import located
+from circle_tools.errors import CircleToolsError, CircleToolsWarning
 
 if TYPE_CHECKING:
+    from circle_tools.cases.case import Vector
     from circle_tools.graph import Interface, Model
     from circle_tools.numerics import Array
 
@@ -44,15 +46,20 @@ def _of_vector(path: Path, choice: str | None, model: "Model") -> "list[Array]":
         return []
     from circle_tools.importers import read_vectors
 
-    vectors = list(read_vectors(path))
-    if named := [vector for vector in vectors if vector.name == choice]:
-        vectors = named
-    elif choice and choice.isdecimal():
-        # Models without values have numbers too, so the vector is this one or an earlier one.
-        vectors = vectors[int(choice) :: -1]
-    elif choice:
-        return []
-    with located(path):
-        cases = (vector.to_case() for vector in vectors)
+    try:
+        cases = (vector.to_case() for vector in _candidates(list(read_vectors(path)), choice))
         found = next((case.inputs for case in cases if case.model == model), ())
+    except CircleToolsError as error:  # The model is still of use with other inputs.
+        message = f"the stored inputs cannot be used: {error}"
+        warnings.warn(message, CircleToolsWarning, stacklevel=2)
+        return []
     return list(found) if len(found) == len(model.main.inputs) else []
+
+
+def _candidates(vectors: "list[Vector]", choice: str | None) -> "list[Vector]":
+    """Those that `choice` may mean, the likeliest first."""
+    if choice is None:
+        return vectors
+    named = [vector for vector in vectors if vector.name == choice]
+    # Models without values have numbers too, so a number means that vector or an earlier one.
+    return named or (vectors[int(choice) :: -1] if choice.isdecimal() else [])

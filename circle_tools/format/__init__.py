@@ -1,7 +1,6 @@
 """Between a file's bytes and the graph."""
 
 import gc
-import mmap
 import os
 import warnings
 from collections.abc import Iterator
@@ -46,8 +45,7 @@ def read(source: Source, *, maps: bool = True) -> tuple[memoryview, str]:
     with located(path):
         if package := Package.of(path, data):
             data = package.model_bytes()
-            is_copied = isinstance(data.obj, mmap.mmap) and not maps
-            return memoryview(bytes(data)) if is_copied else data, path
+            return data if maps else files.unmapped(data), path
         if data is None:
             raise FileError("this is a folder, and no nnpackage; give the model's file")
     return data, path

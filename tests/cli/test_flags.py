@@ -98,6 +98,17 @@ def test_compare_names_shapes_that_differ(cli, tmp_path):
     assert status == 1 and "ours is [2, 3], and the other side has [1, 3]" in out
 
 
+def test_cast_applies_to_a_dump(cli, tmp_path):
+    (tmp_path / "dump").mkdir()
+    np.save(tmp_path / "dump/0.npy", np.int64([10, 20, 30]))
+    np.save(tmp_path / "dump/2.npy", np.float64([11, 22, 35]))
+    command = "compare", saved(tiny_model(), tmp_path / "m.circle"), "--against", tmp_path / "dump"
+    status, _, err = cli(*command)
+    assert status == 2 and "0.npy" in err and "--cast" in err
+    status, out, err = cli(*command, "--cast")
+    assert (status, err) == (1, "") and "1 of 3 values differ, by up to 2." in out
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the worker is found through /proc")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
 def test_the_worker_ends_with_its_parent(kws, tflm, name):

@@ -64,12 +64,14 @@ def compare(
     *,
     profile: str = "tflm",
     seed: int = 0,
+    cast: bool = False,
     progress: Callable[[Iterable[Observation], int], Iterable[Observation]] | None = None,
 ) -> Comparison:
     """Compare subgraph 0, layer by layer, on given samples or on that many random ones.
 
     `against` is a real runtime ("tflm", "litert", "xnnpack", "onert"), a profile ("onert-micro",
-    "profile:litert"), a dump folder, or another model. A dump may hold its own inputs.
+    "profile:litert"), a dump folder, or another model. A dump may hold its own inputs, and with
+    `cast` its arrays may be of other types, where the values fit.
     """
     tally = _Tally(model, str(Runtime.named(profile)))
     name = (
@@ -91,7 +93,7 @@ def compare(
         given = _unstacked(model, _samples(model, samples, seed), notes)
         observations = sides.from_model(model, other, profile, given)
     else:
-        given, observations = _from_dump(tally, Path(name), samples, notes)
+        given, observations = _from_dump(tally, Path(name), samples, notes, cast)
 
     seen = progress(observations, len(given)) if progress else observations
     for number, (observation, sample) in enumerate(zip(seen, given, strict=True)):
@@ -162,10 +164,14 @@ def _unstacked(model: Model, samples: Samples, notes: list[str], resizes: bool =
 
 
 def _from_dump(
-    tally: "_Tally", folder: Path, samples: int | Iterable[Inputs] | None, notes: list[str]
+    tally: "_Tally",
+    folder: Path,
+    samples: int | Iterable[Inputs] | None,
+    notes: list[str],
+    cast: bool,
 ) -> tuple[Samples, Iterator[Observation]]:
     model = tally.model
-    inputs, dumped = model.main.inputs, read_dump(folder, model.main)
+    inputs, dumped = model.main.inputs, read_dump(folder, model.main, cast=cast)
     if samples is None or isinstance(samples, int):
         # Random values only stand in for missing inputs; nothing that follows from them counts.
         [filler] = random_samples(inputs)
