@@ -19,7 +19,7 @@ from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.executor.running import carries_state
 from circle_tools.graph import Model, Tensor
 from circle_tools.numerics import Array
-from circle_tools.numerics.profiles import Runtime
+from circle_tools.numerics.profiles import EVERYWHERE, Runtime
 from circle_tools.text import listed
 from circle_tools.verifier import verify
 
@@ -199,7 +199,8 @@ class _Tally:
     def __init__(self, model: Model, profile: str) -> None:
         self.model, self.profile = model, profile
         self.alone = Executor(model, profile)
-        self.fed = {str(it): Executor(model, str(it)) for it in Runtime}
+        names = [str(it) for it in Runtime if it in EVERYWHERE or str(it) == profile]
+        self.fed = {name: Executor(model, name) for name in names}
         self.unknown: set[Tensor] = set()
         self.observed: set[Tensor] = set()
         self.accumulated: dict[int, Error] = {}
