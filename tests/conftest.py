@@ -38,6 +38,12 @@ def tflm():
     yield from _runtime("tflm")
 
 
+@pytest.fixture(scope="session")
+def xnnpack():
+    """LiteRT as its users get it: XNNPACK, and optimized kernels for the rest."""
+    yield from _runtime("xnnpack")
+
+
 @pytest.fixture(params=["litert", "tflm"])
 def runtime(request):
     """Each real runtime in turn. Its `name` is also its profile's."""

@@ -3,23 +3,36 @@
 pytest tests/ops/test_differential.py --cases 200 -k "ADD:"
 """
 
-from itertools import islice
+import math
+from functools import partial
 
 import numpy as np
 import pytest
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.analysis.runtimes import RuntimeRefusal
+from circle_tools.analysis.sweeping.checking import confirmed_fault, fault
+from circle_tools.cases.agreement import disagreement
 from circle_tools.cases.samples import draw_sample
 from circle_tools.numerics.profiles import LITERT, TFLM, Runtime
 from circle_tools.ops.core.prepare import match_row
-from tests.support import differences, errors
+from tests.ops.draws import DecimalScales, SmallFloats, WholeDomain, draw_ties, draw_with
+from tests.ops.excused import excused_fault, excuses
+from tests.ops.stated_limits import is_stated_limit
+from tests.support import errors
+
+# A kernel that is far from the ideal result says so, and must still equal its runtime.
+pytestmark = pytest.mark.filterwarnings("ignore:.*--profile ideal")
 
 SAMPLED = [definition for definition in ops.provided() if definition.sample]
 ROWS = [(definition, row) for definition in SAMPLED for row in definition.rows]
 # How many seeds may be tried for each case that the runtime is expected to get right.
 TRIES = 25
+QUANTIZED = "q8", "qu8", "q16"
+POINTWISE = """ABS ADD DEQUANTIZE DIV ELU EQUAL EXP GELU GREATER GREATER_EQUAL HARD_SWISH LEAKY_RELU
+    LESS LESS_EQUAL LOG LOGISTIC MAXIMUM MINIMUM MUL NEG NOT_EQUAL PRELU QUANTIZE RELU RELU6
+    RELU_0_TO_1 RELU_N1_TO_1 RSQRT SQRT SQUARED_DIFFERENCE SUB TANH"""
+SOLVED = "ADD", "SUB", "MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"
 
 
 def label(definition, row):
@@ -45,31 +58,102 @@ def describe(sample, seed):
     return "\n".join(lines)
 
 
-def compare(runtime, sample):
-    """What differs between us and the runtime."""
-    samples = [sample.inputs] * sample.runs
-    ours = ct.Executor(sample.model, runtime.name).run_many(samples)
-    try:
-        theirs = runtime.run(sample.model, samples)
-    except RuntimeRefusal as refusal:
-        return [str(refusal)]
-    return [text for pair in zip(theirs, ours, strict=True) for text in differences(*pair)]
+def on_rows(keep=lambda definition, row: True):
+    """Run a test for each runtime on those of its rows that `keep` accepts."""
+    chosen = rows(
+        lambda runtime, definition, row: runtime in row.runtimes and keep(definition, row)
+    )
+    return pytest.mark.parametrize(("name", "definition", "row"), chosen)
 
 
-@pytest.mark.parametrize(
-    ("name", "definition", "row"), rows(lambda runtime, _, row: runtime in row.runtimes)
-)
-def test_row_equals_the_runtime(name, definition, row, request):
-    runtime, count = request.getfixturevalue(name), request.config.getoption("--cases")
-    drawn = ((seed, draw_sample(definition, row, seed)) for seed in range(TRIES * count))
-    # A case that a caveat of the definition covers is not counted; another is drawn for it.
-    cases = list(islice(((seed, it) for seed, it in drawn if not ct.verify(it.model, name)), count))
-    assert len(cases) == count, ct.verify(draw_sample(definition, row, 0).model, name)
-    for seed, sample in cases:
-        if compare(runtime, sample):
-            runtime.stop()  # An earlier model may have damaged the runtime's memory.
-            found = compare(runtime, sample)
+def takes(definition, row, *kinds):
+    position = definition.names.index("x") if "x" in definition.names else 0
+    return any(kind.name in kinds for kind in row.inputs.at(position))
+
+
+def is_solvable(definition, row):
+    """The row with a second output has shuffled weights, for which no tie is solved."""
+    return (
+        definition.code in SOLVED and takes(definition, row, *QUANTIZED) and len(row.outputs) == 1
+    )
+
+
+@pytest.fixture
+def hold(name, definition, row, request):
+    """`hold(draw, share)` compares `share` times `--cases` cases, which `draw` makes from seeds.
+
+    A case that a caveat excuses is held to what else there is, and another is drawn for it.
+    """
+    runtime, cases = request.getfixturevalue(name), request.config.getoption("--cases")
+
+    def hold(draw, share=1, judge=disagreement):
+        wanted, compared, findings = math.ceil(share * cases), 0, []
+        for seed in range(TRIES * wanted):
+            if (sample := draw(seed)) is None:
+                continue
+            if findings := excuses(sample.model, name):
+                found = excused_fault(name, sample, findings, request.getfixturevalue)
+            else:
+                found, compared = confirmed_fault(runtime, sample, name, judge), compared + 1
+                found = "" if found and is_stated_limit(runtime, sample) else found
             assert not found, f"{found}\n{describe(sample, seed)}"
+            if compared == wanted:
+                return
+        pytest.fail(f"only {compared} of {wanted} cases could be compared: {findings}")
+
+    return hold
+
+
+@on_rows()
+def test_row_equals_the_runtime(definition, row, hold):
+    hold(partial(draw_sample, definition, row))
+
+
+@on_rows(
+    lambda definition, row: (
+        definition.code in POINTWISE.split() and takes(definition, row, "q8", "qu8")
+    )
+)
+def test_whole_8_bit_domain_equals_the_runtime(definition, row, hold):
+    # A table of 256 values is cheap, and has fewer chances to meet a rare rounding than pairs.
+    hold(partial(draw_with, WholeDomain, definition, row), 4 if len(definition.names) == 1 else 1)
+
+
+@on_rows(is_solvable)
+def test_ties_equal_the_runtime(name, definition, row, hold):
+    hold(partial(draw_ties, definition, row, profile=name))
+
+
+@on_rows(lambda definition, row: definition.quantization != "same" and "q" in str(row))
+def test_decimal_scales_equal_the_runtime(definition, row, hold):
+    hold(partial(draw_with, DecimalScales, definition, row), 0.25)
+
+
+@on_rows(
+    lambda definition, row: definition.quantization != "same" and takes(definition, row, "f32")
+)
+def test_small_floats_equal_the_runtime(definition, row, hold):
+    hold(partial(draw_with, SmallFloats, definition, row), 0.25, magnified_disagreement)
+
+
+def magnified_disagreement(ours, theirs):
+    """The usual tolerance has a floor, under which any two small results would agree."""
+    if ours.dtype == theirs.dtype == np.float32:
+        largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+        if 0 < largest < 1:
+            ours, theirs = np.asarray(ours / largest), np.asarray(theirs / largest)
+    return disagreement(ours, theirs)
+
+
+@pytest.mark.parametrize(("code", "count"), [("ELU", 256), ("ADD", 256**2), ("LESS", 256**2)])
+def test_whole_domain_is_whole(code, count):
+    definition = ops.named(code)
+    row = next(row for row in definition.rows if takes(definition, row, "q8"))
+    for seed in range(8):
+        model, inputs, *_ = draw_with(WholeDomain, definition, row, seed)
+        constants = [tensor.data for tensor in model.main.tensors if tensor.is_constant]
+        operands = [values.ravel().tolist() for values in np.broadcast_arrays(*inputs, *constants)]
+        assert len(set(zip(*operands, strict=True))) == count
 
 
 @pytest.mark.parametrize(
@@ -83,7 +167,7 @@ def test_row_equals_the_runtime(name, definition, row, request):
 )
 def test_runtime_lacks_the_row_that_we_say_it_lacks(name, definition, row, request):
     runtime = request.getfixturevalue(name)
-    assert any(compare(runtime, draw_sample(definition, row, seed)) for seed in range(6))
+    assert any(fault(runtime, draw_sample(definition, row, seed), name) for seed in range(6))
 
 
 @pytest.mark.parametrize(("definition", "row"), [pytest.param(*it, id=label(*it)) for it in ROWS])

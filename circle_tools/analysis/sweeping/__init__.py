@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from circle_tools import ops
 from circle_tools.analysis.runtimes import OutsideRuntime
-from circle_tools.analysis.sweeping.checking import fault, shrunk
+from circle_tools.analysis.sweeping.checking import confirmed_fault, fault, shrunk
 from circle_tools.analysis.sweeping.negatives import broken_copies
 from circle_tools.analysis.sweeping.ties import solve_for_ties
 from circle_tools.cases.case import Case, Status
@@ -107,11 +107,7 @@ def sweep_against(
 
 def _judged(runtime: OutsideRuntime, recipe: Recipe, sample: Sample, *, shrinks: bool) -> Outcome:
     profile = str(recipe.profile)
-    if fault(runtime, sample, profile):
-        runtime.stop()  # An earlier model may have damaged the runtime's memory.
-    else:
-        return Outcome(recipe.case(sample), "passed")
-    reason = fault(runtime, sample, profile)
+    reason = confirmed_fault(runtime, sample, profile)
     if not reason:
         return Outcome(recipe.case(sample), "passed")
     if not reason.startswith("output"):

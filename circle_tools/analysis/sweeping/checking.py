@@ -8,12 +8,31 @@ from circle_tools.analysis.runtimes import OutsideRuntime, RuntimeRefusal
 from circle_tools.cases.agreement import disagreement
 from circle_tools.cases.samples import Sample
 from circle_tools.executor import Executor
+from circle_tools.numerics import Array
+
+Judge = Callable[[Array, Array], str]
+"""Says how the second array departs from the first, or returns ""."""
 
 _MOST_TRIES = 200
 
 
-def fault(runtime: OutsideRuntime, sample: Sample, profile: str) -> str:
-    """How the runtime's result departs from ours, or ""."""
+def confirmed_fault(
+    runtime: OutsideRuntime, sample: Sample, profile: str, judge: Judge = disagreement
+) -> str:
+    """Return a fault only if it shows again in a fresh process.
+
+    An earlier model may have damaged the runtime's memory.
+    """
+    if not fault(runtime, sample, profile, judge):
+        return ""
+    runtime.stop()
+    return fault(runtime, sample, profile, judge)
+
+
+def fault(
+    runtime: OutsideRuntime, sample: Sample, profile: str, judge: Judge = disagreement
+) -> str:
+    """Say how the runtime's result departs from ours, or return "" if it does not."""
     samples = [sample.inputs] * sample.runs
     expected = Executor(sample.model, profile).run_many(samples)
     try:
@@ -22,7 +41,7 @@ def fault(runtime: OutsideRuntime, sample: Sample, profile: str) -> str:
         return str(refusal)
     for ours, theirs in zip(expected, found, strict=True):
         for index, pair in enumerate(zip(ours, theirs, strict=True)):
-            if text := disagreement(*pair):
+            if text := judge(*pair):
                 return f"output {index}: {text}"
     return ""
 
