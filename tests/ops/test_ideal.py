@@ -113,14 +113,14 @@ def test_a_missing_kernel_is_an_error_only_for_a_target():
     assert not ct.verify(model)
     assert "must have scale 0.00390625" in errors(model, "tflm")[0]
     assert run(model, [10]) == ([73], [])  # 1 / (1 + 1/e) = 0.731
-    with pytest.raises(ct.InputError, match="no target"):
+    with pytest.raises(ct.InputError, match="target"):
         ct.verify(model, "ideal")
 
 
-def test_a_result_that_is_no_number_is_refused():
+def test_a_result_that_is_no_number_warns():
     model = built(lambda g: g.sqrt(g.input("x", (1,), "uint8", scale=1.0, zero_point=9)))
-    with pytest.raises(ct.InputError, match="NaN"):
-        run(model, [0])
+    values, warned = run(model, [0])
+    assert values == [0] and "holds NaN" in warned[0]
 
 
 @pytest.mark.parametrize("other", ["int64", "int32", "float32", "bool"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from circle_tools.errors import InputError, InvalidModelError, require
+from circle_tools.errors import InvalidModelError, require
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.fixed_point import round_half_away
@@ -27,14 +27,12 @@ class Encoding(NamedTuple):
         return np.asarray(reals / self.scales + self.zero_points)
 
     def encode(self, reals: Array, kind: TensorType) -> Array:
-        """Round once, ties away from zero, and saturate."""
+        """Round once, ties away from zero, and saturate. NaN becomes the lowest value."""
         stored = round_half_away(np.asarray(reals, np.float64) / self.scales) + self.zero_points
-        if np.isnan(stored).any():
-            raise InputError("a result is NaN, which has no quantized value")
         low, high = kind.range
-        fits = stored < high  # The maximum of int64 is not a float.
-        whole = np.where(fits, np.maximum(stored, low), 0).astype(kind.dtype)
-        return np.where(fits, whole, kind.dtype.type(high))
+        is_high = stored >= high  # The maximum of int64 is not a float.
+        whole = np.where(is_high, 0, np.fmax(stored, low)).astype(kind.dtype)
+        return np.where(is_high, kind.dtype.type(high), whole)
 
 
 def is_encoded(tensor: Tensor) -> bool:

@@ -3,6 +3,7 @@
 The operator's own float kernel does the work, on a twin of the call whose operands are float64.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import InvalidModelError
+from circle_tools.errors import CircleToolsWarning, InvalidModelError
 from circle_tools.graph import Operator, Tensor, TensorType
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.call import Call
@@ -187,6 +188,9 @@ def _stored(output: Operand, values: Array) -> Array:
         return values
     kind = output.source.type
     if output.encoding:
+        if np.isnan(values).any():
+            message = f"{output}: the ideal result holds NaN, which is stored as the lowest value"
+            warnings.warn(message, CircleToolsWarning, stacklevel=2)
         return output.encoding.encode(values, kind)
     # Kernels that clamp to the largest float have clamped to that of float64.
     is_largest = np.abs(values) == np.finfo(np.float64).max

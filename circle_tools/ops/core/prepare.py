@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from circle_tools.errors import InvalidModelError, UnsupportedError, require
 from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.numerics.profiles import IDEAL, LITERT, Runtime
@@ -157,7 +159,8 @@ def _require_zero_points(use: Use) -> None:
 
 def _departure(use: Use) -> str:
     try:
-        return (use.definition.departs or by_default)(use) if use.places else ""
+        with np.errstate(all="ignore"):
+            return (use.definition.departs or by_default)(use) if use.places else ""
     except (InvalidModelError, UnsupportedError):
         return ""  # Its quantization is unusable, so there is no meaning to depart from.
 
