@@ -8,8 +8,8 @@ import numpy as np
 import circle_tools as ct
 from benchmarks import peers
 from benchmarks.measuring import best_times, heading, held, row
-from circle_tools.cases.agreement import disagreement
 from circle_tools.cases.random_inputs import random_samples
+from circle_tools.cases.tolerance import disagreement
 from circle_tools.numerics import Array
 
 MLPERF = [

@@ -13,8 +13,8 @@ from benchmarks.measuring import MISSED, best_times, heading, row
 from benchmarks.models import check
 from benchmarks.operator_cases import typical_case
 from circle_tools import ops
-from circle_tools.numerics.profiles import LITERT
 from circle_tools.ops.core.definition import Definition
+from circle_tools.runtimes import LITERT
 
 _SLOW = 3
 # Their work does not grow with any tensor, so they show what a call costs.
@@ -34,7 +34,9 @@ class _Timing(NamedTuple):
 
 def _rows(definition: Definition) -> list[int]:
     """LiteRT's first float32 row and first int8 row or, failing both, its first row."""
-    rows = {at: str(it) for at, it in enumerate(definition.rows) if LITERT in it.runtimes}
+    rows = {
+        at: str(it) for at, it in enumerate(definition.rows) if LITERT.has_kernel(definition, it)
+    }
     kinds = ("f32",), ("q8", "i8")
     firsts = [[at for at, it in rows.items() if it.startswith(kind)][:1] for kind in kinds]
     return firsts[0] + firsts[1] or list(rows)[:1]

@@ -50,6 +50,7 @@ def from_definitions() -> dict[Path, bytes]:
     return {
         PACKAGE / "methods.py": operators.builder_methods().encode(),
         ROOT / "docs" / "operators.md": operators.operators_page().encode(),
+        ROOT / "docs" / "profiles.md": operators.profiles_page().encode(),
         ROOT / "docs" / "runtime-differences.md": operators.differences_page().encode(),
     }
 

@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import fields
 
 from circle_tools import ops
+from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.definition import Definition
+from circle_tools.runtimes.registry import PROFILES, TARGETS, claims, having
 from circle_tools_generated import options
 from schema.sources import NOTICE
 
@@ -82,7 +85,7 @@ def operators_page() -> str:
         "outputs: `q8`, `qu8` and `q16` are int8, uint8 and int16 with quantization; `i8` is int8",
         "with or without; `a|b` is either; `a*4` is four; the last entry covers any others. After",
         "each group come the runtimes that have the kernel. Where a runtime has none, its profile",
-        "uses LiteRT's arithmetic.",
+        "[borrows one](arithmetic.md#what-a-quantized-model-means).",
         "",
         "| Operator | Inputs | Types and runtimes |",
         "|---|---|---|",
@@ -90,7 +93,7 @@ def operators_page() -> str:
     for definition in ops.provided():
         groups = defaultdict(list)
         for row in definition.rows:
-            groups[row.runtimes].append(f"`{row}`".replace("|", "\\|"))
+            groups[", ".join(having(definition, row))].append(f"`{row}`".replace("|", "\\|"))
         cells = [f"{', '.join(rows)}: {runtimes or 'none'}" for runtimes, rows in groups.items()]
         if definition.checked_against:
             cells.append(
@@ -114,10 +117,41 @@ def differences_page() -> str:
     for is_refusal, start in sections.items():
         codes = defaultdict(list)
         for definition in ops.provided():
-            for it in definition.caveats:
-                if it.is_refusal == is_refusal:
-                    codes[it.runtimes, it.what].append(definition.code)
+            for (what, refuses), names in claims(definition.code).items():
+                if refuses == is_refusal:
+                    codes[", ".join(names), what].append(definition.code)
+        for target in TARGETS:
+            for caveat in target.caveats:
+                if not caveat.operators and caveat.is_refusal == is_refusal:
+                    codes[target.name, caveat.what] = ["any"]
         lines += [start, "|---|---|---|"]
         lines += [f"| {', '.join(it)} | {key[0]} | {key[1]} |" for key, it in codes.items()]
         lines.append("")
     return "\n".join(lines)
+
+
+def profiles_page() -> str:
+    lines = [_PAGE_NOTICE, "# Profiles", ""]
+    lines += [
+        "A profile stands for one release of one runtime. [Arithmetic](arithmetic.md) explains the",
+        "words, and what a profile does where its runtime has no kernel.",
+        "",
+        "| Profile | Stands for | `verify --target` | `compare --against` runs it |",
+        "|---|---|---|---|",
+    ]
+    for profile in PROFILES:
+        marks = ("yes" if role else "" for role in (TARGETS.find(profile.name), profile.driver))
+        lines.append(f"| `{profile}` | {profile.release} | {' | '.join(marks)} |")
+    lines += ["", "## Where they differ", "", "| Choice | Usually | Otherwise |", "|---|---|---|"]
+    for choice in fields(Arithmetic):
+        users = defaultdict(list)
+        for profile in PROFILES:
+            if (value := getattr(profile.arithmetic, choice.name)) != choice.default:
+                users[_spelt(value)].append(f"`{profile}`")
+        others = "<br>".join(f"{', '.join(names)}: {value}" for value, names in users.items())
+        lines.append(f"| {choice.metadata['about']} | {_spelt(choice.default)} | {others} |")
+    return "\n".join([*lines, ""])
+
+
+def _spelt(value: object) -> str:
+    return ", ".join(sorted(value)) or "none" if isinstance(value, frozenset) else str(value)

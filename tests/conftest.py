@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from circle_tools.analysis.runtimes import OutsideRuntime
 from circle_tools.cli import main
 from circle_tools.errors import UnsupportedError
+from circle_tools.runtimes.process import OutsideRuntime
 from tests.support import missing, shared
 
 os.environ.setdefault("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "60")

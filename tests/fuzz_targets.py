@@ -17,12 +17,12 @@ from PIL import Image
 import circle_tools as ct
 from circle_tools.cases import dumps, folders
 from circle_tools.cases.case import verdict_on
-from circle_tools.cases.samples import draw_sample
-from circle_tools.cases.tensor_files import Conversion, read_inputs
-from circle_tools.cases.tensor_files.writing import write_outputs
+from circle_tools.cases.random_models import draw_model
 from circle_tools.cases.tolerance import Tolerance
 from circle_tools.cli.common import open_model, open_source
-from circle_tools.importers import Sources, read_vectors
+from circle_tools.importers.sources import Sources, read_vectors
+from circle_tools.tensor_files import Conversion, read_inputs
+from circle_tools.tensor_files.writing import write_outputs
 from tests.cases.cases import doubling, mistyped
 from tests.format.test_nnpackage import make_package
 from tests.importers import test_headers, test_recipe
@@ -72,7 +72,7 @@ def rows_of(test):
 
 
 def models(folder):
-    samples = [draw_sample(it, row, 0).model for it in DEFINITIONS for row in it.rows[::4]]
+    samples = [draw_model(it, row, 0).model for it in DEFINITIONS for row in it.rows[::4]]
     starts = []
     for number, model in enumerate(samples):
         with REFUSALS:  # Each format has operators and types that the other lacks.

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.cases.agreement import disagreement
+from circle_tools.cases.tolerance import disagreement
+from circle_tools.runtimes.litert.driver import NO_KERNEL, run_optimized
+from circle_tools.runtimes.process import RuntimeRefusal
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -84,3 +86,15 @@ def run_built(make):
     outputs = make(g)
     g.output(*outputs if isinstance(outputs, list) else [outputs])
     return ct.Executor(g.build()).run()
+
+
+def has_kernels(litert, model):
+    """Whether LiteRT's usual resolver knows each builtin of the model, at its version."""
+    reference, litert.driver = litert.driver, litert.driver._replace(run=run_optimized)
+    try:
+        litert.run(model, [])
+    except RuntimeRefusal as refusal:
+        return NO_KERNEL not in str(refusal)
+    finally:
+        litert.driver = reference
+    return True

@@ -13,8 +13,8 @@ import pytest
 import circle_tools as ct
 from circle_tools import ops
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.cases.samples import draw_sample
-from circle_tools.emit.terminal import model_lines
+from circle_tools.cases.random_models import draw_model
+from circle_tools.reports.terminal import model_lines
 from tests.support import saved, tiny_model
 
 DEFINITIONS = [definition for definition in ops.provided() if definition.sample]
@@ -61,7 +61,7 @@ def test_damaged_copies(definition, request, monkeypatch):
     for index in range(count):
         if index % 10 == 0:
             row = definition.rows[rng.integers(len(definition.rows))]
-            model = draw_sample(definition, row, index).model
+            model = draw_model(definition, row, index).model
             original = ct.to_bytes(model)
         exercise(damaged(original, rng))
 
@@ -96,7 +96,7 @@ def test_name_that_no_bytes_stand_for_is_refused():
 
 def test_sparse_constant_without_its_values_is_refused():
     definition = next(it for it in DEFINITIONS if it.code == "DENSIFY")
-    model = draw_sample(definition, definition.rows[0], 0).model
+    model = draw_model(definition, definition.rows[0], 0).model
     model.main.tensors[0].buffer = None
     with pytest.raises(ct.InvalidModelError, match="'constant'"):
         ct.Executor(model).run()

@@ -5,7 +5,7 @@ import pytest
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.cases.samples import draw_sample
+from circle_tools.cases.random_models import draw_model
 from tests.support import differences, errors, shared
 
 SAMPLED = [definition for definition in ops.provided() if definition.sample]
@@ -27,7 +27,7 @@ def test_every_operator_takes_dynamic_inputs(definition):
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         row = definition.rows[rng.integers(len(definition.rows))]
-        model, inputs, *_ = draw_sample(definition, row, seed)
+        model, inputs, *_ = draw_model(definition, row, seed)
         wanted = ct.Executor(model, "litert").run(inputs)
         for tensor in model.main.inputs:
             tensor.shape_signature = signature_for(tensor.shape, rng, 0.5 if seed % 2 else 1)

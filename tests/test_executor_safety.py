@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools import files
 from circle_tools.executor import batches
+from circle_tools.support import files
 from tests.support import saved, shared, tiny_model
 
 X = np.float32([[10, 20, 30]])

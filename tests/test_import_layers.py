@@ -1,16 +1,15 @@
 """Each part of the package imports only from those before it, even inside a function."""
 
 import ast
+import re
 
 import pytest
 
 from tests.support import ROOT
 
-LAYERS = [
-    *("errors", "text", "limits", "files", "archives", "extras", "numerics", "graph", "format"),
-    *("ops", "verifier", "builder", "executor", "tosa", "cases", "importers", "analysis", "emit"),
-    *("bindings", "cli", "__main__", "__init__"),
-]
+LAYERS = """errors limits support numerics graph format bindings ops runtimes verifier builder
+    executor tosa tensor_files cases importers codegen inspection debugging suites reports cli
+    __main__ __init__""".split()  # noqa: SIM905
 PACKAGE = ROOT / "circle_tools"
 
 
@@ -35,3 +34,22 @@ def test_imports_go_down(part):
         if name.startswith("circle_tools.") and name.split(".")[1] not in allowed
     }
     assert paths and not upward
+
+
+def test_no_module_imports_the_package_root():
+    paths = PACKAGE.glob("**/*.py")
+    assert not [path.name for path in paths if "circle_tools" in imported(path)]
+
+
+def test_no_operator_names_a_runtime():
+    names = re.compile("tflm|litert|onert|luci|cmsis|xnnpack", re.IGNORECASE)
+    paths = PACKAGE.glob("ops/**/*.py")
+    assert not [path.name for path in paths if names.search(path.read_text("utf-8"))]
+
+
+def test_an_init_file_defines_nothing():
+    kinds = ast.FunctionDef, ast.ClassDef
+    for path in PACKAGE.glob("**/__init__.py"):
+        assert not any(
+            isinstance(node, kinds) for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        )

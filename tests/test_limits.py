@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.analysis.runtimes import OutsideRuntime
 from circle_tools.graph.sparsity import Dimension, Indices, Sparsity
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
+from circle_tools.runtimes.process import OutsideRuntime
 from circle_tools_generated import circle_generated as bindings
 from tests.format.test_nnpackage import make_package
 from tests.importers.nnapi.specs import ABS

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import circle_tools as ct
-from circle_tools import files
+from circle_tools.support import files
 from tests.support import saved, tiny_model
 
 

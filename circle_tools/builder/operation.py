@@ -12,7 +12,7 @@ from circle_tools.ops.core.ideal import real_places
 from circle_tools.ops.core.operand import Operand
 from circle_tools.ops.core.prepare import type_error
 from circle_tools.ops.core.rows import Row, row_of
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 
 def split_arguments(

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from circle_tools.cases.agreement import rounding_noise
-from circle_tools.cases.tolerance import Mismatch, Tolerance
+from circle_tools.cases.tolerance import Mismatch, Tolerance, disagreement, rounding_noise
 from circle_tools.errors import (
     CircleToolsError,
     FileError,
@@ -18,13 +18,16 @@ from circle_tools.executor import Executor
 from circle_tools.executor.inputs import bind
 from circle_tools.graph import Model
 from circle_tools.numerics import Array
-from circle_tools.text import counted
+from circle_tools.support.files import PathLike
+from circle_tools.support.text import counted
 from circle_tools.verifier import kernel_errors, verify
 
 Status: TypeAlias = Literal["passed", "failed", "unsupported"]
 
 
 class Verdict(NamedTuple):
+    """Whether a case passed, failed or is unsupported, and why."""
+
     status: Status
     reason: str = ""
     """For a refusal that was expected, the refusal."""
@@ -70,7 +73,14 @@ class Case:
     def to_case(self) -> "Case":
         return self
 
+    def save(self, folder: PathLike) -> None:
+        """Write a case folder, which `read_cases`, `load` and every command read."""
+        from circle_tools.cases.folders import write_case
+
+        write_case(self, Path(folder))
+
     def judge(self) -> Verdict:
+        """Run the case on our executor, and say whether it passes."""
         if self.is_negative:
             return self._judge_refusal()
         outputs = Executor(self.model, self.profile).run(self.inputs)
@@ -132,8 +142,7 @@ def compare(
         )
     for number, (wanted, found) in enumerate(zip(expected, outputs, strict=True)):
         if (wanted.dtype, wanted.shape) != (found.dtype, found.shape):
-            got, stated = (f"{it.dtype}{list(it.shape)}" for it in (found, wanted))
-            return Verdict("failed", f"output {number}: got {got}, expected {stated}")
+            return Verdict("failed", f"output {number}: {disagreement(wanted, found)}")
         tolerance = tolerances[number] if tolerances else rounding_noise(wanted)
         if worst := tolerance.mismatch(wanted, found, number):
             return Verdict("failed", str(worst), worst)

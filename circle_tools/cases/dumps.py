@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from circle_tools import files
-from circle_tools.cases.tensor_files import Conversion, npy, read_array, read_samples
-from circle_tools.cases.tensor_files.writing import write_folder
 from circle_tools.errors import FileError, InputError, located
 from circle_tools.graph import Subgraph, Tensor
 from circle_tools.numerics import Array
+from circle_tools.support import files
+from circle_tools.tensor_files import Conversion, npy, read_array, read_samples
+from circle_tools.tensor_files.writing import write_folder
 
 
 def write_dump(folder: Path, subgraph: Subgraph, values: Mapping[Tensor, Array]) -> None:

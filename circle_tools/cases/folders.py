@@ -10,15 +10,16 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from circle_tools import files, format
-from circle_tools.cases.agreement import rounding_noise
+from circle_tools import format
 from circle_tools.cases.case import Case
-from circle_tools.cases.facts import facts_of, parse_json, with_facts
-from circle_tools.cases.tensor_files import npy, read_array
+from circle_tools.cases.case_json import facts_of, with_facts
+from circle_tools.cases.tolerance import rounding_noise
 from circle_tools.errors import CircleToolsError, FileError, located
 from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
-from circle_tools.text import listed
+from circle_tools.support import files
+from circle_tools.support.text import listed, parse_json
+from circle_tools.tensor_files import npy, read_array
 
 _OWN_FILE = re.compile(r"model\.(circle|tflite)|(input|expected)_\d+\.npy|case\.json", re.I)
 

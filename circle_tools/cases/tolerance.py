@@ -6,6 +6,10 @@ import numpy as np
 
 from circle_tools.numerics import Array
 
+# Runtimes sum floats in another order than BLAS, and use other approximations of exp and the like.
+_FLOAT_TOLERANCE = {"float16": 2e-3, "bfloat16": 1.6e-2}
+_WIDE_FLOAT_TOLERANCE = 1e-5
+
 
 @dataclass(frozen=True)
 class Mismatch:
@@ -20,8 +24,11 @@ class Mismatch:
     size: int
 
     def __str__(self) -> str:
+        return f"output {self.output} {self.describe()}"
+
+    def describe(self) -> str:
         return (
-            f"output {self.output} at {list(self.index)}: got {self.got!s}, expected "
+            f"at {list(self.index)}: got {self.got!s}, expected "
             f"{self.expected!s}, tolerance {self.tolerance} ({self.count} of {self.size} differ)"
         )
 
@@ -83,3 +90,40 @@ def _ordinal(values: Array) -> Array:
     bits = values.view(f"i{values.itemsize}")
     magnitude = bits & np.iinfo(bits.dtype).max
     return np.asarray(np.where(bits < 0, -magnitude, magnitude))
+
+
+def rounding_noise(expected: Array) -> Tolerance:
+    """Integers are exact. A float may be off by t * (|expected| + r), where t goes by the type and
+    r is the root mean square of the expected values or 1, whichever is larger.
+    """
+    if expected.dtype.kind not in "fcV":
+        return EXACT
+    tolerance = _FLOAT_TOLERANCE.get(expected.dtype.name, _WIDE_FLOAT_TOLERANCE)
+    with np.errstate(all="ignore"):
+        sizes = np.abs(_widened(expected))
+        finite = sizes[np.isfinite(sizes)]
+        typical = max(float(np.sqrt(np.mean(finite**2))), 1) if finite.size else 1
+    return Tolerance(tolerance * typical, tolerance)
+
+
+def differing(expected: Array, actual: Array) -> Array:
+    """Marks each element that differs by more than rounding noise, of two arrays of one shape."""
+    noise = rounding_noise(expected)
+    if noise is EXACT:
+        return np.asarray(expected != actual)
+    with np.errstate(all="ignore"):
+        found, wanted = _widened(actual), _widened(expected)
+        return np.asarray(~np.isclose(found, wanted, noise.relative, float(noise.absolute), True))
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+
+
+def disagreement(expected: Array, actual: Array, tolerance: Tolerance | None = None) -> str:
+    """How `actual` departs from `expected`, or "" if they agree: by default, but for noise."""
+    if (expected.dtype, expected.shape) != (actual.dtype, actual.shape):
+        wanted, found = (f"{each.dtype}{list(each.shape)}" for each in (expected, actual))
+        return f"got {found}, expected {wanted}"
+    mismatch = (tolerance or rounding_noise(expected)).mismatch(expected, actual)
+    return mismatch.describe() if mismatch else ""

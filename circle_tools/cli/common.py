@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from circle_tools import files
-from circle_tools.errors import CircleToolsWarning, InputError, located
-from circle_tools.text import plain, printable
+from circle_tools.errors import CircleToolsWarning, InputError
+from circle_tools.support import files
+from circle_tools.support.text import plain, printable
 
 if TYPE_CHECKING:
-    from circle_tools.graph import Model
-    from circle_tools.tosa.graph import Graph
+    pass
 
 NO, CANNOT = 1, 2
 """Exit statuses: the answer is no; the command could not do its job."""
@@ -61,55 +60,6 @@ Force = Annotated[
 ]
 
 T = TypeVar("T")
-
-
-def open_model(path: Path, case: str | None = None, *, maps: bool = True) -> "Model":
-    """A model file, or a model in a header or in another format that the importers read.
-
-    A command that runs the model turns `maps` off, so that it keeps its weights to the end.
-    """
-    from circle_tools.graph import Model
-
-    source = open_source(path, case, maps=maps)
-    if isinstance(source, Model):
-        return source
-    from circle_tools.tosa.export import export
-
-    with located(path):
-        return export(source)
-
-
-def open_source(path: Path, case: str | None = None, *, maps: bool = True) -> "Model | Graph":
-    """As `open_model`, but a TOSA graph stays one."""
-    from circle_tools import format
-    from circle_tools.format.recognition import is_model
-
-    if os.path.isfile(path / "desc.json"):
-        from circle_tools.importers.tosa import Folder
-
-        return Folder(path).graph()
-    if path.is_dir():  # A case folder stands for its model.
-        path = next(
-            (it for it in (path / "model.circle", path / "model.tflite") if it.is_file()), path
-        )
-    if case is not None:
-        from circle_tools.format.nnpackage import Package
-
-        with located(path):
-            package = Package.at(path)
-            chosen = package.model_bytes(case) if package else None
-        if chosen is not None:
-            return format.parse(chosen if maps else files.unmapped(chosen), str(path))
-    data, name = format.read(path, maps=maps)
-    if case is None and is_model(data):
-        return format.parse(data, name)
-    from circle_tools.importers import Document, read_model, tosa
-
-    document = Document(path, data)
-    with located(path):
-        if case is None and tosa.is_graph(document):
-            return tosa.read_graph(document)
-    return read_model(document, case)
 
 
 def refuse_for_tosa(flags: dict[str, object]) -> None:
@@ -157,3 +107,12 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(plain(value), indent=2))
+
+
+def tell_of_fallbacks(places: list[str], profile: str) -> None:
+    if places:
+        more = f"; and {len(places) - 3} more, which --json lists" if places[3:] else ""
+        tell(
+            f"note: {profile} has no kernel that heeds this quantization, so the profile ideal "
+            f"stands in, which no runtime matches bit for bit: {'; '.join(places[:3])}{more}"
+        )

@@ -13,7 +13,6 @@ from circle_tools.cli.common import (
     Force,
     HtmlPath,
     ModelPath,
-    open_model,
     print_json,
     print_lines,
     progress,
@@ -57,9 +56,10 @@ def compare(
 
     Example: circle-tools compare model.tflite --against litert --samples 200
     """
-    from circle_tools import files
-    from circle_tools.analysis.comparison import compare
-    from circle_tools.emit import comparison as wording
+    from circle_tools.debugging.comparison import compare
+    from circle_tools.importers.opening import open_model
+    from circle_tools.reports import comparison as wording
+    from circle_tools.support import files
 
     model = open_model(path, case, maps=False)
     if sources:
@@ -77,11 +77,11 @@ def compare(
     )
     with files.together():
         if html:
-            from circle_tools.emit.html import comparison_page
+            from circle_tools.reports.html import comparison_page
 
             files.write_text(html, comparison_page(model, result))
         if output and result.witness is not None:
-            from circle_tools.cases.tensor_files.writing import write_outputs
+            from circle_tools.tensor_files.writing import write_outputs
 
             write_outputs(output, model.interface().inputs, [result.witness], "input")
     if as_json:

@@ -1,6 +1,5 @@
 """`circle-tools conform`."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -42,20 +41,13 @@ def conform(
 
     Example: circle-tools conform test_models/ --filter conv --junit results.xml
     """
-    from circle_tools import files, importers
-    from circle_tools.analysis.conformance import judge_all, results
-    from circle_tools.emit import conformance
+    from circle_tools.reports import conformance
+    from circle_tools.suites.conformance import conform, results
+    from circle_tools.support import files
 
-    sources = importers.Sources(paths)
-    finished = judge_all(sources.all, patterns or (), jobs or os.cpu_count() or 1)
-    by_source = {report.path: report for report in progress(finished, len(sources.all))}
-    reports = [by_source[source] for source in sources.all]
-
-    errors = [report.error for report in reports if report.error]
-    errors += sources.complaints({it.path for it in reports if it.total or it.error})
-    if not errors and not results(reports):
-        errors.append("no case has a name that matches the filter")
-    for error in errors:
+    found = conform(paths, patterns=patterns or (), jobs=jobs, progress=progress)
+    reports = found.reports
+    for error in found.errors:
         tell(f"error: {error}")
     if as_json:
         print_json(conformance.as_json(reports))
@@ -65,7 +57,7 @@ def conform(
         # Workers did the reading. Of the files in a folder, only test vectors count as inputs.
         protect_vectors(it.path for it in reports if it.total or it.error or it.path in paths)
         files.write_text(junit, conformance.as_junit(reports))
-    if results(reports, "failed"):
+    if found.failed:
         raise typer.Exit(NO)
-    if errors or not results(reports, "passed"):
+    if not found:
         raise typer.Exit(CANNOT)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from circle_tools import files
-from circle_tools.cli.common import CaseChoice, Force, open_model
+from circle_tools.cli.common import CaseChoice, Force
+from circle_tools.support import files
 
 
 def convert(
@@ -23,6 +23,8 @@ def convert(
 
     Example: circle-tools convert model.tflite model.circle
     """
+    from circle_tools.importers.opening import open_model
+
     is_in_place = source.suffix == target.suffix and os.path.realpath(source) == os.path.realpath(
         target
     )
@@ -30,7 +32,7 @@ def convert(
     if is_in_place:
         files.release(source)
     if target.suffix.lower() == ".py":
-        from circle_tools.emit.script import save_script
+        from circle_tools.codegen.script import save_script
 
         save_script(model, target)
     else:

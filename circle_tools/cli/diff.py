@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from circle_tools.cli.common import NO, AsJson, open_model, print_json
-from circle_tools.text import counted, printable
+from circle_tools.cli.common import NO, AsJson, print_json
+from circle_tools.support.text import counted, printable
 
 
 def diff(
@@ -18,7 +18,8 @@ def diff(
 
     Example: circle-tools diff before.tflite after.circle
     """
-    from circle_tools.analysis.difference import diff
+    from circle_tools.importers.opening import open_model
+    from circle_tools.inspection.difference import diff
 
     found = diff(open_model(first), open_model(second))
     if as_json:

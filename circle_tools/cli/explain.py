@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Annotated
 
 import typer
@@ -11,7 +12,6 @@ from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
     ModelPath,
-    open_model,
     print_json,
     print_lines,
     warn_of_unused,
@@ -44,7 +44,8 @@ def explain(
 
     Example: circle-tools explain model.tflite --op 11 --at 0,3 -i input.npy
     """
-    from circle_tools.analysis.explanation import explain
+    from circle_tools.debugging.explanation import explain
+    from circle_tools.importers.opening import open_model
     from circle_tools.numerics.rescale import Rounding
 
     if not re.fullmatch(r"[\[(]?\s*\d{1,18}([,\s]+\d{1,18})*[,\s]*[\])]?", at.strip()):
@@ -65,14 +66,29 @@ def explain(
         print(f"  {name}: {Rounding[name.upper()].value}")
 
 
-def _table(columns: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
-    def cell(value: object) -> str:
-        return f"{value:.11g}" if isinstance(value, float) else str(value)
-
-    longest = max(columns.values(), key=len)
-    labels = dict.fromkeys(label for steps in (longest, *columns.values()) for label in steps)
-    yield " " * 20 + "".join(f"{name:>19}" for name in columns)
-    for label in labels:
-        cells = [cell(steps.get(label, "-")) for steps in columns.values()]
-        mark = " *" if len(set(cells) - {"-"}) > 1 else ""
-        yield f"  {label:<18}" + "".join(f"{it:>19}" for it in cells) + mark
+def _table(profiles: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
+    """Profiles whose steps agree share a column, and three columns fit a terminal."""
+    names: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    labels: list[str] = []
+    for name, steps in profiles.items():
+        cells = {
+            label: f"{value:.11g}" if isinstance(value, float) else str(value)
+            for label, value in steps.items()
+        }
+        names.setdefault(tuple(cells.items()), []).append(name)
+        place = len(labels)
+        for label in reversed(cells):  # A new label goes before the one that follows it.
+            if label not in labels:
+                labels.insert(place, label)
+            place = labels.index(label)
+    columns = [(heads, dict(cells)) for cells, heads in names.items()]
+    for start in range(0, len(columns), 3):
+        shown = columns[start : start + 3]
+        yield from [""] * bool(start)
+        for line in zip_longest(*(heads for heads, _ in shown), fillvalue=""):
+            yield (" " * 20 + "".join(f"{name:>19}" for name in line)).rstrip()
+        for label in labels:
+            mark = " *" * (len({cells[label] for _, cells in columns if label in cells}) > 1)
+            if any(label in cells for _, cells in shown):
+                row = "".join(f"{cells.get(label, '-'):>19}" for _, cells in shown)
+                yield f"  {label:<18}{row}{mark}"

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from circle_tools import files
 from circle_tools.cli import inputs
-from circle_tools.cli.common import CaseChoice, Force, ModelPath, open_model, tell, warn_of_unused
+from circle_tools.cli.common import CaseChoice, Force, ModelPath, tell, warn_of_unused
+from circle_tools.support import files
 
 
 def extract(
@@ -33,9 +33,10 @@ def extract(
 
     Example: circle-tools extract model.tflite --ops 2-4 -i input.npy -o layers
     """
-    from circle_tools.analysis.extraction import extract, extract_case
     from circle_tools.cases.folders import write_case
     from circle_tools.format import save
+    from circle_tools.importers.opening import open_model
+    from circle_tools.inspection.extraction import extract, extract_case
 
     model = open_model(path, case, maps=False)
     if not (sources or random):

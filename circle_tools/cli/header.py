@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from circle_tools.cli import inputs
-from circle_tools.cli.common import CaseChoice, Force, ModelPath, open_model, warn_of_unused
+from circle_tools.cli.common import CaseChoice, Force, ModelPath, warn_of_unused
 from circle_tools.cli.stored import stored_samples
 
 
@@ -48,8 +48,9 @@ def header(
 
     Example: circle-tools header model.tflite -i input.npy --style c -o model_test.h
     """
-    from circle_tools import files
-    from circle_tools.emit.header import header
+    from circle_tools.codegen.header import header
+    from circle_tools.importers.opening import open_model
+    from circle_tools.support import files
 
     model, given = open_model(path, case, maps=False), None
     ends, conversion = model.interface(), (quantize, cast, pixels)

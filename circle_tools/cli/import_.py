@@ -15,7 +15,7 @@ from circle_tools.cli.common import (
     tell,
 )
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
-from circle_tools.text import counted, printable
+from circle_tools.support.text import counted, printable
 
 
 def import_(
@@ -36,11 +36,12 @@ def import_(
 
     Example: circle-tools import specs/V1_2 -o cases/ --filter quant8
     """
-    from circle_tools import files, importers
-    from circle_tools.emit.imported import Imported
+    from circle_tools.importers.sources import Sources, matching, read_vectors
+    from circle_tools.suites.importing import Imported
+    from circle_tools.support import files
 
     imported, unsupported, errors = Imported(folder, as_headers=as_header), 0, []
-    sources = importers.Sources(paths)
+    sources = Sources(paths)
     # Where the output lies inside a folder of vectors, what an earlier run put there is no input.
     is_nested = any(files.is_inside(folder, path) for path in paths)
     wanted = [
@@ -52,13 +53,13 @@ def import_(
     recognized = set()
     for source in progress(wanted, len(wanted)):
         try:
-            vectors = importers.read_vectors(source)
+            vectors = read_vectors(source)
         except CircleToolsError as error:
             errors.append(str(error))
             recognized.add(source)
             continue
         recognized |= {source} if vectors else set()
-        for vector in importers.matching(vectors, patterns or ()):
+        for vector in matching(vectors, patterns or ()):
             try:
                 imported.add(vector.to_case(), source.name.partition(".")[0])
             except (UnsupportedError, LimitError) as error:

@@ -58,7 +58,7 @@ def read_samples(
 ) -> list[list["Array"]]:
     """From the files or, if there are none, `count` random ones."""
     if sources:
-        from circle_tools.cases.tensor_files import Conversion, read_inputs
+        from circle_tools.tensor_files import Conversion, read_inputs
 
         return read_inputs(ends, sources, Conversion(*conversion))
     from circle_tools.cases.random_inputs import random_samples

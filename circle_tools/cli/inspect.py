@@ -10,7 +10,6 @@ from circle_tools.cli.common import (
     Force,
     HtmlPath,
     ModelPath,
-    open_source,
     print_json,
     print_lines,
     refuse_for_tosa,
@@ -39,6 +38,7 @@ def inspect(
     Example: circle-tools inspect model.tflite --tensor 3
     """
     from circle_tools.graph import Model
+    from circle_tools.importers.opening import open_source
 
     warn_of_unused({"--subgraph": subgraph and tensor is None}, "without --tensor")
     model = open_source(path, case)
@@ -52,27 +52,27 @@ def inspect(
             return print_lines(summary.lines(model))
         model = summary.tensors_of(model)
     if html:
-        from circle_tools import files
-        from circle_tools.emit.html import model_page
+        from circle_tools.reports.html import model_page
+        from circle_tools.support import files
 
         files.write_text(html, model_page(model))
     if tensor is not None:
         with located(path):
             _show_tensor(model, subgraph, tensor, as_json)
     elif as_json:
-        from circle_tools.analysis.summary import summarize
+        from circle_tools.inspection.summary import summarize
 
         print_json(summarize(model))
     elif not html:
-        from circle_tools.emit.terminal import model_lines
+        from circle_tools.reports.terminal import model_lines
 
         print_lines(model_lines(model))
 
 
 def _show_tensor(model: "Model", number: int, wanted: str, as_json: bool) -> None:
-    from circle_tools.analysis.summary import tensor_summary
-    from circle_tools.emit.terminal import wrapped
-    from circle_tools.emit.values import value_lines
+    from circle_tools.inspection.summary import tensor_summary
+    from circle_tools.reports.terminal import wrapped
+    from circle_tools.reports.values import value_lines
 
     if number >= len(model.subgraphs):
         raise InputError(f"there is no subgraph {number}; the model has {len(model.subgraphs)}")

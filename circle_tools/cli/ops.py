@@ -1,5 +1,6 @@
 """`circle-tools ops`."""
 
+import string
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ from circle_tools.cli.common import AsJson, print_json, print_lines
 
 if TYPE_CHECKING:
     from circle_tools.ops.core.definition import Definition
+    from circle_tools.runtimes import Runtime
 
 
 def ops(
@@ -28,42 +30,52 @@ def ops(
         print_json([_described(definition) for definition in definitions])
         return
     if not names:
-        print_lines([f"{'Operator':<30} TLO  Input types (T: tflm, L: litert, O: onert-micro)"])
+        marks = _marks()
+        legend = ", ".join(f"{mark}: {target}" for mark, target in marks.items())
+        print_lines([f"{'Operator':<30} {''.join(marks)}  Input types ({legend})"])
     for definition in definitions:
         print_lines(_details(definition) if names else _overview(definition))
 
 
 def _described(definition: "Definition") -> dict[str, Any]:
+    from circle_tools.runtimes.registry import having
+
     return {
         "op": definition.code,
         "summary": definition.summary,
         "inputs": definition.names,
         "options": list(definition.option_keywords),
         "types": [
-            {"row": str(row), "runtimes": str(row.runtimes).replace(",", "").split()}
-            for row in definition.rows
+            {"row": str(row), "runtimes": having(definition, row)} for row in definition.rows
         ],
         "checked_against": definition.checked_against,
     }
 
 
 def _overview(definition: "Definition") -> list[str]:
-    from circle_tools.emit.terminal import wrapped
-    from circle_tools.numerics.profiles import NOWHERE, Runtime
+    from circle_tools.reports.terminal import wrapped
 
-    runtimes, kinds = NOWHERE, dict[str, None]()
-    for row in definition.rows:
-        runtimes |= row.runtimes
-        position = definition.names.index("x") if "x" in definition.names else 0
-        kinds |= {kind.name: None for kind in row.inputs.at(position) or row.outputs.at(0)}
-    marks = "".join(
-        letter if it in runtimes else "-" for letter, it in zip("TLO", Runtime, strict=False)
-    )
-    return wrapped(f"{definition.code:<29} {marks}  {' '.join(kinds)}", 1, 35)
+    position = definition.names.index("x") if "x" in definition.names else 0
+    choices = (row.inputs.at(position) or row.outputs.at(0) for row in definition.rows)
+    kinds = dict.fromkeys(kind.name for choice in choices for kind in choice)
+    marks = "".join(mark if target.rows(definition) else "-" for mark, target in _marks().items())
+    return wrapped(f"{definition.code:<29} {marks}  {' '.join(kinds)}", 1, 32 + len(marks))
+
+
+def _marks() -> dict[str, "Runtime"]:
+    """For each target, the first letter of its name that is still free."""
+    from circle_tools.runtimes import TARGETS
+
+    marks: dict[str, Runtime] = {}
+    for target in TARGETS:
+        letters = filter(str.isalpha, target.name.upper() + string.ascii_letters)
+        marks[next(letter for letter in letters if letter not in marks)] = target
+    return marks
 
 
 def _details(definition: "Definition") -> Iterator[str]:
-    from circle_tools.emit.terminal import wrapped
+    from circle_tools.reports.terminal import wrapped
+    from circle_tools.runtimes.registry import claims, having
 
     yield definition.code
     yield from wrapped(definition.summary, 2, 0)
@@ -74,8 +86,8 @@ def _details(definition: "Definition") -> Iterator[str]:
         operands.append(f"{keyword}={'...' if default is ... else repr(default)}")
     yield from wrapped(f"g.{definition.method}({', '.join(operands)})", 2, 4)
     for row in definition.rows:
-        yield from wrapped(f"{row!s:<44} {row.runtimes or 'no runtime'}", 4)
-    for it in definition.caveats:
-        yield from wrapped(f"{it.runtimes}: {'refuses ' * it.is_refusal}{it.what}", 2)
+        yield from wrapped(f"{row!s:<44} {', '.join(having(definition, row)) or 'no runtime'}", 4)
+    for (what, is_refusal), names in claims(definition.code).items():
+        yield from wrapped(f"{', '.join(names)}: {'refuses ' * is_refusal}{what}", 2)
     if definition.checked_against:
         yield from wrapped(f"Where no runtime can be asked: {definition.checked_against}.", 2)

@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from circle_tools import files
 from circle_tools.cli import inputs
 from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
     Force,
     ModelPath,
-    open_source,
     print_json,
     print_lines,
     progress,
     refuse_for_tosa,
     tell,
+    tell_of_fallbacks,
     warn_of_unused,
 )
 from circle_tools.cli.stored import stored_samples
+from circle_tools.support import files
 
 if TYPE_CHECKING:
     from circle_tools.graph import Tensor
@@ -71,6 +71,7 @@ def run(
     """
     from circle_tools.executor import Executor
     from circle_tools.graph import Model
+    from circle_tools.importers.opening import open_source
 
     model, given = open_source(path, case, maps=False), None
     if isinstance(model, Model):
@@ -106,17 +107,21 @@ def run(
                 progress(given, len(given)), signature=signature, reset=reset
             )
         if output:
-            from circle_tools.cases.tensor_files.writing import write_outputs
+            from circle_tools.tensor_files.writing import write_outputs
 
             write_outputs(output, ends.outputs, results)
-    if output not in _STANDARD_OUTPUT:  # Text would pass for more of the raw bytes.
-        (_print_json if as_json else _print_text)(ends.outputs, results)
-    else:
+    fallbacks = executor.fallbacks if isinstance(model, Model) else []
+    tell_of_fallbacks(fallbacks, profile)
+    if output in _STANDARD_OUTPUT:  # Text would pass for more of the raw bytes.
         warn_of_unused({"--json": as_json}, f"with -o {output}")
+    elif as_json:
+        _print_json(ends.outputs, results, fallbacks)
+    else:
+        _print_text(ends.outputs, results)
 
 
 def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:
-    from circle_tools.emit.values import value_lines
+    from circle_tools.reports.values import value_lines
 
     for number, outputs in enumerate(results[:_MOST_PRINTED]):
         if len(results) > 1:
@@ -127,8 +132,10 @@ def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) 
         tell(f"ran {len(results):,} samples; -o saves them all, and --json prints them all")
 
 
-def _print_json(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:
-    from circle_tools.emit.values import dequantized
+def _print_json(
+    ends: list[tuple[str, "Tensor"]], results: list[list["Array"]], fallbacks: list[str]
+) -> None:
+    from circle_tools.reports.values import dequantized
 
     samples = [
         [
@@ -138,4 +145,4 @@ def _print_json(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) 
         ]
         for outputs in results
     ]
-    print_json({"samples": samples})
+    print_json({"samples": samples, "fallbacks": fallbacks})

@@ -4,10 +4,10 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from circle_tools import files
 from circle_tools.cli import inputs
 from circle_tools.cli.common import warn_of_unused
 from circle_tools.errors import CircleToolsError, CircleToolsWarning
+from circle_tools.support import files
 
 if TYPE_CHECKING:
     from circle_tools.cases.case import Vector
@@ -44,7 +44,7 @@ def _of_vector(path: Path, choice: str | None, model: "Model") -> "list[Array]":
 
     if not path.is_dir() and (files.is_stream(path) or is_model(files.read(path))):
         return []
-    from circle_tools.importers import read_vectors
+    from circle_tools.importers.sources import read_vectors
 
     try:
         cases = (vector.to_case() for vector in _candidates(list(read_vectors(path)), choice))

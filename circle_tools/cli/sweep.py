@@ -8,10 +8,10 @@ import typer
 
 from circle_tools.cli import inputs
 from circle_tools.cli.common import CANNOT, NO, AsJson, Force, print_json, print_lines, progress
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 if TYPE_CHECKING:
-    from circle_tools.analysis.sweeping import Outcome
+    from circle_tools.suites.sweeping import Outcome
 
 
 def sweep(
@@ -43,8 +43,8 @@ def sweep(
 
     Example: circle-tools sweep CONV_2D ADD --type q8 -o suite
     """
-    from circle_tools.analysis.sweeping import sweep, sweep_against
-    from circle_tools.emit.suite import write_suite
+    from circle_tools.suites.sweeping import sweep, sweep_against
+    from circle_tools.suites.writing import write_suite
 
     if against:
         running = sweep_against(
@@ -74,7 +74,7 @@ def sweep(
 
 
 def _report(outcomes: list["Outcome"], as_json: bool) -> None:
-    from circle_tools.emit.terminal import described, options_text, wrapped
+    from circle_tools.reports.terminal import described, options_text, wrapped
 
     counts = {"passed": 0, "failed": 0, "unsupported": 0} | Counter(it.status for it in outcomes)
     if as_json:

@@ -9,11 +9,11 @@ from circle_tools.cli.common import (
     AsJson,
     CaseChoice,
     ModelPath,
-    open_source,
     print_json,
     refuse_for_tosa,
+    tell_of_fallbacks,
 )
-from circle_tools.text import counted, printable
+from circle_tools.support.text import counted, printable
 
 if TYPE_CHECKING:
     from circle_tools.verifier import Finding
@@ -33,26 +33,30 @@ def verify(
     Example: circle-tools verify model.tflite --target tflm
     """
     from circle_tools.graph import Model
-    from circle_tools.verifier import verify
+    from circle_tools.importers.opening import open_source
+    from circle_tools.verifier import fallbacks, verify
 
     source = open_source(path, case)
     if isinstance(source, Model):
-        findings = verify(source, target)
+        findings, ideal = verify(source, target), fallbacks(source, target or "tflm")
     else:
         from circle_tools.tosa.validator import validate
 
         refuse_for_tosa({"--target": target})
-        findings = validate(source)
-    _report(str(path), findings, target, as_json)
+        findings, ideal = validate(source), []
+    tell_of_fallbacks(ideal, target or "tflm")
+    _report(str(path), findings, ideal, target, as_json)
 
 
-def _report(name: str, findings: list["Finding"], target: str | None, as_json: bool) -> None:
+def _report(
+    name: str, findings: list["Finding"], ideal: list[str], target: str | None, as_json: bool
+) -> None:
     errors = sum(finding.severity == "error" for finding in findings)
     if as_json:
         rows = [
             {"severity": it.severity, "where": it.where, "message": it.message} for it in findings
         ]
-        print_json({"valid": not errors, "findings": rows})
+        print_json({"valid": not errors, "findings": rows, "fallbacks": ideal})
     else:
         for finding in findings:
             print(printable(f"{finding.severity}: {finding}"))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from circle_tools.errors import InputError, located
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array
-from circle_tools.text import counted, listed
+from circle_tools.support.text import counted, listed
 
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 

@@ -17,7 +17,7 @@ from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment, located_notes
 from circle_tools.ops.core.inference import Inference
 from circle_tools.ops.core.prepare import departure_message
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 Observer: TypeAlias = Callable[[Tensor, Array], Array]
 """Sees each value of a run, and gives the one that later operators get."""
@@ -181,7 +181,7 @@ def _warn_of_departures(environment: Environment) -> None:
         environment.has_warned = True
         (place, departure), path = found[0], environment.model.origin.path
         more = f" (and so for {counted(len(found) - 1, 'more operator')})" if found[1:] else ""
-        message = f"{place}: {departure_message(environment.profile, departure)}{more}"
+        message = f"{place}: {departure_message([environment.profile], departure)}{more}"
         warnings.warn(f"{path}: {message}" if path else message, CircleToolsWarning, stacklevel=2)
 
 

@@ -13,7 +13,7 @@ from circle_tools.errors import CircleToolsWarning, InputError, UnsupportedError
 from circle_tools.format import dialects
 from circle_tools.format.decode import decode
 from circle_tools.format.encode import encode
-from circle_tools.format.layout import Layout, Slot
+from circle_tools.format.wire.layout import Layout, Slot
 from circle_tools.graph import Model, TensorType
 from circle_tools.numerics import Array
 

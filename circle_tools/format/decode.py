@@ -8,14 +8,15 @@ import numpy as np
 
 from circle_tools import limits
 from circle_tools.errors import FileError, InputError, UnsupportedError, located
-from circle_tools.format import archive, reader
+from circle_tools.format import trailing_zip
 from circle_tools.format.dialects import (
     CODE_IN_INT32,
     COMPRESSION_METADATA,
     DETAIL_TENSORS,
     Dialect,
 )
-from circle_tools.format.layout import Table
+from circle_tools.format.wire import reader
+from circle_tools.format.wire.layout import Table
 from circle_tools.graph import (
     Metadata,
     MissingTensor,
@@ -66,7 +67,7 @@ def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
         [decoder.metadata(index) for index in root["metadata_buffer"] or ()],
         [dict(table) for table in root.get("external_buffer_groups") or ()],
         [dict(table) for table in root.get("external_buffers") or ()],
-        archive.trailing(data),
+        trailing_zip.trailing(data),
         dialect.name,
         Origin(
             path,

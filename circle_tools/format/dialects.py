@@ -6,9 +6,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from circle_tools.errors import InputError
-from circle_tools.files import PathLike
-from circle_tools.format.layout import Layout
+from circle_tools.format.wire.layout import Layout
 from circle_tools.graph import Model
+from circle_tools.support.files import PathLike
 
 
 class Dialect(NamedTuple):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from circle_tools.errors import InvalidModelError, UnsupportedError
-from circle_tools.format import writer
 from circle_tools.format.dialects import CODE_IN_INT32, DETAIL_TENSORS, Dialect
-from circle_tools.format.layout import Table
+from circle_tools.format.wire import writer
+from circle_tools.format.wire.layout import Table
 from circle_tools.graph import (
     MissingTensor,
     Model,
@@ -22,7 +22,7 @@ from circle_tools.graph import (
 )
 from circle_tools.graph.sparsity import Indices, Sparsity
 from circle_tools.numerics import Array
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 if TYPE_CHECKING:
     from circle_tools_generated import tables

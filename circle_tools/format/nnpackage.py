@@ -7,10 +7,11 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-from circle_tools import archives, files, limits
+from circle_tools import limits
 from circle_tools.errors import FileError, located
 from circle_tools.format.recognition import choose_model
-from circle_tools.text import parse_json
+from circle_tools.support import files, zip_files
+from circle_tools.support.text import parse_json
 
 _MANIFEST = "metadata/MANIFEST"
 _BUNDLED = ".tflite", ".circle", ".task"
@@ -22,7 +23,7 @@ class Package:
 
     def __init__(self, path: str, data: memoryview | None) -> None:
         self.path = Path(path)
-        self._archive = None if data is None else archives.Archive(data)
+        self._archive = None if data is None else zip_files.Archive(data)
         # An archive may hold the package's folder itself.
         names = self._archive.members if self._archive else {}
         roots = (it.removesuffix(_MANIFEST) for it in names if f"/{it}".endswith(f"/{_MANIFEST}"))
@@ -30,7 +31,7 @@ class Package:
 
     @classmethod
     def of(cls, path: str, data: memoryview | None) -> "Package | None":
-        if data is not None and not archives.is_archive(data):
+        if data is not None and not zip_files.is_archive(data):
             return None
         package = cls(path, data)
         return package if package.has(_MANIFEST) or package._bundled() else None

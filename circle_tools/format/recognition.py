@@ -5,7 +5,7 @@ from pathlib import Path
 
 from circle_tools.errors import FileError, InputError
 from circle_tools.format.dialects import DIALECTS, Dialect
-from circle_tools.text import counted, decoded, listed
+from circle_tools.support.text import counted, decoded, listed
 
 _OTHER_FILES = {
     (b"version https://git-lfs",): "a Git LFS pointer; `git lfs pull` fetches the real file",

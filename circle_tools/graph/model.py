@@ -10,11 +10,13 @@ from circle_tools.errors import InputError, require
 from circle_tools.graph.options import Options
 from circle_tools.graph.tensor import Tensor
 from circle_tools.numerics import Array
-from circle_tools.text import listed, printable
+from circle_tools.support.text import listed, printable
 
 
 @dataclass(eq=False, slots=True)
 class Operator:
+    """One node of a subgraph. An input that is omitted is None."""
+
     code: str
     """The schema's name, such as "CONV_2D". A custom operator has "CUSTOM" and a `custom_code`."""
     inputs: list[Tensor | None]
@@ -35,6 +37,8 @@ class Operator:
 
 @dataclass(eq=False)
 class Subgraph:
+    """Tensors, and the operators that compute them in the order in which they run."""
+
     name: str = ""
     tensors: list[Tensor] = field(default_factory=list)
     inputs: list[Tensor] = field(default_factory=list)
@@ -66,6 +70,8 @@ class Signature:
 
 @dataclass
 class Metadata:
+    """A named block of bytes that a model carries beside its graph."""
+
     name: str
     data: bytes = field(repr=False)
 

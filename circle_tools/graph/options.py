@@ -7,7 +7,7 @@ import numpy as np
 
 from circle_tools.errors import InputError
 from circle_tools.graph.types import TensorType
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 if TYPE_CHECKING:
     from typing_extensions import Self, dataclass_transform

@@ -28,6 +28,8 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Sparsity:
+    """How the stored values of a sparse constant are placed in its dense shape."""
+
     traversal_order: tuple[int, ...]
     block_map: tuple[int, ...]
     dimensions: tuple[Dimension, ...]

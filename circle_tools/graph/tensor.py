@@ -20,6 +20,8 @@ MAX_RANK = 31
 
 
 class VariantElement(NamedTuple):
+    """The shape and the type of what a variant tensor holds."""
+
     shape: Shape
     type: TensorType
     has_rank: bool

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from circle_tools import limits
 from circle_tools.cases.case import Vector
 from circle_tools.graph import Model
-from circle_tools.text import decoded, with_plain_spacing
+from circle_tools.support.text import decoded, with_plain_spacing
 
 
 class Document:

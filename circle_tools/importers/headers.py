@@ -13,17 +13,17 @@ import numpy as np
 
 from circle_tools import format, limits
 from circle_tools.cases.case import Case, Vector, Verdict
-from circle_tools.cases.facts import HEADER_MARK, with_facts
-from circle_tools.cases.tensor_files import c_source
-from circle_tools.cases.tensor_files.c_source import Definition
+from circle_tools.cases.case_json import HEADER_MARK, with_facts
 from circle_tools.cases.tolerance import EXACT, Tolerance
 from circle_tools.errors import CircleToolsError, FileError, located
 from circle_tools.format.recognition import is_model
 from circle_tools.graph import Model, Tensor, TensorType, packing
-from circle_tools.importers import browser
 from circle_tools.importers.document import Document, FileFormat, NamedModel
+from circle_tools.importers.pasted import browser
 from circle_tools.numerics import Array
-from circle_tools.text import counted
+from circle_tools.support.text import counted
+from circle_tools.tensor_files import c_source
+from circle_tools.tensor_files.c_source import ArrayDefinition
 
 # Upstream's bound, or four steps of a value so large that the bound is less than that.
 _FLOAT_TOLERANCE = Tolerance(1e-4, ulps=4)
@@ -61,10 +61,10 @@ class _Header:
         self.code = c_source.code_of(text)
         self.arrays = list(c_source.definitions(self.code))
         if not re.search("[{;]", self.code):  # From a pipe, xxd writes the bytes alone.
-            self.arrays = [Definition("", document.stem, "char", (), self.code, 1)]
+            self.arrays = [ArrayDefinition("", document.stem, "char", (), self.code, 1)]
         self.named = {it.name: it for it in self.arrays}
         self.lengths = dict(_LENGTH.findall(self.code)[::-1]) if "_len" in self.code else {}
-        self.vectors = defaultdict[str, list[tuple[Definition, re.Match[str]]]](list)
+        self.vectors = defaultdict[str, list[tuple[ArrayDefinition, re.Match[str]]]](list)
         for array in self.arrays:
             if named := _TENSOR_NAME.search(array.name):
                 self.vectors[array.namespace].append((array, named))
@@ -95,7 +95,7 @@ class _Header:
                 self.neighbours |= dict.fromkeys(mentions, mentions)
 
 
-def _model_arrays(arrays: Sequence[Definition]) -> list[Definition]:
+def _model_arrays(arrays: Sequence[ArrayDefinition]) -> list[ArrayDefinition]:
     """Those with the identifier and, so that a damaged one is not passed over, with such a name."""
     candidates = [
         array
@@ -114,7 +114,7 @@ def _model_arrays(arrays: Sequence[Definition]) -> list[Definition]:
     return models
 
 
-def _has_identifier(array: Definition) -> bool:
+def _has_identifier(array: ArrayDefinition) -> bool:
     with suppress(CircleToolsError):  # A sketch's other arrays may hold names and expressions.
         return is_model(array.as_bytes(_SHORTEST_MODEL).data)
     return False
@@ -125,7 +125,7 @@ class _Test:
     """One model array, with the tensors that belong to it."""
 
     header: _Header
-    array: Definition
+    array: ArrayDefinition
     above: str
     below: str
     is_alone: bool
@@ -202,7 +202,7 @@ class _Test:
         array = self.array
         return array.namespace if array.namespace and self.is_alone else array.name
 
-    def _vectors(self, role: str) -> list[Definition]:
+    def _vectors(self, role: str) -> list[ArrayDefinition]:
         """Those of its namespace, by the numbers in their names."""
         numbered = []
         for it, named in self.header.vectors[self.array.namespace]:
@@ -210,7 +210,7 @@ class _Test:
                 numbered.append(([int(n[:9]) for n in re.findall(r"\d+", named[2])], it))
         return [it for _, it in sorted(numbered, key=lambda pair: pair[0])]
 
-    def _owns(self, vector: Definition, prefix_size: int) -> bool:
+    def _owns(self, vector: ArrayDefinition, prefix_size: int) -> bool:
         """Where models share a namespace, a C name's prefix or a constructor tells whose it is."""
         if self.is_alone:
             return True
@@ -233,7 +233,7 @@ class _Test:
             )
         return list(map(self._shaped, vectors, tensors))
 
-    def _shaped(self, vector: Definition, tensor: Tensor) -> Array:
+    def _shaped(self, vector: ArrayDefinition, tensor: Tensor) -> Array:
         values, kind, shape = vector.values, tensor.type, tuple(tensor.shape)
         with located(f"line {vector.line}: {vector.name}"):
             if tensor.is_dynamic and (sizes := self.header.named.get(f"{vector.name}_shape")):

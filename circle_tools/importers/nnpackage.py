@@ -5,12 +5,12 @@ from pathlib import Path
 
 from circle_tools import format
 from circle_tools.cases.case import Case
-from circle_tools.cases.tensor_files import hdf5
 from circle_tools.errors import FileError, UnsupportedError, located
 from circle_tools.format.nnpackage import Package
 from circle_tools.graph import Tensor
 from circle_tools.importers.document import Document, FileFormat, FolderFormat
 from circle_tools.numerics import Array
+from circle_tools.tensor_files import hdf5
 
 _INPUTS, _EXPECTED = "metadata/tc/input.h5", "metadata/tc/expected.h5"
 

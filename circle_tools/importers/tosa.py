@@ -11,12 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from circle_tools import files
-from circle_tools.cases.agreement import rounding_noise
 from circle_tools.cases.case import Case, Verdict, compare
-from circle_tools.cases.facts import parse_json
-from circle_tools.cases.tensor_files import Conversion, read_array
-from circle_tools.cases.tolerance import EXACT, Tolerance
+from circle_tools.cases.tolerance import EXACT, Tolerance, rounding_noise
 from circle_tools.errors import (
     CircleToolsWarning,
     FileError,
@@ -25,9 +21,12 @@ from circle_tools.errors import (
     located,
 )
 from circle_tools.executor import Executor
-from circle_tools.importers.browser import json_body
 from circle_tools.importers.document import Document, FileFormat, FolderFormat, NamedModel
+from circle_tools.importers.pasted.browser import json_body
 from circle_tools.numerics import Array
+from circle_tools.support import files
+from circle_tools.support.text import parse_json
+from circle_tools.tensor_files import Conversion, read_array
 from circle_tools.tosa import reading
 from circle_tools.tosa.compliance import Rule
 from circle_tools.tosa.evaluator import Evaluator

@@ -1,8 +1,5 @@
 """Arithmetic on numpy arrays, as the runtimes do it. Nothing here knows about graphs."""
 
-from typing import Any, TypeAlias
+from circle_tools.numerics.types import Array, Shape
 
-from numpy.typing import NDArray
-
-Array: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
+__all__ = ["Array", "Shape"]

@@ -7,11 +7,6 @@ from typing import Any
 from circle_tools import limits
 from circle_tools.graph import Tensor
 from circle_tools.ops.core import (
-    EVERYWHERE,
-    LITERT,
-    MICROS,
-    ONERT_MICRO,
-    TFLM,
     Array,
     Call,
     Context,
@@ -20,12 +15,10 @@ from circle_tools.ops.core import (
     Plan,
     Shape,
     TensorType,
-    miscomputes,
     operator,
-    refuses,
     require,
 )
-from circle_tools.ops.core.copying import require_one_value
+from circle_tools.ops.core.operands import require_one_value
 from circle_tools.ops.core.subgraphs import output_shapes, require_same_types, subgraph_at
 from circle_tools_generated.options import (
     CallOnceOptions,
@@ -36,7 +29,7 @@ from circle_tools_generated.options import (
 )
 
 
-def _branches(options: Any) -> Sequence[int]:
+def called_subgraphs(options: Any) -> Sequence[int]:
     """The subgraphs that give the operator's outputs."""
     if isinstance(options, IfOptions):
         return options.then_subgraph_index, options.else_subgraph_index
@@ -50,20 +43,20 @@ def _branches(options: Any) -> Sequence[int]:
     return [options.body_subgraph_index]
 
 
-def _passed(call: Call) -> Sequence[Tensor | None]:
+def passed_tensors(call: Call) -> Sequence[Tensor | None]:
     """The inputs that go on to the subgraphs: all but a selector."""
     has_selector = isinstance(call.options, IfOptions | StablehloCaseOptions)
     return call.operator.inputs[has_selector:]
 
 
 def _first_branch_outputs(call: Call) -> list[Tensor]:
-    return subgraph_at(call.model, _branches(call.options)[0]).outputs
+    return subgraph_at(call.model, called_subgraphs(call.options)[0]).outputs
 
 
 def _check_branches(call: Call) -> None:
-    for index in _branches(call.options):
+    for index in called_subgraphs(call.options):
         branch, name = subgraph_at(call.model, index), f"subgraph {index}"
-        require_same_types(branch.inputs, _passed(call), "input", name)
+        require_same_types(branch.inputs, passed_tensors(call), "input", name)
         require_same_types(branch.outputs, call.operator.outputs, "output", name)
 
 
@@ -78,21 +71,6 @@ def _check_loop(call: Call) -> None:
         f"the condition, subgraph {index}, must have one output of type bool, found {found}",
     )
     _check_branches(call)
-
-
-def _declares_other_sizes(call: Call) -> bool:
-    graphs = [call.model.subgraphs[index] for index in _branches(call.options)]
-    ends = [(_passed(call), graph.inputs) for graph in graphs]
-    ends += [(call.operator.outputs, graph.outputs) for graph in graphs]
-    if isinstance(call.options, WhileOptions):
-        condition = call.model.subgraphs[call.options.cond_subgraph_index]
-        ends += [(_passed(call), condition.inputs), (_passed(call), graphs[0].outputs)]
-    return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
-
-
-_FIXED_SIZES = refuses(
-    MICROS, "a subgraph that declares other sizes than it is handed", _declares_other_sizes
-)
 
 
 def _settled(*candidates: list[Shape] | None) -> list[Shape] | None:
@@ -115,7 +93,9 @@ def _counted_call(context: Context, index: int, values: Sequence[Array]) -> list
 
 def _branch_shapes(context: Context, options: Any, xs: Sequence[Operand]) -> list[Shape] | None:
     shapes = [x.shape for x in xs]
-    return _settled(*(output_shapes(context.environment, it, shapes) for it in _branches(options)))
+    return _settled(
+        *(output_shapes(context.environment, it, shapes) for it in called_subgraphs(options))
+    )
 
 
 def _carried(draw: Draw, count: int) -> list[Tensor]:
@@ -162,20 +142,18 @@ def _sample_if(draw: Draw) -> None:
 
 @operator(
     "IF",
-    types={"bool, any ->": LITERT | TFLM, "bool, any -> any": LITERT | TFLM},
+    types=["bool, any ->", "bool, any -> any"],
     sample=_sample_if,
     defaults={"then_subgraph_index": ..., "else_subgraph_index": ...},
     outputs=_first_branch_outputs,
     rules=_check_branches,
-    caveats=[_FIXED_SIZES],
-    trusts_declared_shape=MICROS,
 )
 def if_(
     ys: Sequence[Operand], condition: Operand, *xs: Operand, options: IfOptions, context: Context
 ) -> Plan:
     """Run one of two subgraphs on `xs`."""
     require_one_value(condition)
-    then, otherwise = _branches(options)
+    then, otherwise = called_subgraphs(options)
     return Plan(
         _branch_shapes(context, options, xs),
         lambda is_true, *values: _counted_call(context, then if is_true else otherwise, values),
@@ -190,21 +168,11 @@ def _sample_case(draw: Draw) -> None:
 
 @operator(
     "STABLEHLO_CASE",
-    types={"i32, any -> any": LITERT},
+    types=["i32, any -> any"],
     sample=_sample_case,
     defaults={"branch_subgraph_indices": ...},
     outputs=_first_branch_outputs,
     rules=_check_branches,
-    caveats=[
-        refuses(
-            LITERT,
-            "outputs of several types, or other subgraphs than its branches",
-            lambda call: (
-                len({y.type for y in call.outputs}) > 1
-                or len(call.model.subgraphs) > len(_branches(call.options)) + 1
-            ),
-        )
-    ],
 )
 def case(
     ys: Sequence[Operand],
@@ -215,7 +183,7 @@ def case(
 ) -> Plan:
     """Run the subgraph that `index` picks or, if that is out of range, the last."""
     require_one_value(index)
-    branches = _branches(options)
+    branches = called_subgraphs(options)
 
     def run(choice: Array, *values: Array) -> list[Array]:
         position = choice.item()
@@ -232,7 +200,7 @@ def _sample_composite(draw: Draw) -> None:
 
 @operator(
     "STABLEHLO_COMPOSITE",
-    types={"any -> any": LITERT},
+    types=["any -> any"],
     sample=_sample_composite,
     defaults={"decomposition_subgraph_index": ...},
     outputs=_first_branch_outputs,
@@ -259,20 +227,11 @@ def _sample_while(draw: Draw) -> None:
 
 @operator(
     "WHILE",
-    types={"any -> any": EVERYWHERE},
+    types=["any -> any"],
     sample=_sample_while,
     defaults={"cond_subgraph_index": ..., "body_subgraph_index": ...},
     outputs=_first_branch_outputs,
     rules=_check_loop,
-    caveats=[
-        _FIXED_SIZES,
-        miscomputes(
-            ONERT_MICRO,
-            "copies four bytes for each element, whatever its type",
-            lambda call: any(y.type.bits != 32 for y in call.outputs),
-        ),
-    ],
-    trusts_declared_shape=MICROS,
 )
 def while_(ys: Sequence[Operand], *xs: Operand, options: WhileOptions, context: Context) -> Plan:
     """Replace `xs` by the outputs of a body subgraph for as long as a condition subgraph holds."""
@@ -311,7 +270,7 @@ def _sample_call_once(draw: Draw) -> None:
 
 @operator(
     "CALL_ONCE",
-    types={"->": LITERT | TFLM},
+    types=["->"],
     sample=_sample_call_once,
     defaults={"init_subgraph_index": ...},
     rules=_check_branches,

@@ -8,22 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from circle_tools.ops.core import (
-    LITERT,
-    TFLM,
-    Array,
-    Call,
-    Draw,
-    InputError,
-    Operand,
-    Plan,
-    miscomputes,
-    operator,
-    require,
-)
+from circle_tools.ops.core import Array, Draw, InputError, Operand, Plan, operator, require
 from circle_tools.ops.core.quantized import dequantizer
-from circle_tools.ops.core.use import custom_attributes
-from circle_tools.ops.searching import descending_order
+from circle_tools.ops.reducing.searching import descending_order
 
 
 @dataclass(order=True, slots=True)
@@ -36,13 +23,13 @@ class _Entry:
     """How many of the chosen boxes it was already held against."""
 
 
-def _areas(boxes: Array) -> Array:
+def areas(boxes: Array) -> Array:
     return np.asarray((boxes[2] - boxes[0]) * (boxes[3] - boxes[1]))
 
 
 def _measured(boxes: Array) -> Array:
     """A column for each box, of its corners and its area, so that numpy's loops are long."""
-    return np.vstack([boxes.T.copy(), _areas(boxes.T)])
+    return np.vstack([boxes.T.copy(), areas(boxes.T)])
 
 
 def _overlaps(box: Array, others: Array) -> Array:
@@ -116,19 +103,10 @@ def _sample_suppression(draw: Draw) -> None:
     )
 
 
-def _has_flat_box(call: Call) -> bool:
-    boxes = call["boxes"]
-    return boxes.shape[1:] == (4,) and not _areas(boxes.value.T).all()
-
-
-_REPEATS = miscomputes(LITERT, "chooses a box without area again and again", _has_flat_box)
-
-
 @operator(
     "NON_MAX_SUPPRESSION_V4",
-    types={"f32, f32, i32, f32 -> i32, i32": LITERT},
+    types=["f32, f32, i32, f32 -> i32, i32"],
     sample=_sample_suppression,
-    caveats=[_REPEATS],
 )
 def non_max_suppression(
     ys: Sequence[Operand],
@@ -144,9 +122,8 @@ def non_max_suppression(
 
 @operator(
     "NON_MAX_SUPPRESSION_V5",
-    types={"f32, f32, i32, f32 -> i32, f32, i32": LITERT},
+    types=["f32, f32, i32, f32 -> i32, f32, i32"],
     sample=_sample_suppression,
-    caveats=[_REPEATS],
 )
 def soft_non_max_suppression(
     ys: Sequence[Operand],
@@ -178,7 +155,7 @@ class _Settings(NamedTuple):
     w_scale: float = 0.0
 
 
-def _settings(attributes: dict[str, Any]) -> _Settings:
+def read_settings(attributes: dict[str, Any]) -> _Settings:
     values: dict[str, Any] = {}
     for name, default in _Settings._field_defaults.items():
         value = default if attributes.get(name) is None else attributes[name]
@@ -245,7 +222,7 @@ def _detections(boxes: Array, scores: Array, settings: _Settings) -> list[list[t
 
 
 def _score_reader(x: Operand) -> Callable[[Array], Array]:
-    """LiteRT rounds whole groups of eight scores otherwise than the rest, which settles ties."""
+    """The kernel rounds whole groups of eight scores otherwise than the rest; that settles ties."""
     dequantize, grouped = dequantizer(x), x.size // 8 * 8
     scale, offset = np.float32(x.scale), np.float32(-x.zero_point * x.scale)
 
@@ -280,19 +257,9 @@ def _sample_post_process(draw: Draw) -> None:
     )
 
 
-def _has_several_classes(call: Call) -> bool:
-    settings = _settings(custom_attributes(call.operator.custom_options))
-    several = min(settings.max_classes_per_detection, settings.num_classes) > 1
-    return several and not settings.use_regular_nms
-
-
 @operator(
     "TFLite_Detection_PostProcess",
-    types={
-        "f32, f32, f32 -> f32*4": LITERT | TFLM,
-        "f32, qu8, f32 -> f32*4": LITERT,
-        "qu8, qu8|f32, qu8 -> f32*4": LITERT,
-    },
+    types=["f32, f32, f32 -> f32*4", "f32, qu8, f32 -> f32*4", "qu8, qu8|f32, qu8 -> f32*4"],
     sample=_sample_post_process,
     defaults=_Settings(
         max_detections=10,
@@ -304,7 +271,6 @@ def _has_several_classes(call: Call) -> bool:
         w_scale=5.0,
     )._asdict()
     | {"num_classes": ...},
-    caveats=[miscomputes(TFLM, "misplaces the classes after a box's first", _has_several_classes)],
 )
 def detection_post_process(
     ys: Sequence[Operand],
@@ -315,7 +281,7 @@ def detection_post_process(
     attributes: dict[str, Any],
 ) -> Plan:
     """SSD's last step: boxes, classes, scores and a count. Rows that runtimes leave unset are 0."""
-    settings = _settings(attributes)
+    settings = read_settings(attributes)
     box_encodings.require_rank(3)
     class_predictions.require_rank(3)
     (batches, count, width), classes = box_encodings.shape, settings.num_classes

@@ -1,23 +1,11 @@
 """The operators of projection models: n-grams of a sentence, and locality-sensitive hashes."""
 
-import re
-
 import numpy as np
 
 from circle_tools import limits
 from circle_tools.graph import Tensor
 from circle_tools.numerics.farmhash import fingerprint64
-from circle_tools.ops.core import (
-    LITERT,
-    Array,
-    Draw,
-    Operand,
-    Plan,
-    TensorType,
-    miscomputes,
-    operator,
-    require,
-)
+from circle_tools.ops.core import Array, Draw, Operand, Plan, TensorType, operator, require
 from circle_tools_generated.options import LSHProjectionOptions, SkipGramOptions
 
 # The keys of this many bytes are hashed together.
@@ -33,7 +21,7 @@ def _sample_projection(draw: Draw) -> None:
 
 @operator(
     "LSH_PROJECTION",
-    types={"f32, T, f32 -> i32 for i32 f32 f16 i8 u8 i16 i64": LITERT},
+    types=["f32, T, f32 -> i32 for i32 f32 f16 i8 u8 i16 i64"],
     float_types="",
     sample=_sample_projection,
     defaults={"type": "DENSE"},
@@ -92,17 +80,10 @@ def _sample_skip_gram(draw: Draw) -> None:
 
 @operator(
     "SKIP_GRAM",
-    types={"str -> str": LITERT},
+    types=["str -> str"],
     sample=_sample_skip_gram,
     defaults={"ngram_size": ...},
     outputs=lambda _: [Tensor("", (1,), TensorType.STRING)],
-    caveats=[
-        miscomputes(
-            LITERT,
-            "loses the first word if exactly one space comes before it",
-            lambda call: call["x"].size and re.match(rb"\s\S", call["x"].value.flat[0]),
-        )
-    ],
 )
 def skip_gram(y: Operand, x: Operand, *, options: SkipGramOptions) -> Plan:
     """The runs of `ngram_size` words of a sentence, with up to `max_skip_size` between two."""

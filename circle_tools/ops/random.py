@@ -6,30 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from circle_tools.numerics.random_bits import philox, threefry
-from circle_tools.ops.core import (
-    LITERT,
-    Array,
-    Context,
-    Draw,
-    Operand,
-    Plan,
-    TensorType,
-    miscomputes,
-    operator,
-    require,
-)
-from circle_tools.ops.core.copying import sizes_in
+from circle_tools.ops.core import Array, Context, Draw, Operand, Plan, TensorType, operator, require
+from circle_tools.ops.core.operands import sizes_in
 from circle_tools_generated.options import RandomOptions, StablehloRngBitGeneratorOptions
 
-_UNSEEDED = miscomputes(
-    LITERT,
-    "picks its own seeds when both are 0",
-    lambda call: not any(_kept_seeds(call.options)),
-)
 
-
-def _kept_seeds(options: RandomOptions) -> list[int]:
-    """LiteRT holds each seed in an int32."""
+def kept_seeds(options: RandomOptions) -> list[int]:
+    """The kernel holds each seed in an int32."""
     return [(seed + 2**31) % 2**32 - 2**31 for seed in (options.seed, options.seed2)]
 
 
@@ -38,7 +21,7 @@ def _next_words(context: Context, options: RandomOptions, count: int, advance: i
     positions = context.state.setdefault("random streams", {})
     position = positions.setdefault(context.operator, 0)
     positions[context.operator] += advance
-    seeds = _kept_seeds(options)
+    seeds = kept_seeds(options)
     if not any(seeds):  # Repeatable, yet not the same for two operators.
         seeds[1] = list(positions).index(context.operator)
     return philox(seeds[0], position, seeds[1], count)
@@ -64,9 +47,8 @@ def _seeds(draw: Draw) -> dict[str, int]:
 def _define_distribution(code: str, summary: str, transform: Callable[[Array], Array]) -> None:
     @operator(
         code,
-        types={"i32 -> f32": LITERT},
+        types=["i32 -> f32"],
         sample=lambda draw: draw.apply(draw.indices(0, draw.shape(1)), **_seeds(draw)),
-        caveats=[_UNSEEDED],
         summary=summary,
     )
     def kernel(y: Operand, shape: Operand, *, options: RandomOptions, context: Context) -> Plan:
@@ -94,9 +76,8 @@ def _sample_multinomial(draw: Draw) -> None:
 
 @operator(
     "MULTINOMIAL",
-    types={"f32, i32 -> i64|i32": LITERT},
+    types=["f32, i32 -> i64|i32"],
     sample=_sample_multinomial,
-    caveats=[_UNSEEDED],
 )
 def multinomial(
     y: Operand, logits: Operand, num_samples: Operand, *, options: RandomOptions, context: Context
@@ -134,7 +115,7 @@ def _sample_bits(draw: Draw) -> None:
 
 @operator(
     "STABLEHLO_RNG_BIT_GENERATOR",
-    types={"u64 -> u64, T for u32 i32 u64 i64": LITERT},
+    types=["u64 -> u64, T for u32 i32 u64 i64"],
     sample=_sample_bits,
 )
 def rng_bit_generator(

@@ -8,23 +8,19 @@ from typing import Any
 import numpy as np
 
 from circle_tools.graph import Tensor
-from circle_tools.numerics.profiles import IDEAL
 from circle_tools.ops.core import (
-    LITERT,
-    TFLM,
+    Arithmetic,
     Array,
     Context,
     Draw,
     InputError,
     Operand,
     Plan,
-    Runtime,
     TensorType,
     operator,
-    refuses,
     require,
 )
-from circle_tools.ops.core.copying import require_one_value
+from circle_tools.ops.core.operands import require_one_value
 from circle_tools_generated.options import HashtableOptions, VarHandleOptions
 
 
@@ -43,7 +39,7 @@ def _sample_variable(draw: Draw) -> None:
     graph.output(*(graph.read_variable(it, dtype=kind, output_shape=shape) for it in handles[::-1]))
 
 
-@operator("VAR_HANDLE", types={"-> resource": LITERT | TFLM}, sample=_sample_variable)
+@operator("VAR_HANDLE", types=["-> resource"], sample=_sample_variable)
 def var_handle(y: Operand, *, options: VarHandleOptions, context: Context) -> Plan:
     """The handle of the variable with this container and name."""
     require_one_value(y)
@@ -58,7 +54,7 @@ def var_handle(y: Operand, *, options: VarHandleOptions, context: Context) -> Pl
 
 @operator(
     "ASSIGN_VARIABLE",
-    types={"resource, any ->": LITERT | TFLM, "i32, any ->": LITERT},
+    types=["resource, any ->", "i32, any ->"],
     sample=_sample_variable,
 )
 def assign_variable(
@@ -76,23 +72,19 @@ def assign_variable(
 
 @operator(
     "READ_VARIABLE",
-    types={"resource -> any": LITERT | TFLM, "i32 -> any": LITERT},
+    types=["resource -> any", "i32 -> any"],
     sample=_sample_variable,
     outputs=lambda _: [Tensor("", (), TensorType.FLOAT32)],
-    caveats=[
-        refuses(TFLM, "a variable whose shape may change", lambda call: call.y.tensor.is_dynamic)
-    ],
-    trusts_declared_shape=TFLM,
 )
-def read_variable(y: Operand, handle: Operand, *, profile: Runtime, context: Context) -> Plan:
-    """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
+def read_variable(y: Operand, handle: Operand, *, arithmetic: Arithmetic, context: Context) -> Plan:
+    """The value of a variable. In some runtimes, one that was never assigned reads as zero."""
     require_one_value(handle)
     has_fixed_shape = bool(y.shape) and not y.tensor.is_dynamic
 
     def run(number: Array) -> Array:
         values: Array | None = context.state.get(("variable", number.item()))
         if values is None:
-            if profile not in (TFLM, IDEAL) or y.type is TensorType.STRING:
+            if arithmetic.unassigned_variable == "refused" or y.type is TensorType.STRING:
                 raise InputError(f"the variable {handle} is read before it is assigned")
             return np.full(y.shape, y.zero_point if y.is_quantized else 0, y.dtype)
         if values.dtype != y.dtype or (has_fixed_shape and values.size != y.size):
@@ -133,7 +125,7 @@ def _sample_table(draw: Draw) -> None:
 
 @operator(
     "HASHTABLE",
-    types={"-> resource": LITERT},
+    types=["-> resource"],
     sample=_sample_table,
     defaults={"key_dtype": ..., "value_dtype": ...},
 )
@@ -154,7 +146,7 @@ def hashtable(y: Operand, *, options: HashtableOptions, context: Context) -> Pla
 
 @operator(
     "HASHTABLE_IMPORT",
-    types={"resource, i64, str ->": LITERT, "resource, str, i64 ->": LITERT},
+    types=["resource, i64, str ->", "resource, str, i64 ->"],
     sample=_sample_table,
 )
 def hashtable_import(
@@ -175,7 +167,7 @@ def hashtable_import(
 
 @operator(
     "HASHTABLE_FIND",
-    types={"resource, i64, str -> str": LITERT, "resource, str, i64 -> i64": LITERT},
+    types=["resource, i64, str -> str", "resource, str, i64 -> i64"],
     sample=_sample_table,
 )
 def hashtable_find(
@@ -195,7 +187,7 @@ def hashtable_find(
     return Plan([keys.shape], run)
 
 
-@operator("HASHTABLE_SIZE", types={"resource -> i64": LITERT}, sample=_sample_table)
+@operator("HASHTABLE_SIZE", types=["resource -> i64"], sample=_sample_table)
 def hashtable_size(y: Operand, handle: Operand, *, context: Context) -> Plan:
     """The number of keys in a table."""
     require_one_value(handle)

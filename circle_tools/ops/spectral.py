@@ -2,17 +2,7 @@
 
 import numpy as np
 
-from circle_tools.ops.core import (
-    LITERT,
-    Array,
-    Draw,
-    Operand,
-    Plan,
-    miscomputes,
-    operator,
-    refuses,
-    require,
-)
+from circle_tools.ops.core import Array, Draw, Operand, Plan, operator, require
 
 
 def _sample(draw: Draw) -> None:
@@ -22,20 +12,8 @@ def _sample(draw: Draw) -> None:
 
 @operator(
     "RFFT2D",
-    types={"f32, i32 -> c64": LITERT},
+    types=["f32, i32 -> c64"],
     sample=_sample,
-    caveats=[
-        refuses(
-            LITERT,
-            "lengths that are not powers of two",
-            lambda call: any(length & length - 1 for length in call["fft_length"].ints),
-        ),
-        miscomputes(
-            LITERT,
-            "gives other values for a width of 1",
-            lambda call: call["fft_length"].ints[1:] == [1],
-        ),
-    ],
 )
 def rfft2d(y: Operand, x: Operand, fft_length: Operand) -> Plan:
     """The Fourier transform of the last two axes, cut or padded with zeros to `fft_length`."""

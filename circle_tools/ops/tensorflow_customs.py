@@ -14,24 +14,23 @@ import numpy as np
 from circle_tools.errors import InvalidModelError
 from circle_tools.numerics.random_bits import philox
 from circle_tools.numerics.windows import Window
-from circle_tools.ops.arithmetic import add
 from circle_tools.ops.core import (
-    NOWHERE,
+    Arithmetic,
     Array,
     Draw,
     Operand,
     Plan,
-    Runtime,
     UnsupportedError,
     elementwise,
     operator,
     require,
 )
-from circle_tools.ops.core.copying import sizes_in
 from circle_tools.ops.core.definition import BUILTIN
-from circle_tools.ops.creation import broadcast_to
-from circle_tools.ops.joining import split_v
-from circle_tools.ops.matmul import batch_matmul
+from circle_tools.ops.core.operands import sizes_in
+from circle_tools.ops.elementwise.arithmetic import add
+from circle_tools.ops.layers.matmul import batch_matmul
+from circle_tools.ops.movement.creation import broadcast_to
+from circle_tools.ops.movement.joining import split_v
 from circle_tools_generated.options import (
     AddOptions,
     BatchMatMulOptions,
@@ -66,27 +65,25 @@ def _sample_add(draw: Draw) -> None:
     draw.apply(draw.tensor(0, left), draw.tensor(1, right))
 
 
-@operator(
-    "AddV2", {"T, T -> T for f32 i32 i64": NOWHERE}, sample=_sample_add, checked_against="numpy"
-)
-def add_v2(y: Operand, a: Operand, b: Operand, *, profile: Runtime) -> Plan:
+@operator("AddV2", ["T, T -> T for f32 i32 i64"], sample=_sample_add, checked_against="numpy")
+def add_v2(y: Operand, a: Operand, b: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Add two tensors, as ADD does."""
-    return add(y, a, b, options=AddOptions(), profile=profile)
+    return add(y, a, b, options=AddOptions(), arithmetic=arithmetic)
 
 
 @operator(
     "All",
-    {"bool, i32|i64 -> bool": NOWHERE},
+    ["bool, i32|i64 -> bool"],
     sample=partial(_sample_as, "REDUCE_ALL"),
     defaults={"keep_dims": False},
     checked_against="numpy",
 )
 def all_true(
-    y: Operand, x: Operand, axes: Operand, *, attributes: Attributes, profile: Runtime
+    y: Operand, x: Operand, axes: Operand, *, attributes: Attributes, arithmetic: Arithmetic
 ) -> Plan:
     """Tell whether all values along the axes are true, as REDUCE_ALL does."""
     options = ReducerOptions(keep_dims=_attribute(attributes, "keep_dims", False))
-    return BUILTIN["REDUCE_ALL"].kernel(y, x, axes, options=options, profile=profile)
+    return BUILTIN["REDUCE_ALL"].kernel(y, x, axes, options=options, arithmetic=arithmetic)
 
 
 def _product(y: Operand, a: Operand, b: Operand, attributes: Attributes, *flags: str) -> Plan:
@@ -107,7 +104,7 @@ def _sample_product(draw: Draw) -> None:
 
 @operator(
     "BatchMatMulV2",
-    {"f32, f32 -> f32": NOWHERE},
+    ["f32, f32 -> f32"],
     sample=_sample_product,
     defaults={"adj_x": False, "adj_y": False},
     checked_against="numpy",
@@ -119,7 +116,7 @@ def batch_matmul_v2(y: Operand, a: Operand, b: Operand, *, attributes: Attribute
 
 @operator(
     "MatMul",
-    {"f32, f32 -> f32": NOWHERE},
+    ["f32, f32 -> f32"],
     sample=_sample_product,
     defaults={"transpose_a": False, "transpose_b": False},
     checked_against="numpy",
@@ -132,7 +129,7 @@ def matmul(y: Operand, a: Operand, b: Operand, *, attributes: Attributes) -> Pla
 
 operator(
     "BroadcastTo",
-    {f"T, i32|i64 -> T for {_MOVED}": NOWHERE},
+    [f"T, i32|i64 -> T for {_MOVED}"],
     sample=partial(_sample_as, "BROADCAST_TO"),
     quantization="same",
     checked_against="numpy",
@@ -141,7 +138,7 @@ operator(
 
 @operator(
     "SplitV",
-    {f"T, i32|i64, i32|i64 -> T for {_MOVED}": NOWHERE},
+    [f"T, i32|i64, i32|i64 -> T for {_MOVED}"],
     sample=partial(_sample_as, "SPLIT_V"),
     quantization="same",
     outputs=lambda call: call["size_splits"].size,
@@ -163,7 +160,7 @@ def split(
 
 @operator(
     "Erf",
-    {"f32 -> f32": NOWHERE},
+    ["f32 -> f32"],
     sample=lambda draw: draw.apply(draw.tensor(0, draw.shape())),
     checked_against="tabulated values",
 )
@@ -184,7 +181,7 @@ def _sample_band(draw: Draw) -> None:
 
 @operator(
     "MatrixBandPart",
-    {"T, i32|i64, i32|i64 -> T for f32 f16 f64 i32 i64 bool": NOWHERE},
+    ["T, i32|i64, i32|i64 -> T for f32 f16 f64 i32 i64 bool"],
     sample=_sample_band,
     checked_against="numpy",
 )
@@ -227,7 +224,7 @@ def _over_image(attributes: Attributes, name: str) -> tuple[int, int]:
 
 @operator(
     "MaxPoolWithArgmax",
-    {"f32 -> f32, i64|i32": NOWHERE},
+    ["f32 -> f32, i64|i32"],
     sample=_sample_pool,
     defaults={"ksize": ..., "strides": ..., "padding": ..., "include_batch_in_index": False},
     checked_against="loops over the windows",
@@ -275,7 +272,7 @@ def _sample_batch_norm(draw: Draw) -> None:
 
 @operator(
     "FusedBatchNormV3",
-    {"f32 -> f32": NOWHERE},
+    ["f32 -> f32"],
     sample=_sample_batch_norm,
     defaults={"epsilon": 1e-4, "data_format": "NHWC", "is_training": True},
     outputs=lambda call: 1,
@@ -317,7 +314,7 @@ def fused_batch_norm(
 
 @operator(
     "StatelessRandomUniform",
-    {"i32|i64, i32 -> f32": NOWHERE},
+    ["i32|i64, i32 -> f32"],
     sample=lambda draw: draw.apply(draw.indices(0, draw.shape(1)), draw.tensor(1, (2,), (0, 999))),
     checked_against="the values of ONE's test",
 )

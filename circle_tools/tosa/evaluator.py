@@ -11,7 +11,7 @@ from circle_tools.graph.model import Interface
 from circle_tools.numerics import Array
 from circle_tools.tosa import validator
 from circle_tools.tosa.graph import Block, Graph, Tensor
-from circle_tools.tosa.operators.call import Broken, Call, Kernel, require_within
+from circle_tools.tosa.operators.call import Broken, TosaCall, TosaKernel, require_within
 from circle_tools.verifier.findings import raise_if_unrunnable
 
 
@@ -67,9 +67,11 @@ class Evaluator:
             raise InputError(f"the variable {tensor} is read before it has a value")
         return tensor.values if state is None else state
 
-    def _rebound(self, block: Block, step: validator.Step, values: dict[Tensor, Array]) -> Kernel:
+    def _rebound(
+        self, block: Block, step: validator.Step, values: dict[Tensor, Array]
+    ) -> TosaKernel:
         """The kernel for the parameters' values in this run."""
-        call = Call(self.graph, step.operator.code, step.operator.attributes)
+        call = TosaCall(self.graph, step.operator.code, step.operator.attributes)
         known = {tensor: self._read(tensor, values) for tensor in step.call.parameters.values()}
         try:
             return validator.bind(call, block, step.operator, known)

@@ -8,7 +8,7 @@ import numpy as np
 import pyjson5
 
 from circle_tools.errors import FileError
-from circle_tools.format.layout import Layout, Slot, Table
+from circle_tools.format.wire.layout import Layout, Slot, Table
 
 
 def parse(text: str) -> Any:

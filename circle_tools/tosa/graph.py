@@ -9,7 +9,7 @@ import numpy as np
 
 from circle_tools import graph as circle
 from circle_tools.numerics import Array, Shape
-from circle_tools.text import printable
+from circle_tools.support.text import printable
 from circle_tools.tosa.elements import Element
 
 MOST_AXES = 32

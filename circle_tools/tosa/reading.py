@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from circle_tools.errors import FileError, UnsupportedError
-from circle_tools.format import reader
-from circle_tools.format.layout import Layout, Table
+from circle_tools.format.wire import reader
+from circle_tools.format.wire.layout import Layout, Table
 from circle_tools.numerics import Array
 from circle_tools.tosa import flatc_json
 from circle_tools.tosa.elements import Element

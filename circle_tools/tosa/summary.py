@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools import graph as circle
-from circle_tools.text import counted, printable
+from circle_tools.support.text import counted, printable
 from circle_tools.tosa.graph import Block, Graph, Operator, Tensor
 
 _FEW_VALUES = 8

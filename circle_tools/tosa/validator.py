@@ -10,7 +10,7 @@ from circle_tools.errors import InputError, UnsupportedError
 from circle_tools.numerics import Array
 from circle_tools.tosa.graph import MOST_AXES, Block, Graph, Operator, Tensor
 from circle_tools.tosa.operators import DEFINITIONS, legacy
-from circle_tools.tosa.operators.call import Broken, Call, Kernel
+from circle_tools.tosa.operators.call import Broken, TosaCall, TosaKernel
 from circle_tools.tosa.operators.definition import MAX_RANK
 from circle_tools.verifier.findings import Finding
 
@@ -23,8 +23,8 @@ class Step:
 
     place: str
     operator: Operator
-    call: Call
-    kernel: Kernel
+    call: TosaCall
+    kernel: TosaKernel
     is_dynamic: bool
     """Whether some parameter is only known while running."""
 
@@ -70,7 +70,9 @@ def analyse(graph: Graph) -> Analysis:
     return analysis
 
 
-def bind(call: Call, block: Block, operator: Operator, known: Mapping[Tensor, Array]) -> Kernel:
+def bind(
+    call: TosaCall, block: Block, operator: Operator, known: Mapping[Tensor, Array]
+) -> TosaKernel:
     """Raises `Broken` if the operator breaks a rule; the call's faults then say which."""
     for end, names in ("Input", operator.inputs), ("Output", operator.outputs):
         for name in names:
@@ -165,7 +167,7 @@ class _BlockCheck:
         if is_blocked or not all(map(_can_check, inputs + outputs)):
             return None
 
-        call, known = Call(self.graph, operator.code, operator.attributes), analysis.constants
+        call, known = TosaCall(self.graph, operator.code, operator.attributes), analysis.constants
         parameters = inputs[len(DEFINITIONS[operator.code].operands) :]
         if DEFINITIONS[operator.code].parameters:
             known |= {tensor: tensor.values for tensor in parameters if tensor in self.stored}
@@ -181,7 +183,7 @@ class _BlockCheck:
             analysis.error(place, fault)
         return None
 
-    def resolve(self, call: Call, kernel: Kernel) -> None:
+    def resolve(self, call: TosaCall, kernel: TosaKernel) -> None:
         """Lists of sizes must be known before the graph runs."""
         known = self.analysis.constants
         is_known = call.code == "DIM" or all(tensor in known for tensor in call.inputs)

@@ -1,15 +1,15 @@
 """What the verifier reports."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
 
 from circle_tools.errors import CircleToolsError, InvalidModelError
-
-Severity: TypeAlias = Literal["error", "warning"]
+from circle_tools.runtimes.runtime import Severity
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `verify` found. An error makes the model invalid; a warning does not."""
+
     severity: Severity
     where: str
     message: str

@@ -6,12 +6,13 @@ import numpy as np
 
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
 from circle_tools.graph import MissingTensor, Operator, Tensor
-from circle_tools.numerics.profiles import MICROS, NOWHERE, Runtime
-from circle_tools.ops.core.context import Environment, Note
+from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference, Prepared
-from circle_tools.ops.core.prepare import departure_message, is_refused
+from circle_tools.ops.core.prepare import departure_message
+from circle_tools.runtimes import TARGETS, Runtime
+from circle_tools.runtimes.runtime import Severity
 from circle_tools.verifier import targets
-from circle_tools.verifier.findings import Finding, Severity
+from circle_tools.verifier.findings import Finding
 
 # Converters round the product to float32, and some use float32 for the factors too.
 _BIAS_SCALE_TOLERANCE = 1e-3
@@ -25,7 +26,7 @@ def operator_findings(
     # A called subgraph takes on its caller's shapes, and often declares none of its own.
     shapes = next(iter(environment.call_shapes.get(number, ())), None)
     # A microcontroller cannot resize, so there the stored sizes are the real ones.
-    resizes = not (target and target in MICROS) and any(
+    resizes = (target is None or target.resizes) and any(
         tensor.is_dynamic for graph in environment.model.subgraphs for tensor in graph.inputs
     )
     for position, tensor in enumerate(subgraph.inputs):
@@ -51,25 +52,25 @@ def operator_findings(
                 if tensor.shape and not tensor.is_dynamic:
                     inference.add_input(tensor)
             continue
-        note = prepared.note
-        found = [*_shape_findings(inference, operator), *_tolerated(prepared, note)]
-        found += _departures(prepared, note, target)
+        found = [*_shape_findings(inference, operator), *_tolerated(prepared)]
+        found += _departures(prepared, target)
         if target:
-            found += targets.operator_findings(prepared, target, note.refusal)
+            found += targets.operator_findings(prepared, target)
         yield from (Finding(severity, place, message) for severity, message in found)
 
 
-def _departures(
-    prepared: Prepared, note: Note, target: Runtime | None
-) -> Iterator[tuple[Severity, str]]:
+def _departures(prepared: Prepared, target: Runtime | None) -> Iterator[tuple[Severity, str]]:
     """Without a target, this speaks of every runtime that runs the operator."""
-    running = NOWHERE
-    for runtime in Runtime if note.departure else ():
-        is_meant = runtime in prepared.row.runtimes and target in (None, runtime)
-        if is_meant and not is_refused(runtime, prepared.definition, prepared.call):
-            running |= runtime
+    if not prepared.note.departure:
+        return
+    running = [
+        runtime
+        for runtime in ([target] if target else TARGETS)
+        if runtime.has_kernel(prepared.definition, prepared.row)
+        and not runtime.refuses(prepared.call)
+    ]
     if running:
-        yield "warning", departure_message(running, note.departure)
+        yield "warning", departure_message(running, prepared.note.departure)
 
 
 def _shape_findings(inference: Inference, operator: Operator) -> Iterator[tuple[Severity, str]]:
@@ -93,8 +94,8 @@ def _may_be_stale(tensor: Tensor) -> bool:
     return tensor.is_dynamic or not (tensor.shape or tensor.has_rank)
 
 
-def _tolerated(prepared: Prepared, note: Note) -> Iterator[tuple[Severity, str]]:
-    call, table = prepared.call, prepared.definition.options_type
+def _tolerated(prepared: Prepared) -> Iterator[tuple[Severity, str]]:
+    call, table, note = prepared.call, prepared.definition.options_type, prepared.note
     options = call.operator.options
     if table and table.FIELDS and options is not None and not isinstance(options, table):
         yield "warning", f"its {type(options).__name__} is ignored; it takes {table.__name__}"

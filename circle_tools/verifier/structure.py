@@ -8,7 +8,7 @@ from circle_tools.errors import UnsupportedError
 from circle_tools.format.dialects import COMPRESSION_METADATA
 from circle_tools.graph import MissingTensor, Model, Subgraph, Tensor
 from circle_tools.ops.core.definition import find
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 from circle_tools.verifier.findings import Finding
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from circle_tools.errors import InvalidModelError, LimitError, UnsupportedError
 from circle_tools.graph import Quantization, Tensor, TensorType, ggml, packing
-from circle_tools.text import counted
-from circle_tools.verifier.findings import Severity
+from circle_tools.runtimes.runtime import Severity
+from circle_tools.support.text import counted
 
 _MAX_SIZE = 2**31 - 1
 

@@ -462,7 +462,7 @@ class Methods:
         return self._call('RANK', [x], {**output})  # type: ignore[no-any-return]
 
     def read_variable(self, handle: Value, **output: Unpack[Output]) -> Tensor:
-        """The value of a variable. Under TFLM alone, one that was never assigned reads as zero."""
+        """The value of a variable. In some runtimes, one that was never assigned reads as zero."""
         return self._call('READ_VARIABLE', [handle], {**output})  # type: ignore[no-any-return]
 
     def real(self, x: Value, **output: Unpack[Output]) -> Tensor:

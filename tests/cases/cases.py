@@ -6,7 +6,7 @@ import numpy as np
 
 import circle_tools as ct
 from circle_tools.cases.case import Case, verdict_on
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
 
 
 def doubling(name="double", dtype="int32", **changes):

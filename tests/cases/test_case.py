@@ -88,7 +88,7 @@ def test_folder_needs_no_json(tmp_path):
     [
         ({"version": 2}, "expected version 1, found 2"),
         ({"tolerance": 1}, "found the field 'tolerance'"),
-        ({"profile": "arm"}, "the runtime must be"),
+        ({"profile": "arm"}, "the profile must be"),
         ({"negative": "no"}, "'negative' cannot be 'no'"),
         ({"tolerances": [{}, {}]}, "2 tolerances for 1 expected output"),
         ({"tolerances": [{"absolute": -1}]}, "0 or more"),

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import circle_tools as ct
-from circle_tools.cases.tensor_files import Conversion, hdf5, read_inputs
+from circle_tools.tensor_files import Conversion, hdf5, read_inputs
 from tests.cases.test_tensor_files import ARRAY, Q, X, read, written
 from tests.format.test_nnpackage import make_package
 from tests.support import saved, shared, tiny_model

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import circle_tools as ct
-from circle_tools.cases.tensor_files import Conversion, read_inputs
-from circle_tools.cases.tensor_files.writing import write_outputs
+from circle_tools.tensor_files import Conversion, read_inputs
+from circle_tools.tensor_files.writing import write_outputs
 
 REALS = [0.5, -1.25, 3.0, 4e-3]
 X = ct.Tensor("x", (1, 2, 2), ct.TensorType.FLOAT32)

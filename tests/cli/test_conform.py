@@ -8,7 +8,7 @@ import pytest
 
 from circle_tools.cases.case import Case
 from circle_tools.cases.folders import write_case
-from circle_tools.emit.imported import Imported
+from circle_tools.suites.importing import Imported
 from tests.cases.cases import doubling, mistyped
 from tests.importers.nnapi.specs import ABS
 from tests.support import shared

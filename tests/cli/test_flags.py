@@ -127,8 +127,8 @@ def test_the_worker_ends_with_its_parent(kws, tflm, name):
     # One request that takes minutes, so that the worker does not just see its input end.
     script = (
         "import sys, numpy as np, circle_tools as ct\n"
-        "from circle_tools.cli import _unwinding_on_sigterm\n"
-        "from circle_tools.analysis.runtimes import OutsideRuntime\n"
+        "from circle_tools.cli.app import _unwinding_on_sigterm\n"
+        "from circle_tools.runtimes.process import OutsideRuntime\n"
         "model, sample = ct.load(sys.argv[1]), [np.zeros((1, 49, 10, 1), np.int8)]\n"
         "with _unwinding_on_sigterm(), OutsideRuntime('tflm') as runtime:\n"
         "    runtime.run(model, [sample])\n"

@@ -10,7 +10,7 @@ import pytest
 import tflite
 
 from circle_tools.format.dialects import TFLITE
-from circle_tools.format.layout import Layout
+from circle_tools.format.wire.layout import Layout
 from circle_tools_generated import circle_layout, tflite_layout
 from tests.support import shared
 

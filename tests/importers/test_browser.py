@@ -3,8 +3,8 @@ import re
 import pytest
 
 import circle_tools as ct
-from circle_tools.importers import browser
-from circle_tools.importers.nnapi.indentation import reindented
+from circle_tools.importers.pasted import browser
+from circle_tools.importers.pasted.indentation import reindented
 from tests.cases.cases import statuses
 from tests.support import shared
 

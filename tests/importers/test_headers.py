@@ -6,8 +6,8 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.cases.case import Case
-from circle_tools.cases.tensor_files import c_source
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
+from circle_tools.tensor_files import c_source
 from tests.cases.cases import assert_same_case, doubling, mistyped, statuses, verdicts
 
 

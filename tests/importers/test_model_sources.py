@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import circle_tools as ct
-from circle_tools.cli.common import open_model
+from circle_tools.importers.opening import open_model
 from tests.format.test_nnpackage import forms, make_package
 from tests.support import shared, tiny_model
 

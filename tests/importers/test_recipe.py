@@ -7,7 +7,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 import circle_tools as ct
-from circle_tools.cli.common import open_model
+from circle_tools.importers.opening import open_model
 from tests.importers.test_damage import damaged
 from tests.support import assert_runs_as, shared
 

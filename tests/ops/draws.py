@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 
 import circle_tools as ct
-from circle_tools.analysis.sweeping.ties import solve_for_ties
-from circle_tools.cases.samples import Sample, draw_sample
-from circle_tools.numerics.profiles import Runtime
+from circle_tools.cases.random_models import RandomModel, draw_model
 from circle_tools.ops.core.sampling import Draw
+from circle_tools.runtimes import Runtime
+from circle_tools.suites.ties import solve_for_ties
 
 # Below scales of about 1e-6, the runtimes part from us on these, and `verify` does not warn.
 # `test_stated_limits.py` shows that.
@@ -79,10 +79,10 @@ def draw_with(kind, definition, row, seed):
     graph = ct.GraphBuilder()
     draw = kind(definition, row, graph, [zlib.crc32(f"{definition.code} {row}".encode()), seed])
     definition.sample(draw)
-    return Sample(graph.build(), draw.inputs, draw.runs, draw.choices)
+    return RandomModel(graph.build(), draw.inputs, draw.runs, draw.choices)
 
 
 def draw_ties(definition, row, seed, profile):
     """None where the sample has no value to solve for."""
-    sample = draw_sample(definition, row, seed)
+    sample = draw_model(definition, row, seed)
     return sample if solve_for_ties(sample, Runtime.named(profile)) else None

@@ -5,7 +5,7 @@ with the kernel, so some real runtime must also agree with it, unless the caveat
 """
 
 import circle_tools as ct
-from circle_tools.analysis.sweeping.checking import confirmed_fault, fault
+from circle_tools.suites.checking import confirmed_fault, fault
 from tests.ops.near import RECURRENT, far_from_ideal
 from tests.ops.requantized import with_meaning
 from tests.ops.stated_limits import is_stated_limit

@@ -7,7 +7,7 @@ import numpy as np
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.cases.samples import draw_sample
+from circle_tools.cases.random_models import draw_model
 from circle_tools.graph import TensorType
 from tests.ops.near import RECURRENT
 
@@ -76,7 +76,7 @@ def _quantization(rng, kind, shape, scale):
 def from_floats(definition, seed):
     """(model, inputs, float twin, its inputs): a float sample whose tensors get any type."""
     rng, rows = _rng(definition, seed), float_rows(definition)
-    twin, twin_inputs, *_ = draw_sample(definition, rows[seed % len(rows)], seed)
+    twin, twin_inputs, *_ = draw_model(definition, rows[seed % len(rows)], seed)
     model, inputs = ct.load(ct.to_bytes(twin)), list(twin_inputs)
     results = dict(zip(twin.main.outputs, ct.Executor(twin, "litert").run(inputs), strict=True))
     for tensor, original in zip(model.main.tensors, twin.main.tensors, strict=True):
@@ -103,7 +103,7 @@ def from_floats(definition, seed):
 
 def unaltered(definition, seed):
     rows = integer_rows(definition)
-    return draw_sample(definition, rows[seed % len(rows)], seed)[:2]
+    return draw_model(definition, rows[seed % len(rows)], seed)[:2]
 
 
 def from_integers(definition, seed):

@@ -11,10 +11,10 @@ from unittest import mock
 import numpy as np
 
 import circle_tools as ct
-from circle_tools.analysis.sweeping.checking import fault
 from circle_tools.numerics import hybrid
 from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.ops.core.quantized import looked_up
+from circle_tools.suites.checking import fault
 
 # In steps of int8: float32 noise of about 1e-6 on a value of up to 255 steps.
 TIE_NOISE = 2.5e-4

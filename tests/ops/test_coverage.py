@@ -4,8 +4,9 @@ import pytest
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.numerics.profiles import LITERT
+from circle_tools.runtimes import LITERT
 from circle_tools_generated.tflite_layout import ENUMS
+from tests.support import has_kernels
 
 # A custom operator and a delegate are no builtins, and the placeholder is only a marker.
 NO_BUILTINS = {"CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
@@ -25,7 +26,7 @@ def builtins(litert):
     return {
         code
         for code in set(ENUMS["BuiltinOperator"]) - NO_BUILTINS
-        if any(litert.has_kernels(one_operator(code, version)) for version in (1, 2))
+        if any(has_kernels(litert, one_operator(code, version)) for version in (1, 2))
     }
 
 
@@ -39,5 +40,5 @@ def test_we_define_each_builtin_of_litert(builtins):
 
 def test_we_credit_litert_with_exactly_its_builtins(builtins):
     for definition in ops.provided():
-        is_credited = any(LITERT in row.runtimes for row in definition.rows)
+        is_credited = bool(LITERT.rows(definition))
         assert definition.is_custom or is_credited == (definition.code in builtins), definition.code

@@ -11,15 +11,15 @@ import pytest
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.analysis.sweeping.checking import confirmed_fault, fault
-from circle_tools.cases.agreement import disagreement
-from circle_tools.cases.samples import draw_sample
-from circle_tools.numerics.profiles import LITERT, TFLM, Runtime
+from circle_tools.cases.random_models import draw_model
+from circle_tools.cases.tolerance import disagreement
 from circle_tools.ops.core.prepare import match_row
+from circle_tools.runtimes import LITERT, TFLM
+from circle_tools.suites.checking import confirmed_fault, fault
 from tests.ops.draws import DecimalScales, SmallFloats, WholeDomain, draw_ties, draw_with
 from tests.ops.excused import excused_fault, excuses
 from tests.ops.stated_limits import is_stated_limit
-from tests.support import errors
+from tests.support import errors, has_kernels
 
 # A kernel that is far from the ideal result says so, and must still equal its runtime.
 pytestmark = pytest.mark.filterwarnings("ignore:.*--profile ideal")
@@ -61,7 +61,9 @@ def describe(sample, seed):
 def on_rows(keep=lambda definition, row: True):
     """Run a test for each runtime on those of its rows that `keep` accepts."""
     chosen = rows(
-        lambda runtime, definition, row: runtime in row.runtimes and keep(definition, row)
+        lambda runtime, definition, row: (
+            runtime.has_kernel(definition, row) and keep(definition, row)
+        )
     )
     return pytest.mark.parametrize(("name", "definition", "row"), chosen)
 
@@ -106,7 +108,7 @@ def hold(name, definition, row, request):
 
 @on_rows()
 def test_row_equals_the_runtime(definition, row, hold):
-    hold(partial(draw_sample, definition, row))
+    hold(partial(draw_model, definition, row))
 
 
 @on_rows(
@@ -160,20 +162,19 @@ def test_whole_domain_is_whole(code, count):
     ("name", "definition", "row"),
     rows(
         lambda runtime, definition, row: (
-            runtime not in row.runtimes
-            and any(runtime in other for other in definition.types.values())
+            not runtime.has_kernel(definition, row) and runtime.rows(definition)
         )
     ),
 )
 def test_runtime_lacks_the_row_that_we_say_it_lacks(name, definition, row, request):
     runtime = request.getfixturevalue(name)
-    assert any(fault(runtime, draw_sample(definition, row, seed), name) for seed in range(6))
+    assert any(fault(runtime, draw_model(definition, row, seed), name) for seed in range(6))
 
 
 @pytest.mark.parametrize(("definition", "row"), [pytest.param(*it, id=label(*it)) for it in ROWS])
 def test_samples_are_valid_and_survive_saving_and_stacking(definition, row):
     for seed in range(4):
-        model, inputs, *_ = sample = draw_sample(definition, row, seed)
+        model, inputs, *_ = sample = draw_model(definition, row, seed)
         assert not errors(model), describe(sample, seed)
         operators = [it for it in model.operators() if it.name == definition.code]
         assert row in [match_row(definition, it) for it in operators], describe(sample, seed)
@@ -181,7 +182,7 @@ def test_samples_are_valid_and_survive_saving_and_stacking(definition, row):
 
         samples = [inputs, [*map(_varied, inputs[:1]), *inputs[1:]], inputs]
         copies = [[it.copy() for it in values] for values in samples]
-        profile = str([*Runtime][seed % 3])
+        profile = ("tflm", "litert", "onert-micro")[seed % 3]
         one_by_one = ct.Executor(model, profile)
         expected = [one_by_one.run(values) for values in samples]
         np.testing.assert_equal(_raw(ct.Executor(model, profile).run_many(samples)), _raw(expected))
@@ -203,21 +204,22 @@ def _raw(lists):
 
 @pytest.mark.parametrize(
     "definition",
-    [it for it in SAMPLED if not it.is_custom and any(LITERT in row.runtimes for row in it.rows)],
+    [it for it in SAMPLED if not it.is_custom and LITERT.rows(it)],
     ids=lambda definition: f"{definition.code}:",
 )
 def test_litert_takes_versions_up_to_the_newest(definition, litert):
-    row = next(row for row in definition.rows if LITERT in row.runtimes)
-    model = draw_sample(definition, row, 0).model
+    row = LITERT.rows(definition)[0]
+    model = draw_model(definition, row, 0).model
     for version in definition.newest_version, definition.newest_version + 1:
         for operator in model.operators():
             operator.version = version if operator.code == definition.code else operator.version
-        assert litert.has_kernels(model) == (version == definition.newest_version), version
+        assert has_kernels(litert, model) == (version == definition.newest_version), version
 
 
 def test_every_row_is_checked_against_something():
     for definition in ops.provided():
         is_compared = definition.sample and all(
-            it.runtimes & (LITERT | TFLM) for it in definition.rows
+            LITERT.has_kernel(definition, row) or TFLM.has_kernel(definition, row)
+            for row in definition.rows
         )
         assert is_compared or definition.checked_against, definition.code

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.analysis.runtimes import RuntimeRefusal
+from circle_tools.runtimes.process import RuntimeRefusal
 from circle_tools.verifier import kernel_errors
 from tests.support import arrays, assert_runs_as, differences, model_path, shared
 

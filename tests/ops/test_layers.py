@@ -5,7 +5,7 @@ import pytest
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.cases.samples import draw_sample
+from circle_tools.cases.random_models import draw_model
 from circle_tools.graph import Quantization
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference
@@ -132,7 +132,7 @@ def test_shuffled_float_weights_come_in_columns_of_sixteen():
 def test_blockwise_weights_have_a_scale_for_each_block():
     definition = ops.named("FULLY_CONNECTED")
     row = next(row for row in definition.rows if str(row) == "f32, i4, f32 -> f32")
-    model, [x], *_ = draw_sample(definition, row, 1)
+    model, [x], *_ = draw_model(definition, row, 1)
     [operator] = model.operators()
     operator.options = operator.options.replace(fused_activation_function="NONE")
     weights = operator.inputs[1]

@@ -4,7 +4,7 @@ import statistics
 import numpy as np
 import pytest
 
-from circle_tools.analysis.runtimes import OutsideRuntime
+from circle_tools.runtimes.process import OutsideRuntime
 from tests.ops.one_operator import floats, int8, model_of, refusal, run
 from tests.support import differences
 

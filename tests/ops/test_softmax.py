@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from circle_tools.analysis.runtimes import RuntimeRefusal
+from circle_tools.runtimes.process import RuntimeRefusal
 from tests.ops.one_operator import floats, int8, int16, model_of, refusal, run, warnings
 from tests.support import assert_runs_as
 

@@ -7,8 +7,8 @@ import pytest
 
 import circle_tools as ct
 from circle_tools import ops
-from circle_tools.analysis.sweeping.checking import fault
-from circle_tools.cases.samples import Sample, draw_sample
+from circle_tools.cases.random_models import RandomModel, draw_model
+from circle_tools.suites.checking import fault
 from tests.ops.one_operator import int8, int16, model_of
 from tests.ops.stated_limits import is_c_library, is_noise_at_a_tie, is_stated_limit
 
@@ -16,7 +16,7 @@ from tests.ops.stated_limits import is_c_library, is_noise_at_a_tie, is_stated_l
 def every_value(method, x, **arguments):
     ends = np.iinfo(x["dtype"])
     values = np.arange(ends.min, ends.max + 1).astype(x["dtype"])
-    return Sample(model_of(method, x, **arguments), [values], 1, [])
+    return RandomModel(model_of(method, x, **arguments), [values], 1, [])
 
 
 def gelu_table():
@@ -25,7 +25,7 @@ def gelu_table():
 
 def hybrid_lstm():
     definition = ops.named("BIDIRECTIONAL_SEQUENCE_LSTM")
-    return draw_sample(definition, next(row for row in definition.rows if "qu8" in str(row)), 213)
+    return draw_model(definition, next(row for row in definition.rows if "qu8" in str(row)), 213)
 
 
 @pytest.mark.parametrize(

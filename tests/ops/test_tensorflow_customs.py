@@ -7,8 +7,8 @@ from flatbuffers import flexbuffers
 import circle_tools as ct
 from circle_tools import ops
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.cases.samples import draw_sample
-from circle_tools.cli.common import open_model
+from circle_tools.cases.random_models import draw_model
+from circle_tools.importers.opening import open_model
 from tests.ops.one_operator import floats, model_of, refusal, run
 from tests.support import errors, shared
 
@@ -71,7 +71,7 @@ def test_samples_follow_their_formula(name):
     definition = ops.named(name)
     for seed in range(40):
         row = definition.rows[seed % len(definition.rows)]
-        model, inputs, *_ = draw_sample(definition, row, seed)
+        model, inputs, *_ = draw_model(definition, row, seed)
         [operator], given = model.operators(), dict(zip(model.main.inputs, inputs, strict=True))
         attributes = flexbuffers.Loads(operator.custom_options) if operator.custom_options else {}
         operands = [x.data if x.is_constant else given[x] for x in operator.inputs]

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from circle_tools.format import writer
-from circle_tools.format.layout import Layout
+from circle_tools.format.wire import writer
+from circle_tools.format.wire.layout import Layout
 from circle_tools.tosa import flatc_json, reading
 from circle_tools.tosa.validator import validate
 from circle_tools_generated import tosa_v0_layout, tosa_v1_layout

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from circle_tools import importers
 from circle_tools.cases.case import verdict_on
 from circle_tools.errors import UnsupportedError
+from circle_tools.importers import sources as importers
 from circle_tools.importers.tosa import read_graph
 from tests.support import shared
 from tests.tosa.graphs import errors

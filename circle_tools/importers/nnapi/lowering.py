@@ -14,7 +14,7 @@ from circle_tools.importers.nnapi import images, operations, recurrent
 from circle_tools.importers.nnapi.node import Graph, Lowering, Node, element, quantization, stored
 from circle_tools.importers.nnapi.operands import Filled, Model, Operand, Step, Type
 from circle_tools.numerics import Array
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 
 class Lowered(NamedTuple):

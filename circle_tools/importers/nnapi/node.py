@@ -11,7 +11,7 @@ from circle_tools.errors import FileError, InputError, UnsupportedError, located
 from circle_tools.graph import Quantization, Tensor, TensorType
 from circle_tools.importers.nnapi.operands import Filled, Operand, Step, Type
 from circle_tools.numerics import Array
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 Lowering: TypeAlias = Callable[["Node"], Tensor | Sequence[Tensor | None]]
 """Gives a tensor for each of the operation's outputs; None for one that circle does not have."""

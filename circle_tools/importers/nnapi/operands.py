@@ -13,7 +13,7 @@ from circle_tools.errors import FileError
 from circle_tools.importers.nnapi.budget import volume
 from circle_tools.importers.nnapi.library import Exposed
 from circle_tools.numerics import Array, Shape
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 MOST_AXES = 32
 """As many as every numpy has."""

@@ -10,7 +10,7 @@ from circle_tools.errors import FileError, located
 from circle_tools.importers.nnapi.library import Exposed
 from circle_tools.importers.nnapi.operands import MOST_AXES, Filled, Operand, Type, operands_in
 from circle_tools.numerics import Array
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 ACTIVATIONS = {"none": (-np.inf, np.inf), "relu": (0, np.inf), "relu1": (-1, 1), "relu6": (0, 6)}
 """In the order of their codes."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from circle_tools.errors import FileError
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from circle_tools.importers.webnn import values
 from circle_tools.importers.webnn.forms import Step
 from circle_tools.importers.webnn.node import Lowering
 from circle_tools.importers.webnn.values import unexpected
-from circle_tools.text import counted, listed
+from circle_tools.support.text import counted, listed
 
 
 def bind(lowering: Lowering, step: Step, operand: Callable[[Any], Tensor]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from circle_tools.importers.webnn.node import Node, ints
 from circle_tools.importers.webnn.operators import LOWERINGS
 from circle_tools.importers.webnn.tolerances import tolerance
 from circle_tools.numerics import Array
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 
 def lower(test: Test) -> Case:

@@ -12,7 +12,7 @@ from circle_tools import limits
 from circle_tools.errors import FileError
 from circle_tools.graph import TensorType
 from circle_tools.numerics import Array
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 _TYPE = re.compile(r"float(16|32)|u?int(4|8|32|64)")
 

@@ -3,25 +3,9 @@
 from circle_tools.errors import InputError, UnsupportedError, require
 from circle_tools.graph import TensorType
 from circle_tools.numerics import Array, Shape
-from circle_tools.numerics.profiles import (
-    EVERYWHERE,
-    LITERT,
-    MICROS,
-    NOWHERE,
-    ONERT_MICRO,
-    TFLM,
-    Runtime,
-)
+from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.broadcasting import broadcast_shape, elementwise
-from circle_tools.ops.core.call import (
-    Call,
-    has_empty_tensor,
-    max_rank,
-    miscomputes,
-    needs_constant,
-    needs_operand,
-    refuses,
-)
+from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Context
 from circle_tools.ops.core.definition import operator
 from circle_tools.ops.core.indices import index_checker
@@ -36,14 +20,10 @@ from circle_tools.ops.core.quantized import (
     stored_bounds,
 )
 from circle_tools.ops.core.sampling import Draw
+from circle_tools.ops.core.use import Use
 
 __all__ = [
-    "EVERYWHERE",
-    "LITERT",
-    "MICROS",
-    "NOWHERE",
-    "ONERT_MICRO",
-    "TFLM",
+    "Arithmetic",
     "Array",
     "Call",
     "Context",
@@ -51,24 +31,18 @@ __all__ = [
     "InputError",
     "Operand",
     "Plan",
-    "Runtime",
     "Shape",
     "TensorType",
     "UnsupportedError",
+    "Use",
     "activator",
     "broadcast_shape",
     "centrer",
     "elementwise",
     "from_constants",
-    "has_empty_tensor",
     "has_quantization",
     "index_checker",
-    "max_rank",
-    "miscomputes",
-    "needs_constant",
-    "needs_operand",
     "operator",
-    "refuses",
     "require",
     "require_quantization",
     "require_symmetric",

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from circle_tools.errors import InvalidModelError
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.operand import Operand, Plan
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:

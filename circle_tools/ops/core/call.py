@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from circle_tools.errors import CircleToolsError, InvalidModelError
 from circle_tools.graph import Model, Operator
-from circle_tools.numerics.profiles import Runtime
 from circle_tools.ops.core.operand import Operand, ValueNeeded
 from circle_tools.ops.core.rows import parse_side
 
@@ -57,47 +56,3 @@ class Call:
 
 Condition: TypeAlias = str | Callable[[Call], object]
 """A predicate, or the start of a type row: "q8", "f32, q8" or "any -> q16"."""
-
-
-class Caveat(NamedTuple):
-    """Where a runtime that has the kernel still does not give the right result."""
-
-    runtimes: Runtime
-    what: str
-    condition: Condition
-    is_refusal: bool
-
-
-def refuses(runtimes: Runtime, what: str, when: Condition) -> Caveat:
-    """The runtimes stop with an error on `what`, a noun phrase such as "grouped convolution"."""
-    return Caveat(runtimes, what, when, True)
-
-
-def miscomputes(runtimes: Runtime, what: str, when: Condition) -> Caveat:
-    """A bug that no profile copies. `what` follows the runtime's name: "ignores the dilation"."""
-    return Caveat(runtimes, what, when, False)
-
-
-def max_rank(runtimes: Runtime, rank: int) -> Caveat:
-    def is_higher(call: Call) -> bool:
-        return any(operand.rank > rank for operand in call.operands)
-
-    return refuses(runtimes, f"more than {rank} dimensions", is_higher)
-
-
-def needs_constant(runtimes: Runtime, name: str) -> Caveat:
-    def is_variable(call: Call) -> bool:
-        operand = call.get(name)
-        return operand is not None and not operand.tensor.is_constant and operand.size > 0
-
-    return refuses(runtimes, f"`{name}` that is not a constant", is_variable)
-
-
-def needs_operand(runtimes: Runtime, name: str, when: Condition = "") -> Caveat:
-    return refuses(
-        runtimes, f"an omitted `{name}`", lambda call: call.get(name) is None and call.meets(when)
-    )
-
-
-def has_empty_tensor(call: Call) -> bool:
-    return any(not operand.size for operand in call.operands)

@@ -7,11 +7,36 @@ from typing import Any, NamedTuple
 from circle_tools.errors import UnsupportedError
 from circle_tools.graph import Model, Operator
 from circle_tools.numerics import Array, Shape
-from circle_tools.numerics.profiles import LITERT, Runtime
+from circle_tools.numerics.arithmetic import Arithmetic
+from circle_tools.ops.core.call import Call
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
 
 
 def _cannot_run(index: int, inputs: Sequence[Array]) -> list[Array]:
     raise UnsupportedError(f"subgraph {index} cannot run outside an executor")
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What preparing an operator asks of a runtime. This one has no kernels, so it borrows all."""
+
+    name: str
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)
+    is_ideal: bool = False
+    """Quantized operators are computed by their meaning, not by any kernel."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def has_kernel(self, definition: Definition, row: Row) -> bool:
+        return False
+
+    def refuses(self, call: Call) -> bool:
+        return False
+
+
+NO_KERNELS = Profile("")
 
 
 class Note(NamedTuple):
@@ -33,7 +58,7 @@ class Environment:
     """What all the operators of one executor, or of one check, share."""
 
     model: Model
-    profile: Runtime = LITERT
+    profile: Profile = NO_KERNELS
     run_subgraph: Callable[[int, Sequence[Array]], list[Array]] = _cannot_run
     state: dict[Any, Any] = field(default_factory=dict)
     depth: int = 0
@@ -56,6 +81,12 @@ def located_notes(environment: Environment) -> list[tuple[str, Note]]:
         for index, operator in enumerate(subgraph.operators)
         if operator in environment.notes
     ]
+
+
+def ideal_places(environment: Environment) -> list[str]:
+    """Where the ideal arithmetic stands in for a kernel that the profile lacks."""
+    notes = [] if environment.profile.is_ideal else located_notes(environment)
+    return [place for place, note in notes if note.is_ideal]
 
 
 class Context(NamedTuple):

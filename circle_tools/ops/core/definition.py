@@ -8,8 +8,7 @@ from keyword import iskeyword
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, get_args
 
 from circle_tools.graph import Operator, Options, Quantization, Tensor
-from circle_tools.numerics.profiles import NOWHERE, Runtime
-from circle_tools.ops.core.call import Call, Caveat, Condition
+from circle_tools.ops.core.call import Call, Condition
 from circle_tools.ops.core.operand import Operand, Plan
 from circle_tools.ops.core.rows import Row, parse_rows
 from circle_tools_generated import options as option_tables
@@ -27,7 +26,7 @@ _TABLES = {name.lower(): name for name in option_tables.__all__}
 _OUTPUT_KEYWORDS = "name", "dtype", "scale", "zero_point", "output_shape", "intermediates", "output"
 
 
-class Details(TypedDict, total=False):
+class DefinitionParts(TypedDict, total=False):
     """The optional parts of a definition; `Definition` explains each."""
 
     sample: Callable[["Draw"], object]
@@ -40,8 +39,6 @@ class Details(TypedDict, total=False):
     channel_axis: int
     versions: Mapping[int, Condition]
     newest_version: int
-    caveats: Sequence[Caveat]
-    trusts_declared_shape: Runtime
     checked_against: str
     summary: str
     departs: Callable[["Use"], str]
@@ -60,8 +57,8 @@ class Parameter(NamedTuple):
 class Definition:
     code: str
     kernel: Callable[..., Plan]
-    types: Mapping[str, Runtime]
-    """Type rows, each with the runtimes that have a kernel for it. The first match counts."""
+    types: Sequence[str]
+    """The type rows that some kernel takes, as `rows` explains. The first match counts."""
     sample: Callable[["Draw"], object] | None = None
     """Draws a random valid use, for tests against the real runtimes."""
     quantization: Literal["own", "same"] | Callable[[Call], Quantization] = "own"
@@ -81,12 +78,9 @@ class Definition:
     versions: Mapping[int, Condition] = field(default_factory=dict)
     """A built operator gets the highest version whose condition it meets."""
     newest_version: int = 0
-    """The highest version that LiteRT takes; by default the highest of `versions`."""
-    caveats: Sequence[Caveat] = ()
-    trusts_declared_shape: Runtime = NOWHERE
-    """Microcontroller runtimes that cope when a shape depends on values from the run."""
+    """The highest version that has been defined; by default the highest of `versions`."""
     checked_against: str = ""
-    """What the tests compare with, for rows that neither LiteRT nor TFLM has."""
+    """What the tests compare with, for rows that no packaged runtime has."""
     summary: str = ""
     """By default, the first line of the kernel's docstring."""
     departs: Callable[["Use"], str] | None = None
@@ -113,12 +107,12 @@ class Definition:
 
     @cached_property
     def rows(self) -> list[Row]:
-        return [row for text, runtimes in self.types.items() for row in parse_rows(text, runtimes)]
+        return [row for text in self.types for row in parse_rows(text)]
 
     @cached_property
     def float_rows(self) -> list[Row]:
         if self.float_types is not None:
-            return list(parse_rows(self.float_types, NOWHERE)) if self.float_types else []
+            return list(parse_rows(self.float_types)) if self.float_types else []
         return [row for row in self.rows if not row.is_scaled]
 
     def row_for(self, operator: Operator) -> Row | None:
@@ -156,7 +150,7 @@ class Definition:
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
-        """Which of `options`, `attributes`, `profile` and `context` the kernel takes."""
+        """Which of `options`, `attributes`, `arithmetic` and `context` the kernel takes."""
         return {it.name: it.annotation for it in self._signature if it.kind is it.KEYWORD_ONLY}
 
     @cached_property
@@ -197,7 +191,7 @@ CUSTOM: dict[str, Definition] = {}
 
 
 def operator(
-    code: str, types: Mapping[str, Runtime], **details: "Unpack[Details]"
+    code: str, types: Sequence[str], **details: "Unpack[DefinitionParts]"
 ) -> Callable[[Kernel], Kernel]:
     """Define an operator by its kernel. A `code` that no schema has is a custom operator's name.
 

@@ -10,7 +10,7 @@ import numpy as np
 from circle_tools.errors import InvalidModelError, require
 from circle_tools.graph import Quantization, Tensor
 from circle_tools.numerics import Array, Shape
-from circle_tools.text import listed
+from circle_tools.support.text import listed
 
 T = TypeVar("T")
 

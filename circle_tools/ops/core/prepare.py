@@ -8,18 +8,20 @@ import numpy as np
 
 from circle_tools.errors import InvalidModelError, UnsupportedError, require
 from circle_tools.graph import Model, Operator, Tensor
-from circle_tools.numerics.profiles import IDEAL, LITERT, Runtime
+from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.call import Call
-from circle_tools.ops.core.context import Environment, Note
+from circle_tools.ops.core.context import Environment, Note, Profile
 from circle_tools.ops.core.definition import Definition, find
 from circle_tools.ops.core.departures import by_default
 from circle_tools.ops.core.ideal import real_places
 from circle_tools.ops.core.operand import Operand, Plan
 from circle_tools.ops.core.rows import Row, row_of
 from circle_tools.ops.core.use import Use
-from circle_tools.text import counted, listed
+from circle_tools.support.text import counted, listed
 
-_WITHOUT_MEANING = "has no float form for these operands, and takes LiteRT's arithmetic"
+_WITHOUT_MEANING = "has no float form for these operands, and borrows a kernel's arithmetic"
+IDEAL_HINT = "--profile ideal gives what the model means"
+_BORROWED = Arithmetic()
 
 
 def definition_of(operator: Operator) -> Definition:
@@ -102,19 +104,20 @@ def type_error(
 
 
 def prepare(definition: Definition, row: Row, call: Call, environment: Environment) -> Plan:
-    """The plan of the profile's own kernel or, failing that, of LiteRT's or of the ideal one.
+    """The plan of the profile's own kernel or, failing that, of a borrowed one or of the ideal one.
 
     A borrowed kernel serves only where its result is near the ideal one. Anything else that the
     user should know goes into the environment's `notes`. This may raise `ValueNeeded`.
     """
     profile, operator = environment.profile, call.operator
-    is_own = profile in row.runtimes
-    use = Use(definition, row, call, environment, profile if is_own or profile is IDEAL else LITERT)
+    is_own = profile.has_kernel(definition, row)
+    arithmetic = profile.arithmetic if is_own or profile.is_ideal else _BORROWED
+    use = Use(definition, row, call, environment, arithmetic)
     if row not in definition.rows:
         _require_zero_points(use)
         refusal = type_error(definition, operator.inputs, operator.outputs)
         return _noted(use, use.twin.plan, Note(True, str(refusal)))
-    if profile is IDEAL and (plan := _ideal_plan(use)):
+    if profile.is_ideal and (plan := _ideal_plan(use)):
         return plan
     try:
         plan = use.plan
@@ -123,27 +126,21 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
             raise
         _require_zero_points(use)
         return _noted(use, use.twin.plan, Note(True, str(refusal)))
-    if profile is IDEAL and row.is_scaled:
+    if profile.is_ideal and row.is_scaled:
         return _noted(use, plan, Note(False, departure=_WITHOUT_MEANING))
     departure = _departure(use)
     if not departure:
         return plan
-    is_run = is_own and not is_refused(profile, definition, call)
+    is_run = is_own and not profile.refuses(call)
     ideal = None if is_run else _ideal_plan(use)
     return _noted(use, ideal or plan, Note(ideal is not None, departure=departure))
 
 
-def departure_message(runtimes: Runtime, departure: str) -> str:
-    if runtimes is IDEAL:
+def departure_message(profiles: Sequence[Profile], departure: str) -> str:
+    if profiles[0].is_ideal:
         return f"the profile ideal {departure}"
-    return f"in {runtimes}, the kernel {departure}; --profile ideal gives what the model means"
-
-
-def is_refused(runtime: Runtime, definition: Definition, call: Call) -> bool:
-    return any(
-        caveat.is_refusal and runtime in caveat.runtimes and call.meets(caveat.condition)
-        for caveat in definition.caveats
-    )
+    names = listed(profiles, "and")
+    return f"in {names}, the kernel {departure}; {IDEAL_HINT}"
 
 
 def _require_zero_points(use: Use) -> None:

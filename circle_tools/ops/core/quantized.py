@@ -59,7 +59,7 @@ def dequantizer(x: Operand) -> Callable[[Array], Array]:
 
 
 def truncator(y: Operand) -> Callable[[Array], Array]:
-    """From float32 to stored values as onert-micro goes: toward zero, after the zero point."""
+    """From float32 to stored values toward zero, after adding the zero point."""
     scale, zero_point = np.float32(y.scale), np.float32(y.zero_point)
     return lambda reals: np.asarray(np.clip(reals / scale + zero_point, *y.type.range), y.dtype)
 
@@ -67,7 +67,7 @@ def truncator(y: Operand) -> Callable[[Array], Array]:
 def looked_up(
     function: Callable[[Array], Array], y: Operand, x: Operand
 ) -> Callable[[Array], Array]:
-    """A function of real numbers, through the table that LiteRT's LUTPopulate makes of it."""
+    """A function of real numbers, through the table that the kernels' LUTPopulate makes of it."""
     if x.type.bits == 16:
         source, target = (x.scale, x.zero_point), (y.scale, y.zero_point)
         table = cache(lambda: Int16Table(function, source, target, np.float32))

@@ -11,7 +11,6 @@ from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from circle_tools.graph import Tensor, TensorType
-from circle_tools.numerics.profiles import NOWHERE, Runtime
 
 _SHORT_NAMES = {
     "f32": "float32",
@@ -65,10 +64,10 @@ class Side(tuple[Choice, ...]):
 
 
 class Row(NamedTuple):
+    """One combination of types that an operator takes."""
+
     inputs: Side
     outputs: Side
-    runtimes: Runtime
-    """Those that have a kernel for it."""
 
     def __str__(self) -> str:
         return f"{self.inputs} -> {self.outputs}".strip()
@@ -80,9 +79,9 @@ class Row(NamedTuple):
 
 
 def row_of(inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> Row:
-    """The row of just these types, which no runtime has."""
+    """The row of just these types."""
     sides = (Side((_kind_of(tensor),) for tensor in side if tensor) for side in (inputs, outputs))
-    return Row(next(sides), next(sides), NOWHERE)
+    return Row(next(sides), next(sides))
 
 
 def _kind_of(tensor: Tensor) -> Kind:
@@ -92,11 +91,11 @@ def _kind_of(tensor: Tensor) -> Kind:
     return Kind(next(fitting, tensor.type.value), tensor.type, is_quantized)
 
 
-def parse_rows(text: str, runtimes: Runtime) -> Iterator[Row]:
+def parse_rows(text: str) -> Iterator[Row]:
     pattern, _, names = text.partition(" for ")
     for name in names.split() or ["T"]:
         inputs, outputs = pattern.replace("T", name).split("->")
-        yield Row(parse_side(inputs), parse_side(outputs), runtimes)
+        yield Row(parse_side(inputs), parse_side(outputs))
 
 
 @cache

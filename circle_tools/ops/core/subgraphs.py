@@ -7,7 +7,7 @@ from circle_tools.graph import Model, Subgraph, Tensor
 from circle_tools.numerics import Shape
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 # These bound the work and the recursion of preparing. Past them, shapes are left to the run.
 _MOST_VARIANTS = 8

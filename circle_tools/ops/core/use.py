@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools.errors import InvalidModelError
-from circle_tools.numerics.profiles import Runtime
+from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Context, Environment
 from circle_tools.ops.core.definition import Definition
@@ -15,7 +15,7 @@ from circle_tools.ops.core.encoding import is_encoded
 from circle_tools.ops.core.ideal import Twin, real_places
 from circle_tools.ops.core.operand import Operand, Plan
 from circle_tools.ops.core.rows import Row
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 
 
 class Use:
@@ -27,10 +27,10 @@ class Use:
         row: Row,
         call: Call,
         environment: Environment,
-        profile: Runtime,
+        arithmetic: Arithmetic,
     ) -> None:
         self.definition, self.row, self.call = definition, row, call
-        self.environment, self.profile = environment, profile
+        self.environment, self.arithmetic = environment, arithmetic
 
     @cached_property
     def places(self) -> list[bool] | None:
@@ -60,8 +60,10 @@ class Use:
                 keywords[name] = call.options
             elif name == "attributes":
                 keywords[name] = custom_attributes(call.operator.custom_options)
-            elif name == "profile":
-                keywords[name] = self.profile
+            elif name == "arithmetic":
+                keywords[name] = self.arithmetic
+            elif name == "profile":  # Users' custom kernels may ask for its name.
+                keywords[name] = self.environment.profile
             else:
                 keywords[name] = Context(call.operator, self.environment)
         outputs = call.outputs[0] if definition.has_one_output else call.outputs

@@ -1,1 +1,1 @@
-"""What the operators that sum products of `x` and `weights` have in common."""
+"""The layers of a network, and what those that sum products of `x` and `weights` share."""

@@ -90,7 +90,7 @@ def _float_layer(matrix: Array, offsets: Array) -> Function:
 def _integer_layer(weights: Operand, bias: Operand) -> Callable[[Array, Array], Function]:
     """The kernel takes the zero point of its inputs to be 128, and its scale from the bias.
 
-    Even among LiteRT's reference kernels, this product is the optimized one, whose ties go upward.
+    Even among the reference kernels, this product is the optimized one, whose ties go upward.
     """
     rescale, zero_point = Rescaler(bias.scale / GATE_SCALE, Rounding.UPWARD), weights.zero_point
 

@@ -2,31 +2,18 @@
 
 import numpy as np
 
-from circle_tools.ops.core import (
-    ONERT_MICRO,
-    Array,
-    Operand,
-    Plan,
-    UnsupportedError,
-    miscomputes,
-    operator,
-)
+from circle_tools.ops.core import Array, Operand, Plan, UnsupportedError, operator
 from circle_tools.ops.recurrent import samples
 from circle_tools.ops.recurrent.floats import sigmoid
-from circle_tools.ops.recurrent.layer import length, require_weights, size_along
+from circle_tools.ops.recurrent.layer import length, require_weights
 from circle_tools_generated.options import GRUOptions
 
 
 @operator(
     "GRU",
-    types={"f32 -> f32": ONERT_MICRO},
+    types=["f32 -> f32"],
     sample=samples.gru,
-    caveats=[
-        miscomputes(
-            ONERT_MICRO, "takes the batch to be 1", lambda call: size_along(call, "x", 1) != 1
-        )
-    ],
-    checked_against="onert-micro's test vector, and the formula in float64",
+    checked_against="ONE's test vector, and the formula in float64",
 )
 def gru(
     y: Operand,
@@ -63,6 +50,6 @@ def gru(
             h = update * h + (1 - update) * np.tanh(x_candidate + reset * h_candidate)
         return h.reshape(shape).copy()
 
-    # onert-micro keeps the declared rank, and luci-interpreter takes the state's.
+    # One kernel keeps the declared rank, and another takes the state's.
     shape = (batch, units) if y.rank == 2 else (1, batch, units)
     return Plan([shape], run)

@@ -15,18 +15,11 @@ from circle_tools.numerics.tables import libm, tabulated_steps
 from circle_tools.ops.core import Array, Operand, require
 from circle_tools.ops.recurrent.cell import FEED, GATES, RECURRENT, Lstm
 from circle_tools.ops.recurrent.floats import Function, per_row
-from circle_tools.ops.recurrent.integers import (
-    GATE_SCALE,
-    HIGH,
-    LOW,
-    ScaledProduct,
-    clamp,
-    table,
-)
+from circle_tools.ops.recurrent.integers import GATE_SCALE, HIGH, LOW, ScaledProduct, clamp, table
 from circle_tools.ops.recurrent.layer import Operands
 
-LITERT_POWERS = range(-15, -8)
-"""The exponents of the cell state's scale for which LiteRT has a tanh."""
+TANH_POWERS = range(-15, -8)
+"""The exponents of the cell state's scale for which the fixed-point form has a tanh."""
 
 
 def power_of(cell_state: Operand) -> int:
@@ -56,12 +49,12 @@ def _shifter(shift: int) -> Function:
 
 
 def _interpolated_tanh(power: int) -> Function:
-    """TFLM's tanh, of values with the scale 2**power."""
+    """The interpolated tanh, of values with the scale 2**power."""
     return table(transcendental.tanh_16, 3 << max(power + 12, 0), max(-12 - power, 0))
 
 
 class IntegerLstm(Lstm):
-    """LiteRT's 8x8->16 form: float32 multipliers, and gemmlowp's 16-bit logistic and tanh."""
+    """The 8x8->16 form: float32 multipliers, and gemmlowp's 16-bit logistic and tanh."""
 
     one = 2**15 - 1
 
@@ -72,7 +65,7 @@ class IntegerLstm(Lstm):
         self.cell_clip = options.cell_clip
         steps = int(min(self.cell_clip / self.cell_scale, 2**15 - 1))
         self.cell_bounds = (np.array(-steps), np.array(steps)) if steps > 0 else (LOW, HIGH)
-        # As in LiteRT, this limits the stored values, whatever their zero point.
+        # As in the kernel, this limits the stored values, whatever their zero point.
         steps = int(min(float(_ratio(1, options.proj_clip, y.scale)), 127))
         self.projection_bounds = (-steps, steps) if steps > 0 else y.type.range
         self.projection: Function | None = None
@@ -84,14 +77,14 @@ class IntegerLstm(Lstm):
         self.make_layers(_ratio, targets, targets, self.early_bias)
         self.gate_sigmoid = table(transcendental.logistic, 3, 16)
         self.gate_tanh = table(transcendental.tanh, 3, 16)
-        if self.power in LITERT_POWERS:
+        if self.power in TANH_POWERS:
             self.cell_tanh = table(transcendental.tanh, 15 + self.power, 16)
         else:
             self.cell_tanh = _interpolated_tanh(self.power)
         hidden = self.operands.get("intermediate 4", self.state)
         zero_point = hidden.zero_point
         if "projection_weights" in self.operands:
-            zero_point = -zero_point  # As LiteRT has it; this only moves the clamp.
+            zero_point = -zero_point  # As the kernel has it; this only moves the clamp.
             self.projection = self.projector(hidden.scale, Span(-128, 127, zero_point))
         self.scale_hidden = self.storer(_ratio(1, 2.0**-30, hidden.scale), zero_point)
 
@@ -143,7 +136,7 @@ class IntegerLstm(Lstm):
         return clamp(sums + rescale(weights.value.astype(np.int64) * cell))
 
     def normalize(self, gate: str, sums: Array) -> Array:
-        """LiteRT's ApplyLayerNorm, which gives the mean 10 more bits."""
+        """The kernel's ApplyLayerNorm, which gives the mean 10 more bits."""
         weights, count = self.norms[gate], sums.shape[-1]
         total = sums.sum(axis=-1, keepdims=True) * 1024
         mean = np.sign(total) * (np.abs(total) // count)
@@ -168,11 +161,11 @@ class IntegerLstm(Lstm):
         return self.projection(hidden) if self.projection else hidden
 
 
-class TflmLstm(IntegerLstm):
-    """TFLM's form, made of its FULLY_CONNECTED, MUL, LOGISTIC and TANH, each with int16 results."""
+class InterpolatedLstm(IntegerLstm):
+    """The form that is made of FULLY_CONNECTED, MUL, LOGISTIC and TANH, with int16 results."""
 
     def choose_arithmetic(self) -> None:
-        if 0 < self.cell_clip < self.cell_scale:  # LiteRT takes a clip of no steps for none.
+        if 0 < self.cell_clip < self.cell_scale:  # The other forms take such a clip for none.
             self.cell_bounds = np.array(0), np.array(0)
         rounding = Rounding.WIDE if self.x.type.bits == 16 else Rounding.DOUBLE
         self.make_layers(_wide_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding)
@@ -188,7 +181,7 @@ class TflmLstm(IntegerLstm):
 
 
 class NarrowLstm(IntegerLstm):
-    """LiteRT's 8x8->8 form: int8 products, and normalization and activations in float32.
+    """The 8x8->8 form: int8 products, and normalization and activations in float32.
 
     Each gate has three intermediates: its sum, the input's share, and the last output's share.
     """

@@ -10,7 +10,6 @@ import numpy as np
 from circle_tools.errors import InvalidModelError
 from circle_tools.graph import Quantization, Tensor
 from circle_tools.ops.core import (
-    LITERT,
     Array,
     Call,
     Operand,
@@ -18,7 +17,6 @@ from circle_tools.ops.core import (
     Shape,
     TensorType,
     from_constants,
-    refuses,
     require,
 )
 from circle_tools.ops.core.definition import Kernel
@@ -155,18 +153,6 @@ def both_ways(
 
 def output_count(call: Call) -> int:
     return 1 if call.options.merge_outputs else 2
-
-
-def has_other_aux_width(call: Call) -> bool:
-    aux = call.get("aux_x")
-    return aux is not None and aux.shape[-1:] != call["x"].shape[-1:]
-
-
-LONE_AUX = refuses(
-    LITERT,
-    "an aux_x without weights that is not as wide as x",
-    lambda call: has_other_aux_width(call) and not call.get(call.names[-1]),
-)
 
 
 def size_along(call: Call, name: str, axis: int) -> int:

@@ -6,18 +6,14 @@ from typing import Any
 
 from circle_tools.graph import Quantization, Tensor
 from circle_tools.ops.core import (
-    LITERT,
-    TFLM,
+    Arithmetic,
     Call,
     Context,
     Operand,
     Plan,
-    Runtime,
     TensorType,
     UnsupportedError,
-    miscomputes,
     operator,
-    refuses,
     require,
 )
 from circle_tools.ops.recurrent import basic_cell, departures, lstm_samples
@@ -34,14 +30,12 @@ from circle_tools.ops.recurrent.cell import (
     roles,
 )
 from circle_tools.ops.recurrent.integer_cells import (
-    LITERT_POWERS,
     IntegerLstm,
+    InterpolatedLstm,
     NarrowLstm,
-    TflmLstm,
     power_of,
 )
 from circle_tools.ops.recurrent.layer import (
-    LONE_AUX,
     Cell,
     Checker,
     Operands,
@@ -60,20 +54,21 @@ from circle_tools_generated.options import (
 )
 
 
-def _each_way(names: Sequence[str]) -> list[str]:
+def each_way(names: Sequence[str]) -> list[str]:
     return [f"{way}_{name}" for way in ("fw", "bw") for name in names]
 
 
 _NAMES = "x", *WEIGHTS, *STATES, *roles(NORM)
-_BOTH_NAMES = "x", *_each_way(WEIGHTS), *_each_way(STATES), "aux_x", *_each_way(roles(AUX_FEED))
+_BOTH_NAMES = "x", *each_way(WEIGHTS), *each_way(STATES), "aux_x", *each_way(roles(AUX_FEED))
 _EXTRAS = *roles(PEEPHOLE, NORM), "projection_weights"
 
+_USUAL = Arithmetic()
 _HYBRID = "T*11, f32*4, T, f32"
 _INTEGER = "q8*9, q16*3, i32*4, q8, i32, q8, q16 -> q8"
 
 
 def _checker(
-    y: Operand, options: Any, profile: Runtime = LITERT, intermediates: Sequence[Tensor] = ()
+    y: Operand, options: Any, arithmetic: Arithmetic = _USUAL, intermediates: Sequence[Tensor] = ()
 ) -> Checker:
     def check(operands: Operands, batch: int) -> Cell:
         width = check_operands(operands, batch)
@@ -83,30 +78,30 @@ def _checker(
         if not operands["x"].type.is_integer:
             return Cell(width, partial(FloatLstm, y, options))
         scaled = {f"intermediate {at}": Operand(it) for at, it in enumerate(intermediates)}
-        form = _integer_form(y, options, Operands(operands | scaled), profile)
+        form = _integer_form(y, options, Operands(operands | scaled), arithmetic)
         return Cell(width, lambda loaded: form(y, options, Operands(loaded | scaled)))
 
     return check
 
 
-def _is_plain(names: Sequence[str]) -> bool:
+def is_plain_lstm(names: Sequence[str]) -> bool:
     """With an input gate, and no peephole, projection or layer normalization."""
     return FEED.format("input") in names and not any(name in names for name in _EXTRAS)
 
 
 def _integer_form(
-    y: Operand, options: Any, operands: Operands, profile: Runtime
+    y: Operand, options: Any, operands: Operands, arithmetic: Arithmetic
 ) -> type[IntegerLstm]:
     """Checks what the integer forms need, and chooses among them."""
     if options.fused_activation_function != "TANH":
         raise UnsupportedError("an activation but TANH, for which there is no integer kernel")
-    power, is_plain = power_of(operands["cell_state"]), _is_plain([*operands])
+    power, is_plain = power_of(operands["cell_state"]), is_plain_lstm([*operands])
     count = sum(name.startswith("intermediate") for name in operands)
     if y.type.bits == 16 and not is_plain:
         raise UnsupportedError("int16 with CIFG, a peephole, a projection or layer normalization")
     form: type[IntegerLstm]
-    if y.type.bits == 16 or (profile is TFLM and is_plain):
-        form, scaled = TflmLstm, range(0)
+    if y.type.bits == 16 or (arithmetic.lstm_gates == "interpolated" and is_plain):
+        form, scaled = InterpolatedLstm, range(0)
     elif count == 12 and isinstance(options, LSTMOptions):
         needs = NORM.format("forget"), "projection_weights"
         require(
@@ -146,44 +141,20 @@ def _complete(call: Call) -> None:
         width, cells = (size_along(call, recurrent, axis) for axis in (-1, 0))
         supply_state(call, f"{way}output_state", width, y.type, y.quantization)
         supply_state(call, f"{way}cell_state", cells, *cell)
-    if y.type is TensorType.INT8 and _is_plain(_present(call)) and not call.operator.intermediates:
+    if (
+        y.type is TensorType.INT8
+        and is_plain_lstm(present_names(call))
+        and not call.operator.intermediates
+    ):
         call.operator.intermediates = [
             Tensor(f"{y.name}_intermediate_{at}", (0,), y.type, y.quantization) for at in range(5)
         ]
 
 
-def _present(call: Call) -> list[str]:
+def present_names(call: Call) -> list[str]:
     return [name for name in call.names if call.get(name)]
 
 
-def _has_power_outside_litert(call: Call) -> bool:
-    return call.meets("q8") and power_of(call["cell_state"]) not in LITERT_POWERS
-
-
-def _has_short_peephole(call: Call) -> bool:
-    peephole = call.meets("q8") and call.get(PEEPHOLE.format("output"))
-    return bool(peephole and peephole.size != size_along(call, RECURRENT.format("output"), -1))
-
-
-_NO_ACTIVATION = miscomputes(
-    LITERT,
-    "leaves stale values where the activation is NONE",
-    lambda call: call.options.fused_activation_function == "NONE",
-)
-_LITERT_CAVEATS = [
-    _NO_ACTIVATION,
-    refuses(
-        LITERT,
-        "int8 without intermediates",
-        lambda call: call.meets("q8") and not call.operator.intermediates,
-    ),
-    miscomputes(
-        LITERT, "has no tanh for a cell scale outside 2^-15 to 2^-9", _has_power_outside_litert
-    ),
-    miscomputes(
-        LITERT, "takes int8 peepholes to be as wide as a projected output", _has_short_peephole
-    ),
-]
 _DETAILS: dict[str, Any] = {
     "sample": lstm_samples.lstm,
     "defaults": {"fused_activation_function": "TANH"},
@@ -194,30 +165,18 @@ _DETAILS: dict[str, Any] = {
 
 @operator(
     "LSTM",
-    types={
-        "f32 -> f32": LITERT,
-        f"f32, {_HYBRID} -> f32 for q8 qu8": LITERT,
-        _INTEGER: LITERT,
-        "qu8*3, q32, q16 -> qu8, q16, qu8, q16": LITERT,
-    },
+    types=[
+        "f32 -> f32",
+        f"f32, {_HYBRID} -> f32 for q8 qu8",
+        _INTEGER,
+        "qu8*3, q32, q16 -> qu8, q16, qu8, q16",
+    ],
     outputs=lambda call: (
         basic_cell.outputs_like([it.tensor for it in call.operands])
         if _is_basic(call) and len(call.operands) == 5
         else 1
     ),
     versions={2: _is_basic, **hybrid_versions(FEED.format("forget"), 3, 4)},
-    caveats=[
-        *_LITERT_CAVEATS,
-        miscomputes(
-            LITERT,
-            "drops the output gate's recurrent term in the form with 12 intermediates",
-            lambda call: (
-                call.meets("q8")
-                and len(call.operator.intermediates) == 12
-                and call[RECURRENT.format("output")].value.any()
-            ),
-        ),
-    ],
     **_DETAILS,
 )
 @takes(_NAMES)
@@ -229,41 +188,25 @@ def lstm(
         return basic_cell.basic_lstm(ys, inputs, options)
     _require_count(inputs)
     require(ys[0].type is not TensorType.UINT8, "only the basic kernel takes uint8")
-    check = _checker(ys[0], options, LITERT, context.operator.intermediates)
+    check = _checker(ys[0], options, _USUAL, context.operator.intermediates)
     return one_way(check, _NAMES, inputs, time_major=None)
 
 
 @operator(
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
-    types={
-        "f32 -> f32": LITERT | TFLM,
-        f"f32, {_HYBRID} -> f32 for q8 qu8": LITERT,
-        "f32, q8*4, f32*4, q8*3, f32*4, q8, f32 -> f32": LITERT,
-        _INTEGER: LITERT | TFLM,
-        "q16, q8*8, q16*3, i64*4, q8, i64, q16 -> q16": TFLM,
-    },
+    types=[
+        "f32 -> f32",
+        f"f32, {_HYBRID} -> f32 for q8 qu8",
+        "f32, q8*4, f32*4, q8*3, f32*4, q8, f32 -> f32",
+        _INTEGER,
+        "q16, q8*8, q16*3, i64*4, q8, i64, q16 -> q16",
+    ],
     versions={
         **hybrid_versions(FEED.format("forget")),
         4: lambda call: call.options.diagonal_recurrent_tensors,
         5: "q16",
     },
     newest_version=4,
-    caveats=[
-        *_LITERT_CAVEATS,
-        refuses(TFLM, "20 inputs instead of 24", lambda call: len(call.inputs) == 20),
-        refuses(
-            TFLM,
-            "CIFG, peepholes, a projection, layer normalization or diagonal weights",
-            lambda call: (
-                not _is_plain(_present(call)) or call[RECURRENT.format("output")].rank == 1
-            ),
-        ),
-        refuses(
-            TFLM,
-            "an activation but TANH",
-            lambda call: call.options.fused_activation_function != "TANH",
-        ),
-    ],
     **_DETAILS,
 )
 @takes(_NAMES)
@@ -271,41 +214,20 @@ def sequence_lstm(
     y: Operand,
     *inputs: Operand | None,
     options: UnidirectionalSequenceLSTMOptions,
-    profile: Runtime,
+    arithmetic: Arithmetic,
     context: Context,
 ) -> Plan:
     """Run an LSTM over a sequence."""
     _require_count(inputs)
-    check = _checker(y, options, profile, context.operator.intermediates)
+    check = _checker(y, options, arithmetic, context.operator.intermediates)
     return one_way(check, _NAMES, inputs, time_major=options.time_major)
 
 
 @operator(
     "BIDIRECTIONAL_SEQUENCE_LSTM",
-    types={
-        "f32 -> f32": LITERT,
-        f"f32, {_HYBRID}, {_HYBRID}, f32*5, T -> f32 for q8 qu8": LITERT,
-    },
+    types=["f32 -> f32", f"f32, {_HYBRID}, {_HYBRID}, f32*5, T -> f32 for q8 qu8"],
     outputs=output_count,
     versions=hybrid_versions("fw_" + FEED.format("forget")),
-    caveats=[
-        _NO_ACTIVATION,
-        LONE_AUX,
-        refuses(
-            LITERT,
-            "directions of different sizes",
-            lambda call: len({call[it].shape for it in _each_way([RECURRENT.format("cell")])}) > 1,
-        ),
-        miscomputes(
-            LITERT,
-            "overruns the output state when it merges the outputs of several batch-major sequences",
-            lambda call: (
-                call.options.merge_outputs
-                and not call.options.time_major
-                and size_along(call, "x", 0) > 1
-            ),
-        ),
-    ],
     **_DETAILS,
 )
 @takes(_BOTH_NAMES)

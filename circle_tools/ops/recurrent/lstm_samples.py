@@ -86,7 +86,7 @@ def _cell(sketch: Sketch, way: str, features: set[str], sizes: Shape) -> dict[st
         power = -15 if "narrow" in features else draw.integer(*powers)
         sketch.state("cell_state", cells, scale=2.0**power, zero_point=0)
     if "narrow" in features:
-        if draw.chance(0.7):  # Only then does LiteRT get this form right.
+        if draw.chance(0.7):  # Only then does the kernel get this form right.
             zeros = np.zeros((cells, width), np.int8)
             sketch.tensors[RECURRENT.format("output")] = draw.graph.constant(zeros, scale=0.01)
         kinds = [TensorType.INT16, TensorType.INT8, TensorType.INT8] * 4

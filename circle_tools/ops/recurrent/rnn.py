@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from circle_tools.ops.core import LITERT, Array, Call, Operand, Plan, miscomputes, operator, refuses
+from circle_tools.ops.core import Array, Call, Operand, Plan, operator
 from circle_tools.ops.recurrent import departures, floats, samples
 from circle_tools.ops.recurrent.layer import (
-    LONE_AUX,
     Cell,
     Checker,
     Operands,
     both_ways,
-    has_other_aux_width,
     hybrid_versions,
     length,
     one_way,
@@ -76,17 +74,13 @@ def _complete(call: Call) -> None:
             supply_state(call, name, size_along(call, name.replace("state", "weights"), 0))
 
 
-def _is_hybrid_time_major(call: Call) -> bool:
-    return bool(call.options.time_major and call["fw_weights"].type.is_integer)
-
-
 _DETAILS: dict[str, Any] = {
     "sample": samples.rnn,
     "defaults": {"fused_activation_function": "TANH"},
     "completes": _complete,
     "departs": departures.of_weights,
 }
-_TYPES = {"f32 -> f32": LITERT, "f32, T, T, f32 -> f32 for q8 qu8": LITERT}
+_TYPES = ["f32 -> f32", "f32, T, T, f32 -> f32 for q8 qu8"]
 
 
 @operator("RNN", _TYPES, versions=hybrid_versions("weights"), **_DETAILS)
@@ -105,42 +99,9 @@ def sequence_rnn(y: Operand, *inputs: Operand | None, options: SequenceRNNOption
 
 @operator(
     "BIDIRECTIONAL_SEQUENCE_RNN",
-    {"f32 -> f32": LITERT, "f32, T*2, f32*2, T*2, f32*3, T -> f32 for q8 qu8": LITERT},
+    ["f32 -> f32", "f32, T*2, f32*2, T*2, f32*3, T -> f32 for q8 qu8"],
     outputs=output_count,
     versions=hybrid_versions("fw_weights"),
-    caveats=[
-        LONE_AUX,
-        miscomputes(
-            LITERT,
-            "ignores an aux_x without weights, if batch-major",
-            lambda call: (
-                call.get("aux_x") and not call.get("fw_aux_weights") and not call.options.time_major
-            ),
-        ),
-        miscomputes(
-            LITERT,
-            "runs a hybrid time-major sequence once for each of its steps",
-            lambda call: _is_hybrid_time_major(call) and size_along(call, "x", 0) > 1,
-        ),
-        refuses(
-            LITERT,
-            "merged outputs of several hybrid time-major sequences with symmetric inputs",
-            lambda call: (
-                _is_hybrid_time_major(call)
-                and call.options.merge_outputs
-                and not call.options.asymmetric_quantize_inputs
-                and size_along(call, "x", 1) > 1
-            ),
-        ),
-        miscomputes(
-            LITERT,
-            "steps through aux_x by the width of x, if time-major or hybrid",
-            lambda call: (
-                has_other_aux_width(call)
-                and (call.options.time_major or not call.meets("f32, f32"))
-            ),
-        ),
-    ],
     **_DETAILS,
 )
 @takes(_BOTH_NAMES)

@@ -7,22 +7,7 @@ import numpy as np
 from circle_tools.numerics.convolution import Span
 from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.sums import row_sums
-from circle_tools.ops.core import (
-    EVERYWHERE,
-    LITERT,
-    ONERT_MICRO,
-    TFLM,
-    Array,
-    Call,
-    Operand,
-    Plan,
-    miscomputes,
-    needs_operand,
-    operator,
-    refuses,
-    require,
-    require_symmetric,
-)
+from circle_tools.ops.core import Array, Call, Operand, Plan, operator, require, require_symmetric
 from circle_tools.ops.recurrent import departures, floats, samples
 from circle_tools.ops.recurrent.floats import Function
 from circle_tools.ops.recurrent.integers import ScaledProduct, clamp
@@ -49,41 +34,20 @@ def _complete(call: Call) -> None:
         supply_state(call, "state", filters * memory)
 
 
-def _has_stray_bias_scale(call: Call) -> bool:
-    if not call.meets("q8") or not (bias := call.get("bias")):
-        return False
-    scale = bias.scale if bias.is_quantized else 0
-    return abs(scale - call["state"].scale * call["time_weights"].scale) >= 1e-5
-
-
 @operator(
     "SVDF",
-    types={
-        "f32 -> f32": EVERYWHERE,
-        "f32, T, T, f32 -> f32 for q8 qu8": LITERT,
-        "q8, q8, q16, i32, q16 -> q8": LITERT | TFLM,
-        "q8, q8, q8, i32, q8 -> q8": TFLM,
-    },
+    types=[
+        "f32 -> f32",
+        "f32, T, T, f32 -> f32 for q8 qu8",
+        "q8, q8, q16, i32, q16 -> q8",
+        "q8, q8, q8, i32, q8 -> q8",
+    ],
     sample=samples.svdf,
     defaults={"rank": 1},
     completes=_complete,
     departs=departures.of_svdf,
     bias_factors=("state", "time_weights"),
     versions={3: "q8", **hybrid_versions("feature_weights", 2, 4)},
-    caveats=[
-        needs_operand(TFLM, "bias"),
-        refuses(TFLM, "a bias scale other than state's times time_weights'", _has_stray_bias_scale),
-        refuses(
-            LITERT,
-            "int8 without the fused activation RELU",
-            lambda call: call.meets("q8") and call.options.fused_activation_function != "RELU",
-        ),
-        miscomputes(
-            ONERT_MICRO,
-            "clears the state before every run",
-            lambda call: size_along(call, "time_weights", 1) > 1,
-        ),
-    ],
 )
 @takes(_NAMES)
 def svdf(y: Operand, *inputs: Operand | None, options: SVDFOptions) -> Plan:
@@ -123,7 +87,7 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
         features, times = loaded["feature_weights"], floats.real(loaded["time_weights"])
         if features.type.is_integer:
             return floats.product([features], asymmetric=asymmetric), times, activate
-        # The kernels' order of summing: onert-micro's vector allows only a few ulps.
+        # The kernels' order of summing: a public vector allows only a few ulps.
         return lambda values: row_sums(values[:, None] * features.value)[..., 0], times, activate
 
     return stages
@@ -144,7 +108,7 @@ def _integer_stages(y: Operand, operands: Operands) -> Stages:
 
     def stages(loaded: Operands) -> tuple[Function, Array, Function]:
         product = ScaledProduct([loaded["feature_weights"]], span, to_state)
-        # TFLM clamps before it adds the zero point, so an int8 state can wrap around.
+        # The kernel clamps before it adds the zero point, so an int8 state can wrap around.
         return (
             lambda values: clamp(product(values), *state_bounds) + state_zero,
             loaded["time_weights"].value.astype(np.int64),

@@ -5,13 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from circle_tools.graph import Model
-from circle_tools.ops.core import (
-    Draw,
-    Operand,
-    Shape,
-    UnsupportedError,
-    require,
-)
+from circle_tools.ops.core import Draw, Operand, Shape, UnsupportedError, require
 from circle_tools.ops.core.subgraphs import subgraph_at
 
 # By the name of an operator without "STABLEHLO_", or of a reduce_function.
@@ -47,7 +41,7 @@ def combiner(model: Model, index: int) -> np.ufunc | None:
 
 
 def sampled_combiner(draw: Draw, *codes: str) -> int:
-    """LiteRT reads nothing but the operator's code, so the types need not be the operands'."""
+    """The kernel reads nothing but the operator's code, so the types need not be the operands'."""
     graph, code = draw.graph.subgraph(), draw.choice(*codes)
     a, b = (graph.input(name, (), "bool" if "LOGICAL" in code else "float32") for name in "ab")
     graph.output(*graph.apply(code, a, b) if code else [b])

@@ -5,25 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from circle_tools.ops.core import (
-    LITERT,
-    Array,
-    Context,
-    Draw,
-    Operand,
-    Plan,
-    Shape,
-    operator,
-    refuses,
-    require,
-)
+from circle_tools.ops.core import Array, Context, Draw, Operand, Plan, Shape, operator, require
 from circle_tools.ops.core.departures import unless_plain
-from circle_tools.ops.core.subgraphs import subgraph_at
 from circle_tools.ops.stablehlo.common import combiner, per_axis, sampled_combiner
-from circle_tools_generated.options import (
-    StablehloGatherOptions,
-    StablehloScatterOptions,
-)
+from circle_tools_generated.options import StablehloGatherOptions, StablehloScatterOptions
 
 
 class _Slices:
@@ -108,19 +93,13 @@ def _sample_gather(draw: Draw) -> None:
     draw.apply(*operands, slice_sizes=sizes, **options)
 
 
-_NEEDS_VECTOR_AXIS = refuses(
-    LITERT,
-    "an index_vector_dim equal to the rank of `indices`, on which it may crash or hang",
-    lambda call: call.options.index_vector_dim == call["indices"].rank,
-)
 _SLICED_TYPES = "f32 f16 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool"
 
 
 @operator(
     "STABLEHLO_GATHER",
-    types={f"T, i32|i64 -> T for {_SLICED_TYPES} bf16 c64": LITERT},
+    types=[f"T, i32|i64 -> T for {_SLICED_TYPES} bf16 c64"],
     sample=_sample_gather,
-    caveats=[_NEEDS_VECTOR_AXIS],
     quantization="same",
 )
 def gather(y: Operand, x: Operand, indices: Operand, *, options: StablehloGatherOptions) -> Plan:
@@ -152,24 +131,11 @@ def _sample_scatter(draw: Draw) -> None:
 
 @operator(
     "STABLEHLO_SCATTER",
-    types={f"T, i32|i64, T -> T for {_SLICED_TYPES}": LITERT},
+    types=[f"T, i32|i64, T -> T for {_SLICED_TYPES}"],
     departs=unless_plain,
     sample=_sample_scatter,
     quantization="same",
     defaults={"update_computation_subgraph_index": ...},
-    caveats=[
-        _NEEDS_VECTOR_AXIS,
-        refuses(
-            LITERT,
-            "a computation that is not StableHLO's ADD, MULTIPLY, MAXIMUM or MINIMUM",
-            lambda call: any(
-                not it.code.startswith("STABLEHLO_") or it.code.endswith(("AND", "OR"))
-                for it in subgraph_at(
-                    call.model, call.options.update_computation_subgraph_index
-                ).operators
-            ),
-        ),
-    ],
     rules=lambda call: combiner(call.model, call.options.update_computation_subgraph_index),
 )
 def scatter(

@@ -8,7 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from circle_tools.graph import Tensor
 from circle_tools.graph.tensor import check_size
 from circle_tools.ops.core import (
-    LITERT,
     Array,
     Context,
     Draw,
@@ -17,23 +16,17 @@ from circle_tools.ops.core import (
     Shape,
     TensorType,
     UnsupportedError,
-    max_rank,
-    miscomputes,
-    needs_constant,
     operator,
-    refuses,
     require,
 )
-from circle_tools.ops.core.copying import filled, require_one_value
 from circle_tools.ops.core.departures import unless_plain
+from circle_tools.ops.core.operands import filled, require_one_value
 from circle_tools.ops.stablehlo.common import FUNCTIONS, combiner, per_axis, sampled_combiner
 from circle_tools_generated.options import (
     ReduceWindowOptions,
     StablehloPadOptions,
     StablehloReduceWindowOptions,
 )
-
-_NO_SCALAR = refuses(LITERT, "a scalar", lambda call: not call["x"].rank)
 
 
 def _padding(x: Operand, lows: Shape, highs: Shape, steps: Shape) -> Plan:
@@ -74,18 +67,9 @@ def _sample_pad(draw: Draw) -> None:
 
 @operator(
     "STABLEHLO_PAD",
-    types={"T, T -> T for f32 f16 bf16 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64": LITERT},
+    types=["T, T -> T for f32 f16 bf16 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64"],
     sample=_sample_pad,
     quantization="same",
-    caveats=[
-        _NO_SCALAR,
-        max_rank(LITERT, 8),
-        miscomputes(
-            LITERT,
-            "gives an empty output the size 0 along every axis",
-            lambda call: not call.y.size and any(call.y.shape),
-        ),
-    ],
 )
 def pad(y: Operand, x: Operand, padding_value: Operand, *, options: StablehloPadOptions) -> Plan:
     """Pad before, after and between the values of each axis. Negative edge padding cuts."""
@@ -140,16 +124,11 @@ def _sample_reduce_window(draw: Draw) -> None:
 
 @operator(
     "REDUCE_WINDOW",
-    types={f"T, T, i64 -> T {_WINDOW_TYPES}": LITERT},
+    types=[f"T, T, i64 -> T {_WINDOW_TYPES}"],
     departs=unless_plain,
     sample=_sample_reduce_window,
     quantization="same",
     defaults={"reduce_function": ...},
-    caveats=[
-        _NO_SCALAR,
-        max_rank(LITERT, 6),
-        *(needs_constant(LITERT, f"window_{it}") for it in ("shape", "strides", "dilations")),
-    ],
 )
 def reduce_window(
     y: Operand,
@@ -186,12 +165,11 @@ def _sample_padded_window(draw: Draw) -> None:
 
 @operator(
     "STABLEHLO_REDUCE_WINDOW",
-    types={f"T, T -> T {_WINDOW_TYPES}": LITERT},
+    types=[f"T, T -> T {_WINDOW_TYPES}"],
     departs=unless_plain,
     sample=_sample_padded_window,
     quantization="same",
     defaults={"window_dimensions": ..., "body_subgraph_index": ...},
-    caveats=[_NO_SCALAR, max_rank(LITERT, 6)],
     rules=lambda call: combiner(call.model, call.options.body_subgraph_index),
 )
 def padded_reduce_window(

@@ -15,7 +15,7 @@ from circle_tools.tosa.export.values import (
     shift_down,
 )
 from circle_tools.tosa.operators import conversion, elementwise
-from circle_tools.tosa.operators.call import Call
+from circle_tools.tosa.operators.call import TosaCall
 
 _SAME_NAME = "ABS ADD SUB POW MAXIMUM MINIMUM CEIL FLOOR EXP LOG RSQRT SIN COS TANH EQUAL GREATER"
 _SAME_NAME += " GREATER_EQUAL BITWISE_XOR LOGICAL_AND LOGICAL_OR LOGICAL_NOT"
@@ -25,12 +25,12 @@ _REDUCTIONS = {f"REDUCE_{name}": f"REDUCE_{name}" for name in ("ALL", "ANY", "MA
 _REDUCTIONS |= {"REDUCE_PRODUCT": "REDUCE_PROD", "REDUCE_SUM": "SUM"}
 
 
-def _first_extreme(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _first_extreme(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     method = g.arg_max if op.code == "ARGMAX" else g.arg_min
     return method(x, op["axis"], dtype=op.output.type.name)
 
 
-def _negate(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _negate(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     if op.type.is_float or op.type.bits >= 32:
         return g.neg(x)
     return clip(g, offset(g, g.neg(x), op["input_zp"] + op["output_zp"]), *op.type.range)
@@ -42,7 +42,7 @@ def _rounding_shift(g: GraphBuilder, a: Value, b: Value) -> Value:
     return g.select_v2(g.greater(b, like(b, 0)), g.sub(finer, g.right_shift(a, b)), a)
 
 
-def _multiply(g: GraphBuilder, op: Call, a: Value, b: Value) -> Value:
+def _multiply(g: GraphBuilder, op: TosaCall, a: Value, b: Value) -> Value:
     shift = elementwise.product_shift(op)
     if not shift:
         return g.mul(a, b)
@@ -52,7 +52,7 @@ def _multiply(g: GraphBuilder, op: Call, a: Value, b: Value) -> Value:
     return shift_down(g, offset(g, product, 1 << shift - 1), shift)
 
 
-def _and_or(g: GraphBuilder, op: Call, a: Value, b: Value) -> Value:
+def _and_or(g: GraphBuilder, op: TosaCall, a: Value, b: Value) -> Value:
     """a + b is (a ^ b) + 2 * (a & b)."""
     either = g.bitwise_xor(a, b)
     total = g.add(cast(g, a, "int64"), cast(g, b, "int64"))
@@ -60,25 +60,25 @@ def _and_or(g: GraphBuilder, op: Call, a: Value, b: Value) -> Value:
     return both if op.code == "BITWISE_AND" else g.bitwise_xor(both, either)
 
 
-def _shift_left(g: GraphBuilder, op: Call, a: Value, b: Value) -> Value:
+def _shift_left(g: GraphBuilder, op: TosaCall, a: Value, b: Value) -> Value:
     return g.mul(cast(g, a, "int64"), g.gather(np.int64(1) << np.arange(64, dtype=np.int64), b))
 
 
-def _shift_right(g: GraphBuilder, op: Call, a: Value, b: Value) -> Value:
+def _shift_right(g: GraphBuilder, op: TosaCall, a: Value, b: Value) -> Value:
     if op.code == "LOGICAL_RIGHT_SHIFT":
         wide = f"uint{max(op.type.bits, 32)}"
         return g.right_shift(cast(g, cast(g, a, f"u{op.type}"), wide), cast(g, b, wide))
     return _rounding_shift(g, a, b) if op["round"] else g.right_shift(a, b)
 
 
-def _count_leading_zeros(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _count_leading_zeros(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     """A number has a leading zero for each power of two above it, and one for its sign."""
     column, powers = reshape(g, x, (-1, 1)), like(x, [2**n for n in range(op.type.bits - 1)])
     above = g.sum(cast(g, g.less(column, powers), op.type.name), [1], keep_dims=True)
     return g.select_v2(g.less(column, like(x, 0)), like(x, 0), offset(g, above, 1))
 
 
-def _look_up(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _look_up(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     table = like(x, op["table"])
     if op.type.bits == 8:
         return g.gather(table, offset(g, x, 128))
@@ -88,7 +88,7 @@ def _look_up(g: GraphBuilder, op: Call, x: Value) -> Value:
     return g.add(g.gather(table * 128, index), g.mul(g.gather(np.diff(table), index), fraction))
 
 
-def _cast(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _cast(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     target = op.output.type
     if op.attributes.get("input_unsigned"):
         return cast(g, x, f"u{op.type}")
@@ -103,7 +103,7 @@ def _cast(g: GraphBuilder, op: Call, x: Value) -> Value:
     return g.select_v2(g.greater(whole, like(whole, below)), like(inside, high), inside)
 
 
-def _rescale(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _rescale(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     multiplier, shift = conversion.scales(op)
     x = reshape(g, x, (-1, len(shift)))
     if op.attributes.get("input_unsigned"):

@@ -28,7 +28,7 @@ from circle_tools.tosa.export.values import (
     scale,
 )
 from circle_tools.tosa.operators import layers, resize
-from circle_tools.tosa.operators.call import Call
+from circle_tools.tosa.operators.call import TosaCall
 
 _FLOAT32_BITS = 24
 
@@ -38,7 +38,7 @@ def _by_axis(pattern: str, values: tuple[int, ...]) -> dict[str, Any]:
     return {pattern.format(a): n for a, n in zip("dhw"[-len(values) :], values, strict=True)}
 
 
-def _convolve(g: GraphBuilder, op: Call, weight: Value, bias: Value, x: Value) -> Value:
+def _convolve(g: GraphBuilder, op: TosaCall, weight: Value, bias: Value, x: Value) -> Value:
     window = layers.window(op)
     if op.code == "CONV3D":
         axes = 1, 2, 3, 4, 0
@@ -51,7 +51,9 @@ def _convolve(g: GraphBuilder, op: Call, weight: Value, bias: Value, x: Value) -
     return g.apply(code, pad(g, x, window.pads), weight, bias, padding="VALID", **options)[0]
 
 
-def _convolve_transposed(g: GraphBuilder, op: Call, weight: Value, bias: Value, x: Value) -> Value:
+def _convolve_transposed(
+    g: GraphBuilder, op: TosaCall, weight: Value, bias: Value, x: Value
+) -> Value:
     (batch, *size, channels), pads = op.output.shape, layers.pairs(op.ints("out_pad"))
     uncut = [batch, *(n - sum(pair) for n, pair in zip(size, pads, strict=True)), channels]
     sums = g.transpose_conv(
@@ -62,16 +64,18 @@ def _convolve_transposed(g: GraphBuilder, op: Call, weight: Value, bias: Value, 
     return g.add(g.slice(padded, start, op.output.shape), bias)
 
 
-def _fully_connected(g: GraphBuilder, op: Call, weight: Value, bias: Value, x: Value) -> Value:
+def _fully_connected(g: GraphBuilder, op: TosaCall, weight: Value, bias: Value, x: Value) -> Value:
     return g.fully_connected(x, weight, bias)
 
 
-def _multiply_matrices(g: GraphBuilder, op: Call, weight: Value, bias: Value, x: Value) -> Value:
+def _multiply_matrices(
+    g: GraphBuilder, op: TosaCall, weight: Value, bias: Value, x: Value
+) -> Value:
     return g.batch_matmul(x, weight, adjoint_rhs=op.code == "MATMUL_T")
 
 
 def _exact_sums(
-    g: GraphBuilder, op: Call, layer: Callable[[Value], Value], x: Value, gain: int
+    g: GraphBuilder, op: TosaCall, layer: Callable[[Value], Value], x: Value, gain: int
 ) -> Value:
     """A float32 layer on centred integers. No sum of its weights' magnitudes is above `gain`."""
     room, kind = _FLOAT32_BITS - gain.bit_length(), "int64" if op.output.type.bits > 32 else "int32"
@@ -89,7 +93,12 @@ def _exact_sums(
 
 
 def _weighted(
-    layer: Lowering, g: GraphBuilder, op: Call, x: Value, weight: Value, bias: Value | None = None
+    layer: Lowering,
+    g: GraphBuilder,
+    op: TosaCall,
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
 ) -> Value:
     channels = op.output.shape[-1]
     no_bias = np.zeros(channels, np.float32)
@@ -107,18 +116,18 @@ def _weighted(
     return sums if bias is None else g.add(sums, bias)
 
 
-def _pool(g: GraphBuilder, op: Call, code: str, x: Value, fill: float = 0) -> Value:
+def _pool(g: GraphBuilder, op: TosaCall, code: str, x: Value, fill: float = 0) -> Value:
     window = layers.window(op)
     size = dict(zip(("filter_height", "filter_width"), window.kernel, strict=True))
     padded = pad(g, cast(g, x, "float32"), window.pads, fill)
     return g.apply(code, padded, padding="VALID", **size, **_by_axis("stride_{}", op["stride"]))[0]
 
 
-def _max_pool(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _max_pool(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     return _pool(g, op, "MAX_POOL_2D", x, -np.inf)
 
 
-def _average_pool(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _average_pool(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     window, channels = layers.affordable_window(op), x.shape[-1]
     taps = math.prod(window.kernel)
     if op.type.is_float:  # circle counts the zeros that were padded in, and TOSA does not.
@@ -130,12 +139,12 @@ def _average_pool(g: GraphBuilder, op: Call, x: Value) -> Value:
     return clip(g, offset(g, mean, op["output_zp"]), *op.type.range)
 
 
-def _real_transform(g: GraphBuilder, op: Call, x: Value) -> list[Value]:
+def _real_transform(g: GraphBuilder, op: TosaCall, x: Value) -> list[Value]:
     spectrum = g.rfft2d(x, x.shape[1:])
     return [g.real(spectrum), g.imag(spectrum)]
 
 
-def _transform(g: GraphBuilder, op: Call, real: Value, imaginary: Value) -> list[Value]:
+def _transform(g: GraphBuilder, op: TosaCall, real: Value, imaginary: Value) -> list[Value]:
     """Twice: transpose, and multiply by the matrix of the discrete Fourier transform."""
     times = partial(g.batch_matmul, adjoint_lhs=True)
     for size in real.shape[1:]:
@@ -149,7 +158,7 @@ def _transform(g: GraphBuilder, op: Call, real: Value, imaginary: Value) -> list
     return [real, imaginary]
 
 
-def _resize(g: GraphBuilder, op: Call, x: Value) -> Value:
+def _resize(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     def take(indices: Array) -> Value:
         return g.gather(x, indices.astype(np.int32), axis=number)
 

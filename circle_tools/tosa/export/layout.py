@@ -5,20 +5,20 @@ import numpy as np
 from circle_tools.builder import GraphBuilder
 from circle_tools.numerics import Array
 from circle_tools.tosa.export.values import Lowering, Value, like, offset, reshape
-from circle_tools.tosa.operators.call import Call
+from circle_tools.tosa.operators.call import TosaCall
 
 
-def _ints(op: Call, name: str) -> Array:
+def _ints(op: TosaCall, name: str) -> Array:
     return np.array(op.ints(name), np.int32)
 
 
-def _gather(g: GraphBuilder, op: Call, values: Value, indices: Value) -> Value:
+def _gather(g: GraphBuilder, op: TosaCall, values: Value, indices: Value) -> Value:
     if (run_length := op.attributes.get("row_count", 1)) > 1:
         indices = offset(g, reshape(g, indices, (*indices.shape, 1)), np.arange(run_length))
     return g.gather(values, indices, axis=1, batch_dims=1)
 
 
-def _scatter(g: GraphBuilder, op: Call, values: Value, indices: Value, updates: Value) -> Value:
+def _scatter(g: GraphBuilder, op: TosaCall, values: Value, indices: Value, updates: Value) -> Value:
     """Each row looks for the last update that names it, or finds -1."""
     batch, count = indices.shape
     rows = like(indices, np.arange(values.shape[1])[:, None])

@@ -6,11 +6,11 @@ from typing import Any, NoReturn, TypeAlias
 
 from circle_tools.errors import InputError
 from circle_tools.numerics import Array, Shape
-from circle_tools.text import counted
+from circle_tools.support.text import counted
 from circle_tools.tosa.elements import Element
 from circle_tools.tosa.graph import Block, Graph, Tensor
 
-Kernel: TypeAlias = Callable[..., Any]
+TosaKernel: TypeAlias = Callable[..., Any]
 """From the widened inputs to the output, or to a list of outputs. Floats are not yet rounded."""
 
 
@@ -19,7 +19,7 @@ class Broken(Exception):
 
 
 @dataclass(eq=False)
-class Call:
+class TosaCall:
     graph: Graph
     code: str
     attributes: dict[str, Any]

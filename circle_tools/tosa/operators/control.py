@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from circle_tools.numerics import Array
 from circle_tools.tosa.graph import Block, Tensor
-from circle_tools.tosa.operators.call import Call, Kernel
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel
 from circle_tools.tosa.operators.definition import MOVABLE, each, operator
 
 RunBlock: TypeAlias = Callable[[Block, list[Array]], list[Array]]
@@ -13,26 +13,26 @@ RunBlock: TypeAlias = Callable[[Block, list[Array]], list[Array]]
 
 @operator("CONST", "", each("-> T", f"{MOVABLE} int4 int48 uint8 uint16"))
 @operator("CONST_SHAPE", "", ["-> shape"])
-def constant(op: Call) -> Kernel:
+def constant(op: TosaCall) -> TosaKernel:
     y = op.output
     message = f"{y} needs {y.data_size} bytes of data, found {y.data.size}"
     op.check("WrongConstantData", y.has_all_data, message)
     return lambda: y.values
 
 
-def _match(op: Call, rule: str, what: str, found: list[Tensor], wanted: list[Tensor]) -> None:
+def _match(op: TosaCall, rule: str, what: str, found: list[Tensor], wanted: list[Tensor]) -> None:
     ours, theirs = (", ".join(it.form for it in side) or "none" for side in (wanted, found))
     op.check(rule, ours == theirs, f"{what} must be {ours}, found {theirs}")
 
 
-def _check_condition(op: Call, rule: str, tensor: Tensor) -> None:
+def _check_condition(op: TosaCall, rule: str, tensor: Tensor) -> None:
     message = f"the condition must be a single bool, found {tensor}"
     op.check(f"{rule}NotMatchingBool", tensor.type.name == "bool", message)
     op.check(f"{rule}ShapeNotSizeOne", tensor.size == 1, message)
 
 
 @operator("COND_IF", "*")
-def branch(op: Call) -> Kernel:
+def branch(op: TosaCall) -> TosaKernel:
     op.require("WrongInputList", op.inputs, "takes a condition, found no input")
     condition, *inputs = op.inputs
     _check_condition(op, "CondIfCond", condition)
@@ -46,7 +46,7 @@ def branch(op: Call) -> Kernel:
 
 
 @operator("WHILE_LOOP", "*")
-def loop(op: Call) -> Kernel:
+def loop(op: TosaCall) -> TosaKernel:
     test, body = op.block("cond_graph"), op.block("body_graph")
     lists = {
         "OutputList": ("the outputs", op.outputs),

@@ -5,7 +5,7 @@ import numpy as np
 from circle_tools.numerics import Array
 from circle_tools.tosa.elements import Element
 from circle_tools.tosa.graph import Tensor
-from circle_tools.tosa.operators.call import Call, Kernel, require_within
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel, require_within
 from circle_tools.tosa.operators.definition import FLOATS, FP8, each, operator
 from circle_tools.tosa.operators.elementwise import broadcast
 
@@ -34,7 +34,7 @@ def _pairs(sources: str, targets: str, version: str = "") -> list[str]:
     [row for pair in _CASTS for row in _pairs(*pair)]
     + _pairs(f"bool {_ANY_NUMBER}", f"bool {_ANY_NUMBER}", "1.1"),
 )
-def cast(op: Call) -> Kernel:
+def cast(op: TosaCall) -> TosaKernel:
     broadcast(op)
     source, target = op.type, op.output.type
     is_unsigned = op.attributes.get("input_unsigned", False)
@@ -64,18 +64,18 @@ def scale(values: Array, multiplier: Array, shift: Array, *, rounds_twice: bool 
     return np.asarray((values * multiplier + half) >> shift)
 
 
-def rescaled_type(op: Call, role: str) -> Element:
+def rescaled_type(op: TosaCall, role: str) -> Element:
     """How RESCALE reads its "input" or "output". Version 1 keeps unsigned data in signed types."""
     kind = (op.inputs[0] if role == "input" else op.output).type
     return Element(f"u{kind}") if op.attributes.get(f"{role}_unsigned") else kind
 
 
-def rescale_zero_point(op: Call, role: str) -> int:
+def rescale_zero_point(op: TosaCall, role: str) -> int:
     kind, value = rescaled_type(op, role), int(op[f"{role}_zp"])
     return value % 2**kind.bits if op.attributes.get(f"{role}_unsigned") else value
 
 
-def scales(op: Call) -> tuple[Array, Array]:
+def scales(op: TosaCall) -> tuple[Array, Array]:
     """RESCALE's multipliers and shifts."""
     multiplier, shift = (np.asarray(op[name], np.int64) for name in ("multiplier", "shift"))
     require_within("each multiplier", multiplier, 0, 2 ** (31 if op["scale32"] else 15) - 1)
@@ -83,7 +83,7 @@ def scales(op: Call) -> tuple[Array, Array]:
     return multiplier, shift
 
 
-def _check_unsigned(op: Call, x: Tensor, y: Tensor) -> None:
+def _check_unsigned(op: TosaCall, x: Tensor, y: Tensor) -> None:
     from_unsigned, to_unsigned = op["input_unsigned"], op["output_unsigned"]
     forbidden = {
         "InputUnsignedOutputUnsigned": from_unsigned and to_unsigned,
@@ -98,7 +98,7 @@ def _check_unsigned(op: Call, x: Tensor, y: Tensor) -> None:
         op.check(f"Rescale{rule}", not is_broken, message)
 
 
-def _check_zero_point(op: Call, role: str) -> None:
+def _check_zero_point(op: TosaCall, role: str) -> None:
     kind = rescaled_type(op, role)
     if kind.name == "uint16":
         value = rescale_zero_point(op, role)
@@ -120,7 +120,7 @@ def _check_zero_point(op: Call, role: str) -> None:
     input_zp="input",
     output_zp="output",
 )
-def rescale(op: Call) -> Kernel:
+def rescale(op: TosaCall) -> TosaKernel:
     [x], y, is_wide = op.inputs, op.output, op["scale32"]
     broadcast(op)
     mode = op.choice("rounding_mode", "SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from circle_tools.numerics import Array
-from circle_tools.text import counted, listed
+from circle_tools.support.text import counted, listed
 from circle_tools.tosa.graph import Tensor, Version
-from circle_tools.tosa.operators.call import Call, Kernel
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel
 
 FLOATS = "fp16 bf16 fp32"
 FP8 = "fp8e4m3 fp8e5m2"
@@ -19,15 +19,15 @@ MOVABLE = f"bool {INTEGERS} {FP8} {FLOATS}"
 MAX_RANK = 6
 _SINCE_V1 = {"int64", *FP8.split()}
 
-Prepare: TypeAlias = Callable[[Call], Kernel]
+Prepare: TypeAlias = Callable[[TosaCall], TosaKernel]
 
 
-class Operand(NamedTuple):
+class TosaOperand(NamedTuple):
     name: str
     ranks: range
 
     @classmethod
-    def parse(cls, text: str) -> "Operand":
+    def parse(cls, text: str) -> "TosaOperand":
         name, _, rank = text.partition(":")
         low = int(rank.rstrip("+") or 0)
         return cls(name, range(low, 1 + (low if rank.isdigit() else MAX_RANK)))
@@ -56,14 +56,16 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Definition:
-    operands: tuple[Operand, ...]
+class TosaDefinition:
+    operands: tuple[TosaOperand, ...]
     is_variadic: bool
     rows: tuple[Row, ...]
     parameters: Mapping[str, str]
     prepare: Prepare
 
-    def bind(self, call: Call, inputs: list[Tensor], known: Mapping[Tensor, Array]) -> Kernel:
+    def bind(
+        self, call: TosaCall, inputs: list[Tensor], known: Mapping[Tensor, Array]
+    ) -> TosaKernel:
         """Check a call and return its kernel. Parameters that are not `known` count as zeros."""
         call.inputs = inputs
         if not self.is_variadic:
@@ -90,14 +92,14 @@ class Definition:
         call.settle()
         return kernel
 
-    def _check_ranks(self, call: Call) -> None:
+    def _check_ranks(self, call: TosaCall) -> None:
         operands = self.operands * len(call.inputs) if self.is_variadic else self.operands
         for (name, ranks), tensor in zip(operands, call.inputs, strict=True):
             wanted = f"{ranks[0]} to {ranks[-1]}" if len(ranks) > 1 else ranks[0]
             message = f"{name} must have rank {wanted}, found rank {tensor.rank} in {tensor}"
             call.check("WrongRank", tensor.rank in ranks, message)
 
-    def _check_types(self, call: Call) -> None:
+    def _check_types(self, call: TosaCall) -> None:
         rows = [row for row in self.rows if row.exists_in(call.graph.version)]
         kind = "ShapeType" if rows[0].outputs == ("shape",) else "Type"
         if self.is_variadic:
@@ -115,7 +117,7 @@ class Definition:
                 return
             rows = [row for row in rows if row.types[position] == tensor.type.name]
 
-    def _check_parameter(self, call: Call, name: str, tensor: Tensor) -> None:
+    def _check_parameter(self, call: TosaCall, name: str, tensor: Tensor) -> None:
         types = {it.name: that.type for it, that in zip(self.operands, call.inputs, strict=True)}
         types |= {"output": call.output.type} if call.outputs else {}
         wanted = [str(types.get(it, it)) for it in self.parameters[name].split("|")]
@@ -126,7 +128,7 @@ class Definition:
             call.has_shape("InputDimensionMismatch", tensor, (1,))
 
 
-DEFINITIONS: dict[str, Definition] = {}
+DEFINITIONS: dict[str, TosaDefinition] = {}
 
 
 def operator(
@@ -140,9 +142,9 @@ def operator(
     """
 
     def register(prepare: Prepare) -> Prepare:
-        parsed = tuple(map(Operand.parse, operands.lstrip("*").split()))
+        parsed = tuple(map(TosaOperand.parse, operands.lstrip("*").split()))
         rows = tuple(map(Row.parse, types))
-        definition = Definition(parsed, operands.startswith("*"), rows, parameters, prepare)
+        definition = TosaDefinition(parsed, operands.startswith("*"), rows, parameters, prepare)
         DEFINITIONS.update(dict.fromkeys(codes.split(), definition))
         return prepare
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from circle_tools.errors import InputError
 from circle_tools.numerics import Array
-from circle_tools.tosa.operators.call import Call, Kernel, require_within
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel, require_within
 from circle_tools.tosa.operators.definition import FLOATS, INTEGERS, NUMBERS, each, operator
 
 
-def broadcast(op: Call) -> None:
+def broadcast(op: TosaCall) -> None:
     """The inputs have one rank, and on each axis one size or 1."""
     shapes = [tensor.shape for tensor in op.inputs]
     found = " and ".join(str(list(shape)) for shape in shapes)
@@ -23,11 +23,11 @@ def broadcast(op: Call) -> None:
     op.gives("DimensionMismatch", [min(sizes) for sizes in axes])
 
 
-def _formula(code: str, row: str, types: str, kernel: Kernel) -> None:
+def _formula(code: str, row: str, types: str, kernel: TosaKernel) -> None:
     names = {1: "input", 2: "input1 input2", 3: "condition input2 input3"}
 
     @operator(code, names[row.split().index("->")], each(row, types))
-    def prepare(op: Call) -> Kernel:
+    def prepare(op: TosaCall) -> TosaKernel:
         broadcast(op)
         return kernel
 
@@ -68,7 +68,7 @@ _formula("GREATER_EQUAL", "T T -> bool", NUMBERS, np.greater_equal)
 _formula("SELECT", "bool T T -> T", f"bool {INTEGERS} {FLOATS}", np.where)
 
 
-def extreme(op: Call, *, is_largest: bool) -> np.ufunc:
+def extreme(op: TosaCall, *, is_largest: bool) -> np.ufunc:
     """The maximum or minimum that treats NaN as the operator's `nan_mode` says."""
     if op.ignores_nan():
         return np.fmax if is_largest else np.fmin
@@ -76,13 +76,13 @@ def extreme(op: Call, *, is_largest: bool) -> np.ufunc:
 
 
 @operator("MAXIMUM MINIMUM", "input1 input2", each("T T -> T", NUMBERS))
-def maximum(op: Call) -> Kernel:
+def maximum(op: TosaCall) -> TosaKernel:
     broadcast(op)
     return extreme(op, is_largest=op.code == "MAXIMUM")
 
 
 @operator("CLAMP", "input", each("T -> T", f"int8 int16 {FLOATS}"))
-def clamp(op: Call) -> Kernel:
+def clamp(op: TosaCall) -> TosaKernel:
     broadcast(op)
     low, high = op["min_val"], op["max_val"]
     op.check("MaxSmallerMin", low <= high, f"the limits must rise, found {low} and {high}")
@@ -91,7 +91,7 @@ def clamp(op: Call) -> Kernel:
 
 
 @operator("CLZ", "input", each("T -> T", "int32 int64"))
-def count_leading_zeros(op: Call) -> Kernel:
+def count_leading_zeros(op: TosaCall) -> TosaKernel:
     broadcast(op)
     bits = op.type.bits
     powers = np.int64(1) << np.arange(bits - 1, dtype=np.int64)
@@ -101,7 +101,7 @@ def count_leading_zeros(op: Call) -> Kernel:
 @operator(
     "NEGATE", "input", each("T -> T", f"{INTEGERS} {FLOATS}"), input_zp="input", output_zp="input"
 )
-def negate(op: Call) -> Kernel:
+def negate(op: TosaCall) -> TosaKernel:
     broadcast(op)
     offset = op.zero_point("input", op.type) + op.zero_point("output", op.type)
     if op.type.is_float or op.type.bits >= 32:
@@ -115,7 +115,7 @@ def negate(op: Call) -> Kernel:
     each("T T -> int32", "int8 int16") + each("T T -> T", NUMBERS),
     shift="int8",
 )
-def multiply(op: Call) -> Kernel:
+def multiply(op: TosaCall) -> TosaKernel:
     broadcast(op)
     count = np.size(op["shift"])
     op.check("InputDimensionMismatch", count == 1, f"shift must be one number, found {count}")
@@ -128,7 +128,7 @@ def multiply(op: Call) -> Kernel:
     return run
 
 
-def product_shift(op: Call) -> int:
+def product_shift(op: TosaCall) -> int:
     """Only int32 products are shifted. Tests of version 0.60 give others a shift all the same."""
     shift, is_shifted = np.ravel(op["shift"]), op.type.name == "int32"
     if is_shifted or not op.is_v0:
@@ -146,9 +146,9 @@ def rounding_shift(values: Array, shift: Array) -> Array:
     "input1 input2",
     each("T T -> T", INTEGERS),
 )
-def shift(op: Call) -> Kernel:
+def shift(op: TosaCall) -> TosaKernel:
     broadcast(op)
-    kernels: dict[str, Kernel] = {
+    kernels: dict[str, TosaKernel] = {
         "LOGICAL_LEFT_SHIFT": lambda a, b: op.type.wrap(a << b),
         "LOGICAL_RIGHT_SHIFT": lambda a, b: op.type.wrap(op.type.unsigned(a) >> b.astype("u8")),
     }
@@ -163,7 +163,7 @@ def shift(op: Call) -> Kernel:
 
 
 @operator("TABLE", "input", ["int8 -> int8", "int16 -> int32"], table="input")
-def look_up(op: Call) -> Kernel:
+def look_up(op: TosaCall) -> TosaKernel:
     broadcast(op)
     table, length = np.asarray(op["table"], np.int64), 256 if op.type.bits == 8 else 513
     message = f"the table must have {length} entries for {op.type}, found {len(table)}"

@@ -10,7 +10,7 @@ from circle_tools import limits
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.convolution import Convolution, Dense, Depthwise, Span
 from circle_tools.numerics.windows import Window
-from circle_tools.tosa.operators.call import Call, Kernel
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel
 from circle_tools.tosa.operators.conversion import scale
 from circle_tools.tosa.operators.definition import FLOATS, FP8, each, operator
 from circle_tools.tosa.operators.elementwise import extreme
@@ -43,7 +43,7 @@ def pairs(pad: Shape) -> list[tuple[int, int]]:
     return list(zip(pad[::2], pad[1::2], strict=True))
 
 
-def window(op: Call) -> Window:
+def window(op: TosaCall) -> Window:
     """Of a valid convolution or pool."""
     rank = op.inputs[0].rank - 2
     dilation = op.ints("dilation") if len(op.inputs) > 1 else None
@@ -51,20 +51,20 @@ def window(op: Call) -> Window:
     return Window(size, _kernel_size(op), op.ints("stride"), dilation, pairs(op.ints("pad")))
 
 
-def affordable_window(op: Call) -> Window:
+def affordable_window(op: TosaCall) -> Window:
     result = window(op)
     result.check_cost(op.output.shape[0], max(op.output.shape[-1], op.inputs[0].shape[-1]))
     return result
 
 
-def _kernel_size(op: Call) -> Shape:
+def _kernel_size(op: TosaCall) -> Shape:
     if len(op.inputs) == 1:
         return op.ints("kernel", 2)
     weight = op.inputs[1].shape
     return weight[:2] if op.code == "DEPTHWISE_CONV2D" else weight[1:-1]
 
 
-def _slide(op: Call, rule: str, channels: int, dilation: Sequence[int]) -> None:
+def _slide(op: TosaCall, rule: str, channels: int, dilation: Sequence[int]) -> None:
     """The rules of a window: its last position must end where the padded input does."""
     batch, *size, _ = op.inputs[0].shape
     stride, pad = op.ints("stride", len(size)), op.ints("pad", 2 * len(size))
@@ -79,7 +79,7 @@ def _slide(op: Call, rule: str, channels: int, dilation: Sequence[int]) -> None:
         op.gives(f"{rule}OutputShapeMismatch", (batch, *(n + 1 for n in steps), channels))
 
 
-def _check_accumulator(op: Call, integer_types: dict[str, str]) -> None:
+def _check_accumulator(op: TosaCall, integer_types: dict[str, str]) -> None:
     if op.is_v0 and len(op.inputs) > 1:
         return
     is_half = op.type.name == "fp16" or (op.type.is_float and op.graph.version >= (1, 1))
@@ -89,14 +89,14 @@ def _check_accumulator(op: Call, integer_types: dict[str, str]) -> None:
     op.check("WrongAccumulatorType", op["acc_type"] in allowed, message)
 
 
-def _centring(op: Call) -> tuple[Span | None, int]:
+def _centring(op: TosaCall) -> tuple[Span | None, int]:
     """What the accumulators need to know of the input, and the weights' zero point."""
     zero_point = op.zero_point("input", op.type)
     span = None if op.type.is_float else Span(*op.type.range, zero_point)
     return span, op.zero_point("weight", op.inputs[1].type)
 
 
-def _check_layer(op: Call, depth: int, channels: int) -> None:
+def _check_layer(op: TosaCall, depth: int, channels: int) -> None:
     x, weight, bias = op.inputs
     message = f"{weight} takes {depth} channels, but {x} has {x.shape[-1]}"
     op.check("ChannelMismatch", depth == x.shape[-1], message)
@@ -107,7 +107,7 @@ def _check_layer(op: Call, depth: int, channels: int) -> None:
 
 @operator("CONV2D DEPTHWISE_CONV2D", "input:4 weight:4 bias:1", _WEIGHTED, **_ZERO_POINTS)
 @operator("CONV3D", "input:5 weight:5 bias:1", _WEIGHTED, **_ZERO_POINTS)
-def convolve(op: Call) -> Kernel:
+def convolve(op: TosaCall) -> TosaKernel:
     shape, is_depthwise = op.inputs[1].shape, op.code == "DEPTHWISE_CONV2D"
     depth, channels = (shape[2], shape[2] * shape[3]) if is_depthwise else (shape[-1], shape[0])
     span, weight_zp = _centring(op)
@@ -128,7 +128,7 @@ def convolve(op: Call) -> Kernel:
 
 
 @operator("TRANSPOSE_CONV2D", "input:4 weight:4 bias:1", _WEIGHTED, **_ZERO_POINTS)
-def convolve_transposed(op: Call) -> Kernel:
+def convolve_transposed(op: TosaCall) -> TosaKernel:
     (batch, *size, _), (channels, *kernel, depth), _ = (tensor.shape for tensor in op.inputs)
     span, weight_zp = _centring(op)
     _check_layer(op, depth, channels)
@@ -149,7 +149,9 @@ def convolve_transposed(op: Call) -> Kernel:
     return run
 
 
-def spread_taps(op: Call, multiply: Callable[[Array], Array], weight: Array, bias: Array) -> Array:
+def spread_taps(
+    op: TosaCall, multiply: Callable[[Array], Array], weight: Array, bias: Array
+) -> Array:
     """Add the input's product with each tap of a transposed convolution where the tap lands."""
     (batch, *size, _), kernel, stride = op.inputs[0].shape, weight.shape[1:3], op.ints("stride")
     _, height, width, channels = op.output.shape
@@ -165,7 +167,7 @@ def spread_taps(op: Call, multiply: Callable[[Array], Array], weight: Array, bia
 
 
 @operator("FULLY_CONNECTED", "input:2 weight:2 bias:1", _WEIGHTED)
-def fully_connected(op: Call) -> Kernel:
+def fully_connected(op: TosaCall) -> TosaKernel:
     (batch, _), (channels, depth), _ = (tensor.shape for tensor in op.inputs)
     span, weight_zp = _centring(op)
     _check_layer(op, depth, channels)
@@ -174,7 +176,7 @@ def fully_connected(op: Call) -> Kernel:
 
 
 @operator("MATMUL MATMUL_T", "A:2+ B:2+", _MULTIPLIED, input_zp="A", weight_zp="B")
-def multiply_matrices(op: Call) -> Kernel:
+def multiply_matrices(op: TosaCall) -> TosaKernel:
     (a, b), is_transposed = op.inputs, op.code == "MATMUL_T"
     (rows, depth), (found, columns) = a.shape[-2:], b.shape[-2:][:: -1 if is_transposed else 1]
     op.check("MatmulInputShapeMismatch", found == depth, f"{a} cannot be multiplied by {b}")
@@ -194,7 +196,7 @@ def multiply_matrices(op: Call) -> Kernel:
     return run
 
 
-def _check_pool(op: Call) -> None:
+def _check_pool(op: TosaCall) -> None:
     kernel, pad = op.ints("kernel", 2), op.ints("pad", 4)
     op.at_least("KernelSmallerOne", "kernel", kernel, 1)
     is_inside = all(max(pads) < k for pads, k in zip(pairs(pad), kernel, strict=True))
@@ -205,7 +207,7 @@ def _check_pool(op: Call) -> None:
 
 @operator("MAX_POOL2D", "input:4", _POOLED)
 @operator("MAX_POOL2D_ADAPTIVE", "input:4", _POOLED, **_WINDOW)
-def max_pool(op: Call) -> Kernel:
+def max_pool(op: TosaCall) -> TosaKernel:
     _check_pool(op)
     larger = extreme(op, is_largest=True)
     lowest = np.nan if op.ignores_nan() else -np.inf if op.type.is_float else op.type.range[0]
@@ -220,7 +222,7 @@ def reciprocal_scale(counts: Array) -> tuple[Array, Array]:
 
 @operator("AVG_POOL2D", "input:4", _POOLED, input_zp="input", output_zp="input")
 @operator("AVG_POOL2D_ADAPTIVE", "input:4", _POOLED, input_zp="input", output_zp="input", **_WINDOW)
-def average_pool(op: Call) -> Kernel:
+def average_pool(op: TosaCall) -> TosaKernel:
     input_zp, output_zp = op.zero_point("input", op.type), op.zero_point("output", op.type)
     _check_accumulator(op, {"int8": "INT32", "int16": "INT32"})
     _check_pool(op)
@@ -237,7 +239,7 @@ def average_pool(op: Call) -> Kernel:
 
 @operator("FFT2D", "input_real:3 input_imag:3", ["fp32 fp32 -> fp32 fp32"])
 @operator("RFFT2D", "input:3", ["fp32 -> fp32 fp32"])
-def fourier_transform(op: Call) -> Kernel:
+def fourier_transform(op: TosaCall) -> TosaKernel:
     batch, height, width = op.inputs[0].shape
     is_power = all(n > 0 and n & (n - 1) == 0 for n in (height, width))
     message = f"the height and width must be powers of two, found {height} and {width}"

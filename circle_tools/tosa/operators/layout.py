@@ -6,7 +6,7 @@ import numpy as np
 
 from circle_tools.errors import InputError
 from circle_tools.numerics import Array
-from circle_tools.tosa.operators.call import Call, Kernel, require_within
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel, require_within
 from circle_tools.tosa.operators.definition import FLOATS, FP8, INTEGERS, MOVABLE, each, operator
 
 _SAME = each("T -> T", MOVABLE)
@@ -20,13 +20,13 @@ def _indexed(row: str) -> list[str]:
 @operator(
     "IDENTITY VARIABLE_READ VARIABLE_WRITE", "input", _SAME + each("1.0: T -> T", "int4 int48")
 )
-def identity(op: Call) -> Kernel:
+def identity(op: TosaCall) -> TosaKernel:
     op.gives("DimensionMismatch", op.inputs[0].shape)
     return lambda x: x
 
 
 @operator("CONCAT", "*input:1+", _SAME)
-def concatenate(op: Call) -> Kernel:
+def concatenate(op: TosaCall) -> TosaKernel:
     shapes = [tensor.shape for tensor in op.inputs]
     found = ", ".join(str(list(shape)) for shape in shapes)
     is_level = len({len(shape) for shape in shapes}) == 1
@@ -41,7 +41,7 @@ def concatenate(op: Call) -> Kernel:
 
 
 @operator("PAD", "input:1+", _SAME, padding="shape", pad_const="input")
-def pad(op: Call) -> Kernel:
+def pad(op: TosaCall) -> TosaKernel:
     [x], fill = op.inputs, op["pad_const"]
     padding = op.ints("padding", 2 * x.rank, "RankMismatch")
     op.at_least("PadSmallerZero", "padding", padding, 0)
@@ -51,7 +51,7 @@ def pad(op: Call) -> Kernel:
 
 
 @operator("RESHAPE", "input", _SAME, shape="shape")
-def reshape(op: Call) -> Kernel:
+def reshape(op: TosaCall) -> TosaKernel:
     [x], y, shape = op.inputs, op.output, op.ints("shape")
     message = f"{x} has {x.size} values, but {y} has {y.size}"
     op.check("TensorSizeInputOutputMismatch", x.size == y.size, message)
@@ -62,14 +62,14 @@ def reshape(op: Call) -> Kernel:
 
 
 @operator("REVERSE", "input:1+", _SAME)
-def reverse(op: Call) -> Kernel:
+def reverse(op: TosaCall) -> TosaKernel:
     op.gives("DimensionMismatch", op.inputs[0].shape)
     axis = op.axis()
     return lambda x: np.flip(x, axis)
 
 
 @operator("SLICE", "input:1+", _SAME, start="shape", size="shape")
-def cut(op: Call) -> Kernel:
+def cut(op: TosaCall) -> TosaKernel:
     [x] = op.inputs
     message = f"{op.output} must have the rank of {x}"
     op.check("RankMismatch", op.output.rank == x.rank, message)
@@ -85,7 +85,7 @@ def cut(op: Call) -> Kernel:
 
 
 @operator("TILE", "input:1+", _SAME, multiples="shape")
-def tile(op: Call) -> Kernel:
+def tile(op: TosaCall) -> TosaKernel:
     [x] = op.inputs
     multiples = op.ints("multiples", x.rank, "RankMismatch")
     shape = [math.prod(pair) for pair in zip(x.shape, multiples, strict=True)]
@@ -94,7 +94,7 @@ def tile(op: Call) -> Kernel:
 
 
 @operator("TRANSPOSE", "input:1+", _SAME)
-def transpose(op: Call) -> Kernel:
+def transpose(op: TosaCall) -> TosaKernel:
     [x], y = op.inputs, op.output
     message = f"{x} has {x.size} values, but {y} has {y.size}"
     op.check("TensorSizeInputOutputMismatch", x.size == y.size, message)
@@ -108,7 +108,7 @@ def transpose(op: Call) -> Kernel:
 
 @operator("GATHER", "values:3 indices:2", _indexed("T index -> T"))
 @operator("ROW_GATHER", "values:3 indices:2", _indexed("T index -> T"), row_count="int32")
-def gather(op: Call) -> Kernel:
+def gather(op: TosaCall) -> TosaKernel:
     (batch, rows, channels), (_, count) = (tensor.shape for tensor in op.inputs)
     run_length = op.attributes.get("row_count", 1)
     op.at_least("WrongAttribute", "row_count", (run_length,), 1)
@@ -124,7 +124,7 @@ def gather(op: Call) -> Kernel:
 
 
 @operator("SCATTER", "values_in:3 indices:2 input:3", _indexed("T index T -> T"))
-def scatter(op: Call) -> Kernel:
+def scatter(op: TosaCall) -> TosaKernel:
     (batch, rows, channels), (_, count), _ = (tensor.shape for tensor in op.inputs)
     op.has_shape("BatchMismatch", op.inputs[1], (batch, count))
     op.has_shape("InputDimensionMismatch", op.inputs[2], (batch, count, channels))

@@ -15,10 +15,10 @@ from circle_tools import limits
 from circle_tools.numerics import Array
 from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.tosa.operators import layers, resize
-from circle_tools.tosa.operators.call import Call, Kernel
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel
 
 
-def variant(op: Call, exact: Kernel) -> Kernel | None:
+def variant(op: TosaCall, exact: TosaKernel) -> TosaKernel | None:
     """What takes the place of the `exact` kernel of a valid 0.60 call, if anything."""
     if op.callees or not op.inputs:
         return None
@@ -45,7 +45,7 @@ def _truncated(values: Array) -> Array:
     return np.asarray(bits & np.uint32(0xFFFF0000)).view(np.float32)
 
 
-def _resize(op: Call) -> Kernel:
+def _resize(op: TosaCall) -> TosaKernel:
     """Each weight, product and sum is rounded to the tensors' type."""
     narrow, (rows, columns) = op.type.round, resize.axes(op)
 
@@ -88,39 +88,39 @@ def _contraction(a: Array, b: Array) -> Array:
     return sums.astype(np.float64)
 
 
-def _windows(op: Call, x: Array) -> Array:
+def _windows(op: TosaCall, x: Array) -> Array:
     window = layers.affordable_window(op)
     terms = math.prod(op.output.shape[:-1] + window.kernel) * max(op.output.shape[-1], x.shape[-1])
     limits.TENSOR_BYTES.check(2 * terms, "holding all windows")
     return window.view(window.pad(x, np.float16))
 
 
-def _convolve(op: Call, x: Array, weight: Array, bias: Array) -> Array:
+def _convolve(op: TosaCall, x: Array, weight: Array, bias: Array) -> Array:
     """The model's tensors are column-major, which decides the order of the terms."""
     matrix = weight.reshape(len(weight), -1, order="F")
     patches = _windows(op, x).reshape(-1, matrix.shape[1], order="F")
     return np.asarray(_contraction(patches, matrix) + bias).reshape(op.output.shape, order="F")
 
 
-def _convolve_3d(op: Call, x: Array, weight: Array, bias: Array) -> Array:
+def _convolve_3d(op: TosaCall, x: Array, weight: Array, bias: Array) -> Array:
     matrix = weight.reshape(len(weight), -1)
     patches = _windows(op, x).reshape(-1, matrix.shape[1])
     return _in_order(patches, matrix, range(matrix.shape[1]), bias).reshape(op.output.shape)
 
 
-def _depthwise(op: Call, x: Array, weight: Array, bias: Array) -> Array:
+def _depthwise(op: TosaCall, x: Array, weight: Array, bias: Array) -> Array:
     sums = (_windows(op, x)[..., None] * weight).sum((3, 4), np.float64)
     return np.asarray(sums.reshape(op.output.shape) + bias)
 
 
-def _transposed(op: Call, x: Array, weight: Array, bias: Array) -> Array:
+def _transposed(op: TosaCall, x: Array, weight: Array, bias: Array) -> Array:
     def product(tap: Array) -> Array:
         return np.stack([(x * row).sum(-1, np.float64) for row in tap], -1)
 
     return layers.spread_taps(op, product, weight, bias.astype(np.float64))
 
 
-def _average(op: Call, x: Array) -> Array:
+def _average(op: TosaCall, x: Array) -> Array:
     windows = _windows(op, x)
     sums = reduce(np.add, (windows[:, :, :, y, x] for x, y in np.ndindex(windows.shape[4:2:-1])))
     return np.asarray(sums / layers.window(op).counts.astype(np.float16))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from circle_tools.numerics import Array
-from circle_tools.tosa.operators.call import Call, Kernel
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel
 from circle_tools.tosa.operators.definition import FLOATS, FP8, each, operator
 
 _SIZE_LIMIT, _LARGEST_NUMERATOR = 16384, 2048
@@ -37,13 +37,13 @@ class Axis(NamedTuple):
         return np.where(2 * distance >= self.numerator, after, before)
 
 
-def axes(op: Call) -> list[Axis]:
+def axes(op: TosaCall) -> list[Axis]:
     scale, offset, border = op.ints("scale", 4), op.ints("offset", 2), op.ints("border", 2)
     sizes = op.inputs[0].shape[1:3], op.output.shape[1:3]
     return [Axis(*it) for it in zip(*sizes, scale[::2], scale[1::2], offset, border, strict=True)]
 
 
-def _check(op: Call, name: str, axis: Axis) -> None:
+def _check(op: TosaCall, name: str, axis: Axis) -> None:
     size, count, n, d, offset, border = axis
     bounds = [
         ("MaxDimExceeded", "the size", max(size, count), None, _SIZE_LIMIT - 1),
@@ -80,7 +80,7 @@ def _check(op: Call, name: str, axis: Axis) -> None:
     offset="shape",
     border="shape",
 )
-def resize(op: Call) -> Kernel:
+def resize(op: TosaCall) -> TosaKernel:
     [x], y = op.inputs, op.output
     is_nearest = op.choice("mode", "NEAREST", "BILINEAR") == "NEAREST"
     message = f"{op['mode']} cannot give {y.type} from {x.type}"

@@ -3,18 +3,18 @@
 import numpy as np
 
 from circle_tools.numerics import Array
-from circle_tools.tosa.operators.call import Call, Kernel, require_within
+from circle_tools.tosa.operators.call import TosaCall, TosaKernel, require_within
 from circle_tools.tosa.operators.definition import MOVABLE, each, operator
 
 _LARGEST = 2**62
 
 
-def _formula(name: str, kernel: Kernel, *ranges: tuple[int, int]) -> None:
+def _formula(name: str, kernel: TosaKernel, *ranges: tuple[int, int]) -> None:
     """`ranges` has the lowest and highest size that each input may hold."""
     operands = " ".join(f"input{number + 1}" for number in range(len(ranges)))
 
     @operator(f"{name}_SHAPE", operands, ["shape " * len(ranges) + "-> shape"])
-    def prepare(op: Call) -> Kernel:
+    def prepare(op: TosaCall) -> TosaKernel:
         op.has_shape("InputShapeRankMismatch", op.inputs[-1], op.inputs[0].shape)
         op.gives("OutputShapeRankMismatch", op.inputs[0].shape)
 
@@ -45,14 +45,14 @@ _formula("LOG2_CEIL", lambda a: _bit_length(a - 1), _POSITIVE)
 
 
 @operator("DIM", "input:1+", each("T -> shape", MOVABLE))
-def dimension(op: Call) -> Kernel:
+def dimension(op: TosaCall) -> TosaKernel:
     axis = op.axis()
     op.gives("OutputShapeRankMismatch", (1,))
     return lambda _: np.array([op.inputs[0].shape[axis]], np.int64)
 
 
 @operator("CONCAT_SHAPE", "*input", ["shape -> shape"])
-def concatenate(op: Call) -> Kernel:
+def concatenate(op: TosaCall) -> TosaKernel:
     lengths = tuple(tensor.size for tensor in op.inputs)
     op.at_least("ConcatShapeRankZeroInput", "the inputs' lengths", lengths, 1)
     op.gives("OutputShapeRankMismatch", (sum(lengths),))
@@ -60,7 +60,7 @@ def concatenate(op: Call) -> Kernel:
 
 
 @operator("SLICE_SHAPE", "input", ["shape -> shape"], start="int32", size="int32")
-def cut(op: Call) -> Kernel:
+def cut(op: TosaCall) -> TosaKernel:
     for tensor in op.parameters.values():
         op.has_shape("InputDimensionMismatch", tensor, (1,))
     op.settle()
@@ -74,7 +74,7 @@ def cut(op: Call) -> Kernel:
 
 
 @operator("ASSERT_EQUAL_SHAPE", "", ["->"], input1="shape", input2="shape")
-def assert_equal(op: Call) -> Kernel:
+def assert_equal(op: TosaCall) -> TosaKernel:
     first = op.ints("input1")
     second = op.ints("input2", len(first), "InputShapeRankMismatch")
     pairs = zip(first, second, strict=True)

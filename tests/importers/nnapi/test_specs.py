@@ -4,7 +4,7 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.cases.case import compare
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
 from tests.cases.cases import statuses, verdicts
 from tests.importers.nnapi.specs import ABS, written
 

@@ -7,7 +7,7 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.cases.case import compare, verdict_on
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
 from tests.support import errors, shared
 
 # docs/test-vectors.md says what is wrong with the expected values of these.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from circle_tools.cases.case import compare
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
 from tests.importers.webnn.graphs import graph_test, tensor, written
 
 BIG = 2**60 + 1

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import circle_tools as ct
-from circle_tools.importers import read_vectors
+from circle_tools.importers.sources import read_vectors
 from tests.cases.cases import statuses, verdicts
 from tests.importers.test_damage import damaged
 from tests.importers.webnn.graphs import filled, graph_test, tensor, written

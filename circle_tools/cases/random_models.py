@@ -1,0 +1,34 @@
+"""Seeded one-operator models, drawn by the samplers in the operators' definitions."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from circle_tools.builder import GraphBuilder
+from circle_tools.errors import UnsupportedError
+from circle_tools.graph import Model
+from circle_tools.numerics import Array
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
+from circle_tools.ops.core.sampling import Draw
+
+
+class RandomModel(NamedTuple):
+    model: Model
+    inputs: list[Array]
+    runs: int
+    """How often to run it in a row."""
+    choices: list[float]
+
+
+def draw_model(
+    definition: Definition, row: Row, seed: int, replay: Sequence[float] = ()
+) -> RandomModel:
+    if definition.sample is None:
+        raise UnsupportedError(f"{definition.code} has no sampler")
+    graph = GraphBuilder()
+    draw = Draw(
+        definition, row, graph, [zlib.crc32(f"{definition.code} {row}".encode()), seed], replay
+    )
+    definition.sample(draw)
+    return RandomModel(graph.build(), draw.inputs, draw.runs, draw.choices)

@@ -1,0 +1,133 @@
+"""The `circle-tools` command. A command parses, calls and prints.
+
+Each imports what it needs only when it runs, so that `--help` does not wait for numpy.
+"""
+
+import io
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from circle_tools import __version__
+from circle_tools.cli import (
+    compare,
+    conform,
+    convert,
+    diff,
+    explain,
+    extract,
+    header,
+    import_,
+    inspect,
+    ops,
+    run,
+    sweep,
+    verify,
+)
+from circle_tools.cli.common import CANNOT, NO, tell
+from circle_tools.cli.inputs import spread_inputs
+from circle_tools.errors import CircleToolsError, InvalidModelError
+from circle_tools.support import files
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    inspect.inspect,
+    run.run,
+    header.header,
+    convert.convert,
+    verify.verify,
+    conform.conform,
+    import_.import_,
+    compare.compare,
+    extract.extract,
+    explain.explain,
+    sweep.sweep,
+    diff.diff,
+    ops.ops,
+):  # fmt: skip
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"circle-tools {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Inspect, build and run circle and TFLite models bit for bit as their runtimes do.
+
+    Exit status: 0 fine; 1 the answer is no (an invalid model, a failed case, a difference); 2 the
+    command could not do its job.
+    """
+    context.with_resource(files.guarding())
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends Python at once, and leaves workers and partial files behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Python has None for a closed stream. Results then fail to be written, and messages vanish."""
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    _stand_in_for_closed_streams()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For names that the console lacks.
+    with warnings.catch_warnings(), _unwinding_on_sigterm():
+        warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+        try:
+            try:
+                app(spread_inputs(arguments), prog_name="circle-tools")
+            finally:
+                sys.stdout.flush()
+        except CircleToolsError as error:
+            tell(f"error: {error}")
+            sys.exit(NO if isinstance(error, InvalidModelError) else CANNOT)
+        except MemoryError:
+            tell("error: there is not enough memory for this job")
+            sys.exit(CANNOT)
+        except OSError as error:
+            if error.filename:  # Even asking whether a file exists can fail.
+                tell(f"error: {error.filename}: {(error.strerror or str(error)).lower()}")
+                sys.exit(CANNOT)
+            # Python would complain when it flushes standard output again, on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):
+                tell(f"error: cannot write the results: {error.strerror}")
+            sys.exit(CANNOT)

@@ -1,0 +1,1 @@
+"""Source code that we write: headers, gtest files and builder scripts."""

@@ -1,0 +1,91 @@
+"""How far one tensor is from another, summed over samples."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from circle_tools.cases.tolerance import differing
+from circle_tools.numerics import Array, Shape
+
+_WIDEST_STEP, _DECADES = 8, (-8, 2)
+
+
+@dataclass
+class ErrorStatistics:
+    """Differences are ours less theirs, in the tensor's stored values."""
+
+    count: int = 0
+    """Of the values that differ: integers at all, floats by more than rounding noise."""
+    size: int = 0
+    largest: float = 0
+    is_real: bool = False
+    first: tuple[int, Shape] | None = None
+    """The first sample that differs, and the index of its first such value."""
+    bins: Counter[int] = field(default_factory=Counter, repr=False)
+    """For integers, by difference; for floats, by the power of ten that bounds its size."""
+    _signal: float = field(default=0, repr=False)
+    _noise: float = field(default=0, repr=False)
+    shapes: tuple[Shape, Shape] | None = None
+    """Ours and theirs, where they differ; all values then count as differing."""
+
+    @property
+    def sqnr_db(self) -> float | None:
+        """The ratio of their signal to the error; None where there is no error or no signal."""
+        is_defined = 0 < self._noise < math.inf and 0 < self._signal < math.inf
+        return 10 * math.log10(self._signal / self._noise) if is_defined else None
+
+    @property
+    def histogram(self) -> dict[str, int]:
+        if self.is_real:
+            labels = {it: f"<1e{it}" for it in range(_DECADES[0], _DECADES[1])}
+            labels[_DECADES[1]] = "more"
+        else:
+            labels = {it: f"{it:+}" if it else "0" for it in range(-_WIDEST_STEP, _WIDEST_STEP + 1)}
+            labels |= {-_WIDEST_STEP: f"<={-_WIDEST_STEP}", _WIDEST_STEP: f">={_WIDEST_STEP}"}
+        return {label: self.bins[key] for key, label in labels.items()}
+
+    def add(
+        self, sample: int, ours: Array, theirs: Array, exact: Array | None, zero_point: Array | int
+    ) -> None:
+        """`exact` is their values in our stored units before rounding, where they had to be."""
+        self.size += theirs.size
+        self.is_real = ours.dtype.kind in "fcV"
+        if ours.shape != theirs.shape:
+            self.count += max(theirs.size, 1)
+            self.shapes = self.shapes or (ours.shape, theirs.shape)
+            self.first = self.first or (sample, ())
+            return
+        if exact is None and ours.dtype.kind in "iu" and np.array_equal(ours, theirs):  # Most are.
+            centred = theirs.astype(np.float64).ravel() - zero_point
+            self._signal += float(centred @ centred)
+            self.bins[0] += theirs.size
+            return
+        wrong = differing(theirs, ours)
+        self.count += int(wrong.sum())
+        if self.count and not self.first and wrong.size:
+            self.first = sample, tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+        if ours.dtype == object:
+            return
+        wide = np.complex128 if ours.dtype.kind == "c" else np.float64
+        with np.errstate(all="ignore"):
+            found, wanted = ours.astype(wide), theirs.astype(wide)
+            # Equal infinities and NaNs are no error; unequal ones are an endless one.
+            steps = np.nan_to_num(
+                np.where(wrong | np.isfinite(wanted), found - wanted, 0),
+                nan=np.inf,
+                posinf=np.inf,
+                neginf=-np.inf,
+            )
+            sizes = np.abs(steps)
+            self.largest = max(self.largest, float(sizes.max(initial=0)))
+            reference = wanted if exact is None else exact
+            self._signal += float(
+                np.sum(np.abs(reference - zero_point) ** 2, where=np.isfinite(reference))
+            )
+            self._noise += float(np.sum((sizes if exact is None else found - exact) ** 2))
+            low, high = _DECADES if self.is_real else (-_WIDEST_STEP, _WIDEST_STEP)
+            keys = np.clip(np.floor(np.log10(sizes)) + 1 if self.is_real else steps, low, high)
+        counts = np.bincount(np.ravel(keys).astype(np.intp) - low)
+        self.bins.update(dict(enumerate(counts.tolist(), low)))

@@ -1,0 +1,131 @@
+"""One output element of a quantized operator, step by step, in every profile."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from circle_tools.debugging.rescaling import Rescaling, operand_values, prepared_for, rescaling_of
+from circle_tools.errors import InputError, UnsupportedError, located
+from circle_tools.executor import Executor
+from circle_tools.executor.inputs import Inputs
+from circle_tools.graph import Model
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.fixed_point import high_multiply, round_half_away, saturating_left_shift
+from circle_tools.numerics.rescale import Rescaler, Rounding, short_multiplier
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.encoding import Encoding, encoding_of, is_encoded
+from circle_tools.ops.core.inference import Prepared
+from circle_tools.ops.core.use import Use
+from circle_tools.runtimes import IDEAL, PROFILES, Runtime
+
+Explanation: TypeAlias = dict[str, int | float | str]
+
+
+def explain(
+    model: Model, operator: int, at: int | Sequence[int], inputs: Inputs, profile: str = "tflm"
+) -> dict[str, Explanation]:
+    """For each profile, the steps to the element `at`, a flat index or one for each axis.
+
+    The operator gets the same inputs in all of them: those that it has under `profile`.
+    """
+    with located(model.origin.path):
+        if not 0 <= operator < len(model.main.operators):
+            count = len(model.main.operators)
+            raise InputError(f"there is no operator {operator}; the model has {count}")
+    known, chosen = Executor(model, profile).trace(inputs), model.main.operators[operator]
+    values = operand_values(chosen, known)
+    explained = {}
+    with located(model.origin.path), located(model.main.place(operator)):
+        for runtime in PROFILES:
+            prepared = prepared_for(model, chosen, values, runtime)
+            if runtime is IDEAL or prepared.note.is_ideal:
+                steps = dict(_ideal_steps(prepared, values, at))
+            else:
+                steps = _kernel_steps(prepared, values, at, runtime)
+            if runtime is not IDEAL and prepared.note.is_ideal:
+                steps["note"] = "as ideal"
+            elif runtime is not IDEAL and not runtime.has_kernel(prepared.definition, prepared.row):
+                steps["note"] = "no such kernel"
+            explained[str(runtime)] = steps
+    return explained
+
+
+def _kernel_steps(
+    prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int], runtime: Runtime
+) -> Explanation:
+    rescaling = rescaling_of(prepared, values)
+    assert prepared.plan is not None
+    outputs = np.asarray(prepared.plan.run(*values))
+    steps = dict(_steps(rescaling, _index(at, outputs.shape), outputs.shape))
+    if not _is_whole_story(rescaling, outputs):
+        raise UnsupportedError(f"{runtime} has a special kernel for these scales")
+    return steps
+
+
+def _ideal_steps(
+    prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int]
+) -> Iterator[tuple[str, int | float | str]]:
+    call = prepared.call
+    use = Use(prepared.definition, prepared.row, call, Environment(call.model), IDEAL.arithmetic)
+    if use.places is None or not is_encoded(call.y.tensor):
+        raise UnsupportedError("only an operator whose operands all have scales can be explained")
+    with np.errstate(all="ignore"):
+        reals = np.asarray(use.twin.unrounded(*values)[0])
+    index, whole = _index(at, reals.shape), encoding_of(call.y.tensor, reals.shape)
+    encoding = Encoding(*(np.broadcast_to(part, reals.shape)[index] for part in whole))
+    output, steps = int(encoding.encode(reals[index], call.y.type)), reals[index] / encoding.scales
+    yield "real value", float(reals[index])
+    yield "exact product", float(steps)
+    yield "rounding", Rounding.FLOAT64.name.lower()
+    if np.isfinite(steps):
+        yield "rounded", int(round_half_away(steps))
+        yield "plus zero point", int(round_half_away(steps) + encoding.zero_points)
+    yield "clamp", "{} to {}".format(*call.y.type.range)
+    yield "output", output
+
+
+def _is_whole_story(rescaling: Rescaling, outputs: np.ndarray) -> bool:
+    _, value, rescaler, zero_point, bounds = rescaling
+    return np.array_equal(np.clip(rescaler(value) + zero_point, *bounds), outputs)
+
+
+def _index(at: int | Sequence[int], shape: Shape) -> Shape:
+    index = [at] if isinstance(at, int | np.integer) else list(at)
+    if len(index) == 1 and 0 <= index[0] < math.prod(shape):
+        return tuple(map(int, np.unravel_index(index[0], shape)))
+    if len(index) != len(shape) or not all(0 <= i < n for i, n in zip(index, shape, strict=True)):
+        raise InputError(f"the index {index} is outside the output's shape {list(shape)}")
+    return tuple(index)
+
+
+def _steps(
+    rescaling: Rescaling, index: Shape, shape: Shape
+) -> Iterator[tuple[str, int | float | str]]:
+    for name, values in rescaling.terms.items():
+        yield name, int(np.broadcast_to(values, shape)[index])
+    value = np.broadcast_to(rescaling.value, shape)[index]
+    real, rounding = (
+        np.broadcast_to(rescaling.rescaler.real, shape)[index],
+        rescaling.rescaler.rounding,
+    )
+    rescaler = Rescaler(real, rounding)
+    yield "value to rescale", int(value)
+    yield "real multiplier", float(real)
+    yield "exact product", float(value * real)
+    yield "rounding", rounding.name.lower()
+    if rounding is not Rounding.FLOAT64:
+        yield "multiplier", int(rescaler.multiplier)
+        yield "shift", int(rescaler.shift)
+    if rounding is Rounding.WIDE:
+        yield "15-bit multiplier", int(short_multiplier(rescaler.multiplier))
+    if rounding is Rounding.DOUBLE:
+        raised = saturating_left_shift(value, max(int(rescaler.shift), 0))
+        yield "first rounding", int(high_multiply(raised, rescaler.multiplier))
+    rounded = int(rescaler(value))
+    low, high = rescaling.bounds
+    yield "rounded", rounded
+    yield "plus zero point", rounded + rescaling.zero_point
+    yield "clamp", f"{low} to {high}"
+    yield "output", min(max(rounded + rescaling.zero_point, low), high)

@@ -1,1 +1,0 @@
-"""Source code and reports made from models."""

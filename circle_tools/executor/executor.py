@@ -1,0 +1,211 @@
+"""Run a model in numpy, with the arithmetic of a named runtime."""
+
+import copy
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import copy_context
+from functools import cache
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import CircleToolsWarning, InputError, LimitError, located
+from circle_tools.executor.batches import CHUNK_ELEMENTS, LARGE_ELEMENTS, Batch
+from circle_tools.executor.inputs import Inputs, bind
+from circle_tools.executor.program import Observer, Program
+from circle_tools.executor.running import carries_state, quietly
+from circle_tools.graph import Interface, Model, Tensor
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.context import Environment, ideal_places
+from circle_tools.runtimes import PROFILES
+from circle_tools.verifier import verify
+from circle_tools.verifier.findings import raise_if_unrunnable
+
+_MOST_SAMPLES = 256
+
+
+class Executor:
+    """Prepares a model once and runs it many times. Later edits to the model need a new one.
+
+    `profile` names the runtime whose rounding is copied, such as "tflm", "litert" or "onert-micro".
+    Under "ideal", quantized operators are computed in float64 and rounded once.
+    """
+
+    def __init__(self, model: Model, profile: str = "tflm") -> None:
+        runtime = PROFILES.named(profile)
+        self.model, self.profile = model, str(runtime)
+        self._environment = Environment(model, runtime, self._run_subgraph)
+        self._lock = threading.Lock()
+        self._interface = cache(model.interface)
+        self._programs: dict[int, tuple[list[Shape], Program]] = {}
+        self._batch: tuple[Program, Batch | None] | None = None
+        with located(model.origin.path):
+            raise_if_unrunnable(verify(model))
+            self._program(0, [tuple(tensor.shape) for tensor in model.main.inputs])
+        self._main = self._interface(None)
+
+    def __getstate__(self) -> tuple[Model, str, dict[Any, Any]]:
+        """A copy or a pickle has the model and its own copy of the state, and prepares anew."""
+        with self._lock:
+            state = {key: copy.deepcopy(value) for key, value in self._environment.state.items()}
+        return self.model, self.profile, state
+
+    def __setstate__(self, parts: tuple[Model, str, dict[Any, Any]]) -> None:
+        model, profile, state = parts
+        Executor.__init__(self, model, profile)
+        self._environment.state.update(state)
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """The operators that are computed as under "ideal", for want of a kernel in the profile.
+
+        Their results match no runtime bit for bit. One whose shape depends on values is only listed
+        once it has run.
+        """
+        return ideal_places(self._environment)
+
+    def reset(self) -> None:
+        """Clear all state: variable tensors, resource variables and hash tables."""
+        with self._lock:
+            self._environment.state.clear()
+
+    def run(self, inputs: Inputs = (), *, signature: str | None = None) -> list[Array]:
+        """The outputs in order, for inputs in order or by name; a signature has its own of both."""
+        interface = self._interface(signature)
+        return self._run(interface, self._ordered(interface, inputs))
+
+    def run_many(
+        self, samples: Iterable[Inputs], *, signature: str | None = None, reset: bool | None = None
+    ) -> list[list[Array]]:
+        """What `run` gives for each sample in turn, but faster.
+
+        With `reset=True` each sample starts from fresh state. Otherwise state carries over from
+        one to the next, with a warning unless `reset=False` says that this is meant.
+        """
+        results = list(self._stream(samples, signature, bool(reset)))
+        if reset is None and len(results) > 1 and carries_state(self.model):
+            warnings.warn(
+                f"the model has state, which each of the {len(results):,} samples passed to the "
+                "next; --reset (reset=True) runs them apart, and --no-reset (reset=False) "
+                "as a stream",
+                CircleToolsWarning,
+                stacklevel=2,
+            )
+        return results
+
+    def trace(
+        self,
+        inputs: Inputs = (),
+        *,
+        signature: str | None = None,
+        substitutes: Mapping[Tensor, Array] | None = None,
+    ) -> dict[Tensor, Array]:
+        """Run once, and keep the value of every input and computed tensor of the subgraph.
+
+        Later operators get the `substitutes`, where those fit, in place of the computed values.
+        """
+        interface, values = self._interface(signature), {}
+
+        def keep(tensor: Tensor, value: Array) -> Array:
+            values[tensor] = value.copy()
+            other = substitutes.get(tensor, value) if substitutes else value
+            return other if (other.shape, other.dtype) == (value.shape, value.dtype) else value
+
+        self._run(interface, self._ordered(interface, inputs), keep)
+        return values
+
+    def _stream(
+        self, samples: Iterable[Inputs], signature: str | None, reset: bool
+    ) -> Iterator[list[Array]]:
+        interface = self._interface(signature)
+
+        def ordered() -> Iterator[list[Array]]:
+            for index, sample in enumerate(samples):
+                with located(f"sample {index}"):
+                    values = self._ordered(interface, sample)
+                yield values
+
+        for shapes, group in groupby(ordered(), lambda values: [it.shape for it in values]):
+            with located(self.model.origin.path):
+                program = self._program(interface.subgraph_index, shapes)
+            size = min(CHUNK_ELEMENTS // max(program.widest, 1), _MOST_SAMPLES)
+            if size < 2 or not program.is_pure:
+                yield from (self._run(interface, values, reset=reset) for values in group)
+                continue
+            # A source may fill one array again and again, so each sample is copied as it comes.
+            while chunk := [[it.copy() for it in values] for values in islice(group, size)]:
+                stacks = [np.array(arrays, arrays[0].dtype) for arrays in zip(*chunk, strict=True)]
+                outputs = self._selected(
+                    interface, self._alone(program.run_stacked, stacks, len(chunk))
+                )
+                for index in range(len(chunk)):
+                    yield [output[index, ...].copy() for output in outputs]
+
+    def _ordered(self, interface: Interface, inputs: Inputs) -> list[Array]:
+        """The caller's inputs, checked, in the subgraph's order."""
+        values = bind(interface.inputs, inputs)
+        if interface is self._main:
+            return values
+        given = {tensor: value for (_, tensor), value in zip(interface.inputs, values, strict=True)}
+        wanted = self.model.subgraphs[interface.subgraph_index].inputs
+        if len(given) < len(wanted):
+            raise InputError("the signature does not name every input of its subgraph")
+        return [given[tensor] for tensor in wanted]
+
+    def _selected(self, interface: Interface, outputs: list[Array]) -> list[Array]:
+        if interface is self._main:
+            return outputs
+        tensors = self.model.subgraphs[interface.subgraph_index].outputs
+        by_tensor = dict(zip(tensors, outputs, strict=True))
+        return [by_tensor[tensor] for _, tensor in interface.outputs]
+
+    def _run(
+        self,
+        interface: Interface,
+        values: list[Array],
+        observer: Observer | None = None,
+        reset: bool = False,
+    ) -> list[Array]:
+        outputs = self._alone(self._execute, interface.subgraph_index, values, observer, reset)
+        return [output.copy() for output in self._selected(interface, outputs)]
+
+    def _alone(self, job: Callable[..., list[Array]], *arguments: object) -> list[Array]:
+        """One run at a time, since runs share scratch memory.
+
+        Ctrl-C can stop a context manager that is written in Python halfway, but not a lock's own.
+        """
+        with self._lock, located(self.model.origin.path):
+            return copy_context().run(quietly, job, *arguments)
+
+    def _execute(
+        self, number: int, values: list[Array], observer: Observer | None, reset: bool
+    ) -> list[Array]:
+        self._environment.iterations = self._environment.depth = 0
+        if reset:
+            self._environment.state.clear()
+        program = self._program(number, [it.shape for it in values])
+        if program.widest > LARGE_ELEMENTS and not observer:
+            if self._batch is None or self._batch[0] is not program:
+                self._batch = program, Batch.of(program, values)
+            if batch := self._batch[1]:
+                return batch.run(values)
+        return program.run(values, observer)
+
+    def _program(self, number: int, shapes: list[Shape]) -> Program:
+        known = self._programs.get(number)
+        if known is None or known[0] != shapes:
+            known = self._programs[number] = shapes, Program(self._environment, number, shapes)
+        return known[1]
+
+    def _run_subgraph(self, number: int, inputs: Sequence[Array]) -> list[Array]:
+        self._environment.depth += 1
+        try:
+            limits.CALL_DEPTH.check(self._environment.depth, f"calling subgraph {number}")
+            return self._program(number, [it.shape for it in inputs]).run(inputs)
+        except RecursionError:
+            raise LimitError("subgraphs are nested more deeply than Python allows") from None
+        finally:
+            self._environment.depth -= 1

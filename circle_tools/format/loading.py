@@ -1,0 +1,88 @@
+"""Between a file's bytes and the graph."""
+
+import gc
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from circle_tools.errors import CircleToolsWarning, FileError, located
+from circle_tools.format import dialects
+from circle_tools.format.bindings import ModelT, from_bindings
+from circle_tools.format.decode import decode
+from circle_tools.format.encode import encode
+from circle_tools.format.recognition import dialect_of, is_model
+from circle_tools.format.released import unreleased_names
+from circle_tools.graph import Model
+from circle_tools.support import files
+from circle_tools.support.text import listed
+
+Source: TypeAlias = files.PathLike | bytes | bytearray | memoryview
+
+
+def load(source: Source | ModelT) -> Model:
+    """Read a circle or TFLite model from a path, bytes or a `ModelT`, or that of an nnpackage.
+
+    The model has its own copy of the bytes, whatever later happens to the file.
+    """
+    if isinstance(source, ModelT):
+        return from_bindings(source)
+    return parse(*read(source, maps=False))
+
+
+def read(source: Source, *, maps: bool = True) -> tuple[memoryview, str]:
+    """The bytes of a source or, for an nnpackage, of its model; and its path if it has one."""
+    path, data = "", None
+    if isinstance(source, bytes | bytearray | memoryview):
+        data = memoryview(bytes(source))
+    elif not os.path.isdir(path := os.fspath(source)):
+        data = files.read(path, maps=maps)
+    if data is not None and is_model(data):
+        return data, path
+    from circle_tools.format.nnpackage import Package
+
+    with located(path):
+        if package := Package.of(path, data):
+            data = package.model_bytes()
+            return data if maps else files.unmapped(data), path
+        if data is None:
+            raise FileError("this is a folder, and no nnpackage; give the model's file")
+    return data, path
+
+
+def parse(data: memoryview, path: str) -> Model:
+    with located(path), _without_collection():
+        return decode(data, dialect_of(data), path)
+
+
+def to_bytes(model: Model, format: str | None = None) -> bytes:
+    """The model as a "circle" or "tflite" file; by default, in the format that it came in."""
+    with _without_collection():
+        return b"".join(encode(model, dialects.named(format or model.format)))
+
+
+def save(model: Model | ModelT, path: files.PathLike) -> None:
+    """Write a .circle or .tflite file, by suffix. A failed write leaves an older file whole."""
+    dialect = dialects.for_path(path)
+    if not isinstance(model, Model):
+        model = from_bindings(model)
+    with located(model.origin.path), _without_collection():
+        pieces = encode(model, dialect)
+    with files.replacing(path) as file:
+        file.writelines(pieces)
+    if dialect is dialects.TFLITE and (names := unreleased_names(model)):
+        message = f"{path}: runtimes on the released TFLite schema do not know {listed(names)}"
+        warnings.warn(message, CircleToolsWarning, stacklevel=2)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The codec makes many objects and no cycles; collecting meanwhile adds half to its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

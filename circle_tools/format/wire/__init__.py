@@ -1,0 +1,1 @@
+"""FlatBuffers itself: layouts, a checked reader and a writer. It knows no schema."""

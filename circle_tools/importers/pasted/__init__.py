@@ -1,0 +1,1 @@
+"""Repairs for text that was copied from a web page."""

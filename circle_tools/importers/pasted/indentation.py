@@ -1,0 +1,118 @@
+"""Give a spec back the indentation that copying from a browser took, where its names decide it."""
+
+import ast
+import tokenize
+from collections.abc import Iterator, Sequence
+from io import StringIO
+from typing import NamedTuple
+
+from circle_tools import limits
+from circle_tools.errors import FileError
+from circle_tools.importers.pasted.browser import say
+from circle_tools.support.text import listed
+
+
+class _Statement(NamedTuple):
+    first: int
+    last: int
+    """Both are line numbers."""
+    node: ast.stmt
+    is_header: bool
+    reads: set[str]
+    binds: set[str]
+
+
+def reindented(text: str) -> str:
+    """The body of a `def` or a `for` reaches as far as that block's own names are used."""
+    lines, statements = text.split("\n"), list(_statements(text))
+    headers = sum(it.is_header for it in statements)
+    limits.SPEC_STEPS.check(headers * len(statements), "restoring its indentation")
+    ends: dict[int, int] = {}
+    for start in reversed(range(len(statements))):
+        if statements[start].is_header:
+            end = start + _body_size(statements[start], statements[start + 1 :])
+            ends[start] = max([end, *(it for inner, it in ends.items() if inner <= end)])
+    for start, end in ends.items():
+        # An `if` has no names of its own, so only the end of what is around it can end it.
+        is_last = end == len(statements) - 1 or any(ends[it] == end for it in ends if it < start)
+        if isinstance(statements[start].node, ast.If) and not is_last:
+            raise _in_doubt(statements[start].first)
+        for inner in statements[start + 1 : end + 1]:
+            lines[inner.first - 1] = f"  {lines[inner.first - 1]}"
+    spans = (f"{statements[it + 1].first} to {statements[ends[it]].last}" for it in sorted(ends))
+    say(f"the indentation was lost; indented lines {listed(spans, 'and')}")
+    return "\n".join(lines)
+
+
+def _statements(text: str) -> Iterator[_Statement]:
+    lines, tokens = text.split("\n"), list[tokenize.TokenInfo]()
+    try:
+        for token in tokenize.generate_tokens(StringIO(text).readline):
+            if token.type == tokenize.NEWLINE and tokens:
+                first, last = tokens[0].start[0], token.start[0]
+                yield _statement(lines, first, last, is_header=tokens[-1].string == ":")
+                tokens.clear()
+            elif token.type not in (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE):
+                tokens.append(token)
+    except tokenize.TokenError as error:
+        raise FileError(f"line {error.args[1][0]}: not Python: {error.args[0]}") from None
+
+
+def _statement(lines: Sequence[str], first: int, last: int, *, is_header: bool) -> _Statement:
+    if is_header and not lines[first - 1].startswith(("def ", "for ", "if ")):
+        raise _in_doubt(first)
+    source = "\n".join(lines[first - 1 : last]) + "\n pass" * is_header
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        raise FileError(f"line {first}: not Python: {error.msg}") from None
+    names = [it for it in ast.walk(tree) if isinstance(it, ast.Name)]
+    binds = {it.id for it in names if isinstance(it.ctx, ast.Store)}
+    binds |= {it.arg for it in ast.walk(tree) if isinstance(it, ast.arg)}
+    inner = [it.target for it in ast.walk(tree) if isinstance(it, ast.comprehension)]
+    own = {it.id for target in inner for it in ast.walk(target) if isinstance(it, ast.Name)}
+    reads = {it.id for it in names if isinstance(it.ctx, ast.Load)}
+    return _Statement(first, last, tree.body[0], is_header, reads - own, binds - own)
+
+
+def _body_size(header: _Statement, following: Sequence[_Statement]) -> int:
+    """How many of the following statements are in the block."""
+    if isinstance(header.node, ast.If) and following:
+        return 1
+    function = header.node.name if isinstance(header.node, ast.FunctionDef) else None
+    own, derived = set(header.binds), set[str]()
+    size = 0
+    for count, statement in enumerate(following, 1):
+        if function in statement.reads or isinstance(statement.node, ast.FunctionDef):
+            break
+        if function and isinstance(statement.node, ast.Return):
+            return count
+        # A loop's results outlive it, so reading one does not show that the loop goes on.
+        if statement.reads & (own | derived if function else own):
+            size = count
+        if statement.reads & (own | derived):
+            derived |= statement.binds
+        else:
+            own, derived = own - statement.binds, derived - statement.binds
+    if not size:
+        raise _in_doubt(header.first)
+    for after in following[size : size + 1]:
+        if function:
+            is_in_doubt = isinstance(after.node, ast.Expr) and function not in after.reads
+        else:  # An example takes the latest model without naming it.
+            made = {name for it in following[:size] for name in it.binds}
+            made |= {"Example" for it in following[:size] if "Model" in it.reads}
+            is_in_doubt = bool(after.reads & made)
+        if is_in_doubt:
+            raise FileError(
+                f"line {after.first}: the indentation is lost, and this line may or may not be in "
+                f"the block of line {header.first}; use the raw file"
+            )
+    return size
+
+
+def _in_doubt(line: int) -> FileError:
+    return FileError(
+        f"line {line}: the indentation is lost, and nothing tells where this block ends; "
+        "use the raw file"
+    )

@@ -1,0 +1,49 @@
+"""The choices in which runtimes' arithmetic differs. Kernels ask for a choice, never a runtime."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+def _choice(default: Any, about: str) -> Any:
+    """`about` is this choice's row in the manual's table."""
+    return field(default=default, metadata={"about": about})
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A table of named choices. The defaults serve wherever a runtime has no kernel of its own."""
+
+    scale_product: Literal["float64", "float32"] = _choice(
+        "float64", "the type in which a layer multiplies its input's and its weights' scales"
+    )
+    dense_rounding: Literal["float64", "fixed point"] = _choice(
+        "float64", "FULLY_CONNECTED with dense weights of at most 8 bits"
+    )
+    hybrid_dense: Literal["quantizes inputs", "dequantizes weights"] = _choice(
+        "quantizes inputs", "FULLY_CONNECTED with float inputs and integer weights"
+    )
+    transposed_sums: Literal["by option", "64 bits"] = _choice(
+        "by option", "the width of the sums of TRANSPOSE_CONV 16x8 without a bias"
+    )
+    power_of_two_sums: Literal["shifted", "rescaled"] = _choice(
+        "shifted", "ADD and SUB int16 with power-of-two scales, under `pot_scale_int16`"
+    )
+    infinite_sums: Literal["clamped", "kept"] = _choice("clamped", "infinities in ADD_N")
+    sigmoid_8: Literal["table", "fixed point"] = _choice("table", "LOGISTIC and TANH int8")
+    elu_8: Literal["expm1", "exp - 1"] = _choice("expm1", "the table of ELU int8")
+    rsqrt_16: Literal["table", "fixed point"] = _choice("table", "RSQRT int16")
+    softmax_tables: Literal["float64", "float32"] = _choice(
+        "float64", "the type in which the tables of SOFTMAX int16 are built"
+    )
+    lstm_gates: Literal["fixed point", "interpolated"] = _choice(
+        "fixed point", "integer LSTM; the interpolated form also clamps each product"
+    )
+    leading_nan: Literal["loses", "wins"] = _choice(
+        "loses", "a NaN that comes first in ARG_MAX or ARG_MIN"
+    )
+    unassigned_variable: Literal["refused", "zero"] = _choice(
+        "refused", "READ_VARIABLE before any assignment"
+    )
+    through_floats: frozenset[str] = _choice(
+        frozenset(), "int8 operators that go through float32 instead of fixed point"
+    )

@@ -1,0 +1,1 @@
+"""Operators that work on each value, or each pair of values, by itself."""

@@ -1,0 +1,130 @@
+"""The ReLU family: activations made of straight pieces."""
+
+from functools import partial
+
+import numpy as np
+
+from circle_tools.numerics.indexed import choose
+from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.tables import tabulated_pairs
+from circle_tools.ops.core import (
+    Arithmetic,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    activator,
+    centrer,
+    elementwise,
+    operator,
+    require_symmetric,
+    saturator,
+)
+from circle_tools.ops.core.operands import encoding
+from circle_tools.ops.elementwise.activations import pointwise, sample_activation
+from circle_tools_generated.options import LeakyReluOptions
+
+_TYPES = ["T -> T for f32 q8 q16 qu8"]
+_TYPES_TO_8_BITS = ["T -> T for f32 q8 qu8"]
+
+
+def _clamp(activation: str, y: Operand, x: Operand) -> Plan:
+    if not x.is_quantized:
+        return pointwise(activator(y, activation), x)
+    require_symmetric(x, y)
+    centre, saturate = centrer(x), saturator(y, activation)
+    rescale = Rescaler(x.scale / y.scale)
+    return pointwise(lambda values: saturate(rescale(centre(values))), x)
+
+
+operator(
+    "RELU",
+    _TYPES,
+    summary="Replace negative values by 0.",
+    sample=sample_activation,
+    versions={2: "q8|qu8", 3: "q16"},
+)(partial(_clamp, "RELU"))
+
+operator(
+    "RELU6",
+    _TYPES,
+    summary="Clamp to the range from 0 to 6.",
+    sample=sample_activation,
+    versions={2: "q8", 3: "q16"},
+)(partial(_clamp, "RELU6"))
+
+operator(
+    "RELU_N1_TO_1",
+    _TYPES_TO_8_BITS,
+    summary="Clamp to the range from -1 to 1.",
+    sample=sample_activation,
+)(partial(_clamp, "RELU_N1_TO_1"))
+
+operator(
+    "RELU_0_TO_1",
+    _TYPES_TO_8_BITS,
+    summary="Clamp to the range from 0 to 1.",
+    sample=sample_activation,
+)(partial(_clamp, "RELU_0_TO_1"))
+
+
+@operator(
+    "LEAKY_RELU",
+    _TYPES,
+    sample=lambda draw: sample_activation(
+        draw, alpha=draw.choice(0, 0.25, -0.5, draw.real(0, 1), draw.real(-2, 2))
+    ),
+    defaults={"alpha": 0.2},
+    versions={2: "q16"},
+)
+def leaky_relu(
+    y: Operand, x: Operand, *, options: LeakyReluOptions, arithmetic: Arithmetic
+) -> Plan:
+    """Multiply negative values by `alpha`."""
+    alpha = np.float32(options.alpha)
+    if not x.is_quantized:
+        return pointwise(lambda values: choose(values > 0, values, values * alpha), x)
+
+    require_symmetric(x, y)
+    centre, saturate = centrer(x), saturator(y)
+    keep = Rescaler(x.scale / y.scale)
+    leak = Rescaler(x.scale * abs(float(alpha)) / y.scale)
+    sign = -1 if alpha < 0 else 1
+    truncates = "LEAKY_RELU" in arithmetic.through_floats and encoding(x) == encoding(y)
+
+    def run(values: Array) -> Array:
+        centred = centre(values)
+        leaked = np.trunc(centred.astype(np.float32) * alpha) if truncates else sign * leak(centred)
+        return saturate(np.where(centred >= 0, keep(centred), leaked))
+
+    return pointwise(run, x)
+
+
+def _sample_prelu(draw: Draw) -> None:
+    shape, other = draw.broadcastable()
+    shape = np.broadcast_shapes(shape, other) if draw.chance(0.8) else shape
+    slopes = draw.quantization(draw.type(1), reach=1)
+    draw.apply(draw.tensor(0, shape), draw.tensor(1, other, constant=draw.chance(), **slopes))
+
+
+@operator(
+    "PRELU",
+    types=["T, T -> T for f32 q8", "q16, q8 -> q16", "qu8, qu8 -> qu8"],
+    sample=_sample_prelu,
+)
+def prelu(y: Operand, x: Operand, alpha: Operand) -> Plan:
+    """Multiply negative values by the tensor `alpha`, which broadcasts."""
+    if not x.is_quantized:
+        return elementwise(
+            lambda values, slopes: choose(values >= 0, values, values * slopes), x, alpha
+        )
+
+    centre, centre_alpha, saturate = centrer(x), centrer(alpha), saturator(y)
+    keep = Rescaler(x.scale / y.scale)
+    leak = Rescaler(x.scale * alpha.scale / y.scale)
+
+    def run(values: Array, slopes: Array) -> Array:
+        centred = centre(values)
+        return saturate(np.where(centred >= 0, keep(centred), leak(centred * centre_alpha(slopes))))
+
+    return elementwise(tabulated_pairs(run, x.dtype) if x.type.bits == 8 else run, x, alpha)

@@ -1,0 +1,121 @@
+"""Products of stacks of matrices."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from circle_tools.numerics.convolution import Dense, Span
+from circle_tools.numerics.hybrid import HybridDense
+from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.ops.core import (
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    TensorType,
+    broadcast_shape,
+    from_constants,
+    operator,
+    require,
+    require_symmetric,
+    saturator,
+)
+from circle_tools.ops.core.departures import unless_plain
+from circle_tools.ops.core.use import Use
+from circle_tools.ops.layers.departures import unheeded_weights
+from circle_tools_generated.options import BatchMatMulOptions
+
+Product = Callable[[Array], Array]
+
+
+def _sample(draw: Draw) -> None:
+    left, right = draw.broadcastable(high=3)
+    rows, depth, columns = draw.integer(1, 5), draw.integer(1, 12), draw.integer(1, 5)
+    flips_a, flips_b = draw.chance(0.3), draw.chance(0.3)
+    a = draw.tensor(0, (*left, depth, rows) if flips_a else (*left, rows, depth))
+    shape = (*right, columns, depth) if flips_b else (*right, depth, columns)
+    quantization: dict[str, Any] = {}
+    if draw.type(0) is not draw.type(1):
+        count = columns if not a.is_quantized and draw.chance() else 1
+        scales = [draw.scale(1 / 32) for _ in range(count)]
+        quantization = {"scale": scales, "zero_point": 0, "axis": len(shape) - 1 - flips_b}
+    draw.apply(
+        a,
+        draw.tensor(1, shape, constant=draw.chance(), **quantization),
+        reach=16 * math.sqrt(depth),
+        adjoint_lhs=flips_a,
+        adjoint_rhs=flips_b,
+        asymmetric_quantize_inputs=draw.chance(),
+    )
+
+
+def _departure(use: Use) -> str:
+    call = use.call
+    if call.y.type is TensorType.INT32:
+        return unless_plain(use)
+    if call["a"].type.is_float:
+        axis = call["b"].axis(-2 if call.options.adjoint_rhs else -1)
+        return unheeded_weights(call["b"], axis, has_offsets=False)
+    return ""
+
+
+@operator(
+    "BATCH_MATMUL",
+    types=["T, T -> T for f32 q8 q16", "q16, q8 -> q16", "i8, i8 -> i32", "f32, q8 -> f32"],
+    sample=_sample,
+    departs=_departure,
+    versions={
+        2: "i8",
+        3: "q16",
+        4: lambda call: call.meets("f32, q8") and call.options.asymmetric_quantize_inputs,
+    },
+    newest_version=5,
+)
+def batch_matmul(y: Operand, a: Operand, b: Operand, *, options: BatchMatMulOptions) -> Plan:
+    """Multiply the matrices in the last two axes; the other axes broadcast."""
+    for operand in a, b:
+        require(operand.rank >= 2, f"{operand} must have rank 2 or more")
+    rows, depth = a.shape[:-3:-1] if options.adjoint_lhs else a.shape[-2:]
+    columns, other = b.shape[-2:] if options.adjoint_rhs else b.shape[:-3:-1]
+    require(depth == other, f"{a} has {depth} values to sum over, but {b} has {other}")
+    shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), rows, columns)
+
+    product_by = _arithmetic(y, a, b, options)
+    product = from_constants(
+        lambda it: product_by(it if options.adjoint_rhs else it.swapaxes(-1, -2)), b
+    )
+
+    def run(left: Array, right: Array) -> Array:
+        return product(right)(left.swapaxes(-1, -2) if options.adjoint_lhs else left)
+
+    return Plan([shape], run, stackable=int(b.type.is_integer and a.rank >= b.rank))
+
+
+def _arithmetic(
+    y: Operand, a: Operand, b: Operand, options: BatchMatMulOptions
+) -> Callable[[Array], Product]:
+    """From (..., columns, depth) values of `b` to the product by them."""
+    if b.type.is_float:
+        return Dense
+    if a.type.is_float:
+        scales = b.channel_scales(-2 if options.adjoint_rhs else -1)
+        return lambda right: HybridDense(
+            right, scales, asymmetric=options.asymmetric_quantize_inputs
+        )
+    if y.type is TensorType.INT32:  # The raw sums, whatever the zero points.
+        return _integer(Span(*a.type.range), 0, lambda sums: sums.astype(np.int32))
+    require_symmetric(a, b, y)
+    rounding = Rounding.WIDE if a.type is TensorType.INT16 else Rounding.DOUBLE
+    rescale, saturate = Rescaler(a.scale * b.scale / y.scale, rounding), saturator(y)
+    span = Span(*a.type.range, a.zero_point)
+    return _integer(span, b.zero_point, lambda sums: saturate(rescale(sums)))
+
+
+def _integer(span: Span, zero_point: int, finish: Product) -> Callable[[Array], Product]:
+    def product_by(right: Array) -> Product:
+        dense = Dense(right.astype(np.int32) - zero_point, span)
+        return lambda left: finish(dense(left).astype(np.int64))
+
+    return product_by

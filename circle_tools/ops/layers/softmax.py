@@ -1,0 +1,214 @@
+"""Softmax and its logarithm, along the last axis."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from circle_tools.graph import Quantization
+from circle_tools.numerics.fixed_point import (
+    INT32_MAX,
+    INT32_MIN,
+    exp_on_negative,
+    reciprocal,
+    reciprocal_of_one,
+    round_half_away,
+    rounding_shift,
+)
+from circle_tools.numerics.floats import float_type, widened
+from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.sums import row_sums
+from circle_tools.numerics.tables import Int16Table, libm
+from circle_tools.numerics.transcendental import logarithm
+from circle_tools.ops.core import (
+    Arithmetic,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    TensorType,
+    has_quantization,
+    operator,
+    require,
+    require_quantization,
+    require_symmetric,
+    saturator,
+)
+from circle_tools.ops.core.quantized import dequantizer
+from circle_tools_generated.options import SoftmaxOptions
+
+Rows = Callable[[Array], Array]
+
+# The integer bits of a scaled difference from the row's maximum, and of the sum of exponentials.
+_DIFFERENCE_BITS, _SUM_BITS = 5, 12
+
+
+class _Exponentials:
+    """The 8-bit kernels' exponential, tabulated by a value's distance from its row's maximum."""
+
+    def __init__(self, scale: float) -> None:
+        self.rescale = Rescaler(min(scale * 2 ** (31 - _DIFFERENCE_BITS), INT32_MAX))
+        self.radius = self.rescale.radius(_DIFFERENCE_BITS)
+        distances = np.arange(256)
+        self.exponents = self.rescale(-distances)
+        powers = exp_on_negative(self.exponents, _DIFFERENCE_BITS)
+        self.powers = np.where(distances <= self.radius, powers, 0)
+        self.summands = rounding_shift(self.powers, _SUM_BITS)
+
+    @classmethod
+    def deferred(cls, x: Operand, beta: float = 1.0) -> Callable[[], "_Exponentials"]:
+        scale = x.scale * beta
+        require(
+            scale > 2.0 ** (_DIFFERENCE_BITS - 31),
+            f"beta times the scale of {x} must be above 2**-26, found {scale:g}",
+        )
+        return cache(lambda: cls(scale))
+
+    def distances_and_sums(self, values: Array) -> tuple[Array, Array]:
+        distances = (np.maximum.reduce(values, axis=-1, keepdims=True) - values).view(np.uint8)
+        return distances, np.add.reduce(self.summands.take(distances), axis=-1, keepdims=True)
+
+
+def _below_maximum(values: Array) -> Array:
+    return np.asarray(values - values.max(axis=-1, keepdims=True))
+
+
+def _float_softmax(values: Array, beta: float, precision: type[np.floating[Any]]) -> Array:
+    exponents = _below_maximum(widened(values)).astype(precision) * precision(beta)
+    powers = np.asarray(np.exp(exponents, dtype=np.float64), float_type(values.dtype))
+    return powers / row_sums(powers)
+
+
+def _softmax_through_floats(y: Operand, x: Operand, beta: float) -> Rows:
+    dequantize, step, saturate = dequantizer(x), np.float32(y.scale), saturator(y)
+    return lambda values: saturate(
+        round_half_away(_float_softmax(dequantize(values), beta, np.float64) / step)
+    )
+
+
+def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
+    exponentials, (low, high), dtype = _Exponentials.deferred(x, beta), y.type.range, y.dtype
+    bits, stored = 8 * dtype.itemsize, cache(lambda: np.arange(low, high + 1).astype(dtype))
+
+    def run(values: Array) -> Array:
+        table = exponentials()
+        distances, sums = table.distances_and_sums(values)
+        inverse, excess = (
+            reciprocal_of_one(sums.item(), _SUM_BITS)
+            if sums.size == 1
+            else reciprocal(sums, _SUM_BITS)
+        )
+        # The kernels abort on a shift above 31, where every share rounds to nothing.
+        shift = excess + (62 - bits)
+        shift -= (shift > 63) * (shift - 63)
+        # Both of their roundings are upward here, so one addition makes them.
+        shares: Array = table.powers.take(distances) * inverse + ((1 << (shift - 1)) + 2**30)
+        return stored().take(np.right_shift(shares, shift), None, None, "clip")
+
+    return run
+
+
+@cache
+def _tables_16(float_name: str) -> tuple[Int16Table, Int16Table]:
+    """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
+    target, precision = (2 / 65535, 0), np.dtype(float_name).type
+    return (
+        Int16Table(libm(np.exp), (10 / 65535, 32767), target, precision),
+        Int16Table(lambda values: 1 / (1 + values), (1 / 65535, -32768), target, precision),
+    )
+
+
+def _softmax_16(x: Operand, beta: float, arithmetic: Arithmetic) -> Rows:
+    require_symmetric(x)
+    require(0 <= beta < math.inf, f"beta must not be negative, found {beta:g}")
+    rescale = Rescaler(x.scale * beta / (10 / 65535))
+
+    def run(values: Array) -> Array:
+        exp, one_over_one_plus = _tables_16(arithmetic.softmax_tables)
+        exponents = rescale(_below_maximum(values.astype(np.int64))) + 32767
+        powers = exp(np.maximum(exponents, -32768)).astype(np.int64)
+        fraction, length = np.frexp(powers.sum(axis=-1, keepdims=True))
+        normalised = round_half_away(fraction * 2**17).astype(np.int64) - 3 * 2**15
+        shares = powers * one_over_one_plus(np.minimum(normalised, 32767))
+        return np.asarray(np.minimum(rounding_shift(shares, length - 1), 32767), np.int16)
+
+    return run
+
+
+def _along_rows(run: Rows, x: Operand) -> Plan:
+    require(x.rank >= 1, f"{x} must have at least one axis")
+    return Plan([x.shape], run, stackable=1)
+
+
+def share_quantization(y: Operand, x: Operand) -> Quantization:
+    if x.type is TensorType.INT16:
+        return Quantization(2**-15, 0)
+    return Quantization(1 / 256**y.dtype.itemsize, y.type.range[0])
+
+
+def _logarithms(y: Operand) -> Quantization:
+    return Quantization(1 / 16, y.type.range[1])
+
+
+def _sample_rows(draw: Draw, **options: float) -> None:
+    shape = *draw.shape(0, 3), draw.choice(draw.integer(1, 12), draw.integer(1, 300))
+    reach = draw.choice(1, 4, 16, 64) if draw.type(0).is_integer else 4
+    draw.apply(draw.tensor(0, shape, **draw.quantization(draw.type(0), reach)), **options)
+
+
+@operator(
+    "SOFTMAX",
+    types=["T -> T for f32 q8", "T -> q16 for q16 q8", "qu8 -> T for qu8 q16", "f16 -> f16"],
+    sample=lambda draw: _sample_rows(draw, beta=draw.choice(1.0, draw.real(0.1, 3))),
+    quantization=lambda call: share_quantization(call.y, call["x"]),
+    defaults={"beta": 1.0},
+    versions={2: "q8", 3: "q16", 4: "f16"},
+)
+def softmax(y: Operand, x: Operand, *, options: SoftmaxOptions, arithmetic: Arithmetic) -> Plan:
+    """Turn each row into probabilities, in proportion to exp(beta * x)."""
+    beta = options.beta
+    if not x.is_quantized:
+        wide = float_type(x.dtype)
+        return _along_rows(lambda it: np.asarray(_float_softmax(it, beta, wide), y.dtype), x)
+    # circle's quantizer gives uint8 shares the scale 1/255, which fixed point cannot produce.
+    if x.type is not TensorType.UINT8:
+        require_quantization(y, share_quantization(y, x))
+    if "SOFTMAX" in arithmetic.through_floats or not has_quantization(y, share_quantization(y, x)):
+        return _along_rows(_softmax_through_floats(y, x, beta), x)
+    is_wide = x.type is TensorType.INT16
+    return _along_rows(_softmax_16(x, beta, arithmetic) if is_wide else _softmax_8(y, x, beta), x)
+
+
+def _float_log_softmax(values: Array) -> Array:
+    differences = _below_maximum(values)
+    return np.asarray(differences - libm(np.log)(row_sums(libm(np.exp)(differences))))
+
+
+@operator(
+    "LOG_SOFTMAX",
+    types=["f32 -> f32", "q8 -> q8", "qu8 -> qu8"],
+    sample=_sample_rows,
+    quantization=lambda call: _logarithms(call.y),
+    versions={2: "q8"},
+)
+def log_softmax(y: Operand, x: Operand) -> Plan:
+    """Take the logarithm of each row's softmax."""
+    if not x.is_quantized:
+        return _along_rows(_float_log_softmax, x)
+    require_quantization(y, _logarithms(y))
+    exponentials, saturate = _Exponentials.deferred(x), saturator(y)
+
+    def run(values: Array) -> Array:
+        table = exponentials()
+        distances, sums = table.distances_and_sums(values)
+        # A sum beyond 32 bits, on which the kernels overflow, is read with more integer bits.
+        excess = np.maximum(np.frexp(sums)[1] - 31, 0)
+        log_sums = logarithm(sums >> excess, _SUM_BITS + excess, _DIFFERENCE_BITS)
+        # From this distance on, the difference of the logarithms would not fit 32 bits.
+        limit = -Rescaler(1 / table.rescale.real)(log_sums + INT32_MIN)
+        steps = rounding_shift(table.exponents.take(distances) - log_sums, 27 - _DIFFERENCE_BITS)
+        return saturate(np.where(distances < np.minimum(limit, table.radius + 1), steps, -255))
+
+    return _along_rows(run, x)

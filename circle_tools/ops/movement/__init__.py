@@ -1,0 +1,1 @@
+"""Operators that move, pick or repeat values without changing them."""

@@ -1,0 +1,169 @@
+"""Operators that put more values around, or between, those of a tensor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from circle_tools.ops.core import (
+    Arithmetic,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    Shape,
+    TensorType,
+    operator,
+    require,
+)
+from circle_tools.ops.core.operands import (
+    RARE_TYPES,
+    filled,
+    last_axes,
+    margins,
+    moved,
+    one_per_axis,
+    rank_above,
+    require_one_value,
+    require_same_encoding,
+)
+from circle_tools_generated.options import MirrorPadOptions
+
+
+def _embedded(values: Array, shape: Shape, places: Sequence[slice], padding: Array) -> Array:
+    result = filled(values.shape[: values.ndim - len(shape)] + shape, padding)
+    result[last_axes(*places)] = values
+    return result
+
+
+def _padded_shape(x: Operand, widths: Sequence[tuple[int, int]]) -> Shape:
+    return tuple(size + sum(width) for size, width in zip(x.shape, widths, strict=True))
+
+
+def constant_padding(y: Operand, x: Operand, widths: Sequence[tuple[int, int]]) -> Plan:
+    """Its `run` may get the padding as a third value. By default that is the output's zero."""
+    shape = _padded_shape(x, widths)
+    places = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths, strict=True)]
+    zero = np.array(y.zero_point if y.is_quantized and y.type.bits in (8, 16) else 0, y.dtype)
+
+    def run(values: Array, _: Array | None = None, padding: Array | None = None) -> Array:
+        return _embedded(values, shape, places, zero if padding is None else padding)
+
+    return Plan([shape], run, stackable=1)
+
+
+def _truncating_requantizer(y: Operand, x: Operand) -> Callable[[Array], Array]:
+    """The kernel QuantizedZeroPad goes through float32, even between equal scales."""
+    zero_in, zero_out = np.float32(x.zero_point), np.float32(y.zero_point)
+    scale_in, scale_out = np.float32(x.scale), np.float32(y.scale)
+
+    def requantize(values: Array) -> Array:
+        real = (values.astype(np.float32) - zero_in) * scale_in
+        return np.asarray(np.clip(real / scale_out + zero_out, *y.type.range), y.dtype)
+
+    return requantize
+
+
+def _sample_pad(draw: Draw) -> None:
+    x = draw.tensor(0, draw.shape(1, 5, largest=4))
+    widths = [[draw.choice(0, 0, 1, 2), draw.choice(0, 0, 1, 3)] for _ in x.shape]
+    has_value = draw.definition.code == "PADV2"
+    value = draw.tensor(2, draw.choice((), (1,)), like=x, constant=True) if has_value else None
+    draw.apply(x, draw.indices(1, widths), value)
+
+
+def pad(
+    y: Operand,
+    x: Operand,
+    paddings: Operand,
+    constant_values: Operand | None = None,
+    *,
+    arithmetic: Arithmetic,
+) -> Plan:
+    if constant_values:
+        require_one_value(constant_values)
+        if y.type in (TensorType.INT8, TensorType.UINT8):
+            require_same_encoding(y, constant_values)
+    plan = constant_padding(y, x, margins(paddings, x.rank))
+    if "PAD" in arithmetic.through_floats and y.type is TensorType.INT8 and x.is_quantized:
+        requantize = _truncating_requantizer(y, x)
+        return replace(plan, run=lambda values, *rest: plan.run(requantize(values), *rest))
+    return plan
+
+
+def _define_pad(code: str, summary: str, types: Sequence[str]) -> None:
+    operator(
+        code,
+        types,
+        summary=summary,
+        sample=_sample_pad,
+        quantization="same",
+        versions={2: "i8", 3: "i16", 4: rank_above(4), 5: "bool"},
+        newest_version=6,
+    )(pad)
+
+
+_define_pad(
+    "PAD",
+    "Surround a tensor with zeros; `paddings` has a row of [before, after] for each axis.",
+    types=["T, i32|i64|i16|i8, T -> T for f32 i8 i16 i32 f16 bf16 u8 i64 bool"],
+)
+_define_pad(
+    "PADV2",
+    "Surround a tensor with a value; `paddings` has a row of [before, after] for each axis.",
+    types=["T, i32|i64|i16|i8, T -> T for f32 i8 i16 i32 f16 bf16 u8 i64 bool"],
+)
+
+
+def _sample_mirror_pad(draw: Draw) -> None:
+    shape, mode = draw.shape(1, 5, largest=4, empty=False), draw.choice("REFLECT", "SYMMETRIC")
+    widths = [[draw.integer(0, size - (mode == "REFLECT")) for _ in range(2)] for size in shape]
+    draw.apply(draw.tensor(0, shape), draw.indices(1, widths), mode=mode)
+
+
+@operator(
+    "MIRROR_PAD",
+    types=[f"T, i32|i64 -> T for f32 i8 u8 i16 i32 i64 bool {RARE_TYPES}"],
+    sample=_sample_mirror_pad,
+    quantization="same",
+    versions={2: "i8", 3: "i16"},
+)
+def mirror_pad(y: Operand, x: Operand, paddings: Operand, *, options: MirrorPadOptions) -> Plan:
+    """Surround a tensor with its mirror image; SYMMETRIC repeats the edge and REFLECT does not."""
+    mode, widths = options.mode, margins(paddings, x.rank)
+    require(mode in ("REFLECT", "SYMMETRIC"), f"mode must be REFLECT or SYMMETRIC, found {mode}")
+    for axis, (size, width) in enumerate(zip(x.shape, widths, strict=True)):
+        most = max(size - (mode == "REFLECT"), 0)
+        require(
+            max(width) <= most,
+            f"{mode} can pad axis {axis} of {x} by at most {most}, found {list(width)}",
+        )
+
+    def move(values: Array, stack: Shape) -> Array:
+        around = [(0, 0)] * len(stack) + widths
+        return np.pad(values, around or 0, "reflect" if mode == "REFLECT" else "symmetric")
+
+    return moved(x, _padded_shape(x, widths), move)
+
+
+def _sample_dilate(draw: Draw) -> None:
+    x = draw.tensor(0, draw.shape(1, 4, largest=4, empty=False))
+    dilations = draw.indices(1, [draw.integer(1, 3) for _ in x.shape])
+    draw.apply(x, dilations, draw.tensor(2, (), like=x, constant=draw.chance()))
+
+
+@operator(
+    "DILATE",
+    types=[f"T, i32, T -> T for f32 i8 u8 i16 i32 i64 bool c128 {RARE_TYPES}"],
+    sample=_sample_dilate,
+    quantization="same",
+)
+def dilate(y: Operand, x: Operand, dilations: Operand, padding_value: Operand) -> Plan:
+    """Spread the values `dilations` apart, with `padding_value` between them."""
+    require_one_value(padding_value)
+    steps = one_per_axis(dilations, x.rank, least=1)
+    shape = tuple(max((n - 1) * step + 1, 0) for n, step in zip(x.shape, steps, strict=True))
+    places = [slice(None, None, step) for step in steps]
+    return Plan(
+        [shape], lambda values, _, padding: _embedded(values, shape, places, padding), stackable=1
+    )

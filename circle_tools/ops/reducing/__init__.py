@@ -1,0 +1,1 @@
+"""Operators that walk along axes: reductions, scans, segments and searches."""

@@ -1,0 +1,220 @@
+"""Reductions over any set of axes."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from circle_tools.numerics.fixed_point import quantize_multiplier, round_half_away
+from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
+from circle_tools.numerics.sums import row_sums
+from circle_tools.ops.core import (
+    Arithmetic,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    TensorType,
+    centrer,
+    operator,
+    require_symmetric,
+    saturator,
+)
+from circle_tools.ops.core.call import Condition
+from circle_tools.ops.core.operands import encoding
+from circle_tools.ops.core.quantized import dequantizer
+from circle_tools_generated.options import ReducerOptions
+
+Reduce = Callable[[Array], Array]
+"""From values with all the reduced axes merged into the last one, to the results."""
+
+
+class Reduction:
+    """What a kernel of this family needs to know about its use."""
+
+    def __init__(self, y: Operand, x: Operand, axes: Operand) -> None:
+        self.y, self.x = y, x
+        # The kernels do not look at the axes of a scalar.
+        self.axes = sorted({x.axis(axis) for axis in axes.ints}) if x.rank else []
+        self.count = math.prod(x.shape[axis] for axis in self.axes)
+        self.is_quantized = x.is_quantized and x.type.bits in (8, 16)
+        self.is_encoded_alike = not self.is_quantized or encoding(x) == encoding(y)
+        self.is_over_image = x.rank == 4 and sorted(axes.ints) == [1, 2]
+
+    def through_floats(self, reduce: Reduce) -> Reduce:
+        """This way adds the zero point before it rounds."""
+        y, dequantize = self.y, dequantizer(self.x)
+        scale, zero_point = np.float32(y.scale), np.float32(y.zero_point)
+
+        def run(rows: Array) -> Array:
+            stored = round_half_away(reduce(dequantize(rows)) / scale + zero_point)
+            return stored.clip(*y.type.range)
+
+        return run
+
+    def scaled_sum(self, divisor: int) -> Reduce:
+        """The kernels' QuantizedMeanOrSum, which folds the divisor into the multiplier."""
+        require_symmetric(self.x, self.y)
+        multiplier, shift = map(int, quantize_multiplier(self.x.scale / self.y.scale))
+        extra = min(divisor.bit_length() - 1, 32, 31 + shift)
+        multiplier, shift = (multiplier << extra) // divisor, shift - extra
+        offset, saturate = self.x.zero_point * self.count, saturator(self.y)
+        return lambda rows: saturate(multiply(_total(rows) - offset, multiplier, shift))
+
+
+Reducer = Callable[[Reduction, Arithmetic], Reduce]
+
+
+def _plan(
+    reducer: Reducer,
+    y: Operand,
+    x: Operand,
+    axes: Operand,
+    *,
+    options: ReducerOptions,
+    arithmetic: Arithmetic,
+) -> Plan:
+    use = Reduction(y, x, axes)
+    reduce, rank = reducer(use, arithmetic), x.rank
+    kept = tuple(size for axis, size in enumerate(x.shape) if axis not in use.axes)
+    ones = tuple(1 if axis in use.axes else size for axis, size in enumerate(x.shape))
+    shape, rows = ones if options.keep_dims else kept, math.prod(kept)
+    order = sorted(range(rank), key=lambda axis: axis in use.axes)
+
+    def run(values: Array, _: Array) -> Array:
+        stack = values.shape[: values.ndim - rank]
+        moved = values.transpose(*range(len(stack)), *(axis - rank for axis in order))
+        results = reduce(moved.reshape(*stack, rows, use.count))
+        return np.asarray(results, y.dtype).reshape(stack + shape)
+
+    return Plan([shape], run, stackable=1)
+
+
+def _total(rows: Array) -> Array:
+    return row_sums(rows) if rows.dtype.kind == "f" else rows.sum(axis=-1, dtype=np.int64)
+
+
+def _sample(draw: Draw) -> None:
+    is_product = draw.definition.code == "REDUCE_PROD"
+    shape = draw.shape(0, 5, largest=3 if is_product else 6)
+    count = min(draw.choice(1, 2, draw.integer(0, 5)), len(shape))
+    axes = [draw.axis(len(shape)) for _ in range(count)]
+    axes = [axis % len(shape) for axis in axes] if draw.chance() else axes
+    axes = draw.choice([1, 2], [2, 1]) if len(shape) == 4 and draw.chance() else axes
+    is_bool = draw.type(0) is TensorType.BOOL
+    x = draw.tensor(0, shape, values=draw.rng.random(shape) < draw.real(0, 1) if is_bool else None)
+    own = {"reach": draw.choice(2, 16)} if draw.chance(0.7) else draw.keywords_like(x)
+    given = draw.indices(1, axes[0] if len(axes) == 1 and draw.chance() else axes)
+    draw.apply(x, given, keep_dims=draw.chance(), **own)
+
+
+def _reduction(
+    code: str,
+    types: str,
+    versions: Mapping[int, Condition] = {},
+    quantization: Literal["own", "same"] = "own",
+) -> Callable[[Reducer], Reducer]:
+    """`types` names the types of the values, which the output shares."""
+
+    def define(reducer: Reducer) -> Reducer:
+        operator(
+            code,
+            [f"T, i32 -> T for {types}"],
+            summary=reducer.__doc__ or "",
+            sample=_sample,
+            quantization=quantization,
+            versions=versions,
+        )(partial(_plan, reducer))
+        return reducer
+
+    return define
+
+
+@_reduction("SUM", "f32 q8 q16 qu8 i32 i64 bool", {2: "q8"})
+def total(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Add the values along the axes."""
+    if not use.is_quantized:
+        return _total
+    return use.through_floats(_total) if "SUM" in arithmetic.through_floats else use.scaled_sum(1)
+
+
+@_reduction("MEAN", "f32 q8 q16 qu8 i32 i64", {2: "q8", 3: "q16"})
+def mean(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Average the values along the axes."""
+    divisor = max(use.count, 1)
+
+    def real(rows: Array) -> Array:
+        return _total(rows) / np.float32(use.count)
+
+    def truncated(rows: Array) -> Array:
+        sums = _total(rows)
+        return np.asarray(np.sign(sums) * (np.abs(sums) // divisor))
+
+    if not use.is_quantized:
+        return truncated if use.x.type.is_integer else real
+    if "MEAN" not in arithmetic.through_floats or not use.count:
+        return use.scaled_sum(divisor)
+    return truncated if use.is_over_image and use.is_encoded_alike else use.through_floats(real)
+
+
+def _product(rows: Array) -> Array:
+    return np.asarray(np.multiply.reduce(rows, axis=-1, dtype=rows.dtype))
+
+
+@_reduction("REDUCE_PROD", "f32 i32 i64 q8 q16 bool", {2: "q8|q16"})
+def product(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Multiply the values along the axes."""
+    if not use.is_quantized:
+        return _product
+    if "REDUCE_PROD" in arithmetic.through_floats or not use.count:
+        return use.through_floats(_product)
+    require_symmetric(use.x, use.y)
+    # Each factor brings an equal part of the scaling, to keep the product within 32 bits.
+    rescale = Rescaler(use.x.scale / use.y.scale ** (1 / use.count), Rounding.WIDE)
+    centre, saturate = centrer(use.x), saturator(use.y)
+
+    def run(rows: Array) -> Array:
+        result, *factors = np.moveaxis(centre(rows), -1, 0)
+        for factor in factors:
+            result = rescale(result * factor).astype(np.int32)
+        return saturate(rescale(result).astype(np.int32).astype(np.int64))
+
+    return run
+
+
+def _extreme(use: Reduction, function: np.ufunc, end: int) -> Reduce:
+    """The kernels start at one `end` of the finite range, and pass over NaN."""
+    if use.x.type is TensorType.BOOL:
+        return partial(function.reduce, axis=-1, initial=bool(end))
+
+    def run(rows: Array) -> Array:
+        limits = np.finfo(rows.dtype) if rows.dtype.kind == "f" else np.iinfo(rows.dtype)
+        return np.asarray(function.reduce(rows, axis=-1, initial=(limits.min, limits.max)[end]))
+
+    return run if use.is_encoded_alike else use.through_floats(run)
+
+
+@_reduction("REDUCE_MAX", "f32 i8 i32 i64 u8 i16 bool", {2: "i8", 3: "i16"}, "same")
+def maximum(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Take the largest value along the axes."""
+    return _extreme(use, np.fmax, 0)
+
+
+@_reduction("REDUCE_MIN", "f32 i8 u8 i16 i32 i64 bool", {2: "i8", 3: "i16"}, "same")
+def minimum(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Take the smallest value along the axes."""
+    return _extreme(use, np.fmin, 1)
+
+
+@_reduction("REDUCE_ANY", "bool")
+def any_true(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Tell whether any value along the axes is true."""
+    return partial(np.logical_or.reduce, axis=-1)
+
+
+@_reduction("REDUCE_ALL", "bool")
+def all_true(use: Reduction, arithmetic: Arithmetic) -> Reduce:
+    """Tell whether all values along the axes are true."""
+    return partial(np.logical_and.reduce, axis=-1)

@@ -1,0 +1,124 @@
+"""Operators that walk along one axis: the place of an extreme, and running sums."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from circle_tools.numerics.fixed_point import quantize_multiplier, rounding_shift
+from circle_tools.ops.core import (
+    Arithmetic,
+    Array,
+    Draw,
+    Operand,
+    Plan,
+    centrer,
+    operator,
+    require,
+    saturator,
+)
+from circle_tools.ops.core.definition import Kernel
+from circle_tools.ops.core.departures import unless_alike
+from circle_tools.ops.core.operands import single_int
+from circle_tools_generated.options import ArgMaxOptions, ArgMinOptions, CumsumOptions
+
+INDEX_TYPES = "INT32", "INT64"
+
+
+def _from_the_end(x: Operand, axis: Operand) -> int:
+    """Counted so, the axis stays the same behind an axis of samples."""
+    require(x.rank >= 1, f"{x} must have at least one axis")
+    return x.axis(single_int(axis)) - x.rank
+
+
+def _sample_along(draw: Draw, *, empty: bool = True, **arguments: Any) -> None:
+    shape = draw.shape(1, 5, empty=empty)
+    axis = draw.axis(len(shape))
+    given = draw.indices(1, axis if draw.chance() else [axis])
+    draw.apply(draw.tensor(0, shape), given, **arguments)
+
+
+def _place_of(
+    y: Operand, x: Operand, axis: Operand, kind: str, arithmetic: Arithmetic, *, is_largest: bool
+) -> Plan:
+    find, better = (np.argmax, np.fmax) if is_largest else (np.argmin, np.fmin)
+    worst = np.float32(-np.inf if is_largest else np.inf)
+    require(
+        kind == y.type.name or kind not in INDEX_TYPES,
+        f"the option output_type is {kind}, but the output is {y}",
+    )
+    along = _from_the_end(x, axis)
+    require(x.shape[along] > 0, f"{x} has no values along axis {along + x.rank}")
+
+    def run(values: Array, _: Array) -> Array:
+        if values.dtype.kind == "f":  # NaN loses, unless it comes first.
+            first = values.take([0], along) if arithmetic.leading_nan == "wins" else worst
+            values = better(values, first)
+        return np.asarray(find(values, along), y.dtype)
+
+    return Plan([x.shape[:along] + x.shape[along:][1:]], run, stackable=1)
+
+
+def _place_operator(code: str) -> Callable[[Kernel], Kernel]:
+    return operator(
+        code,
+        types=[
+            "f32, i32 -> i32",
+            "T, i32 -> i32 for i8 u8 i32 bool",
+            "T, i32 -> i64 for f32 i8 u8 i32 bool",
+            "T, i64 -> i32|i64 for f32 i8 u8 i32 bool",
+        ],
+        sample=partial(_sample_along, empty=False),
+        departs=unless_alike,
+        derived={"output_type": lambda call: call.y.type.name},
+        versions={2: "i8", 3: "bool"},
+    )
+
+
+@_place_operator("ARG_MAX")
+def arg_max(
+    y: Operand, x: Operand, axis: Operand, *, options: ArgMaxOptions, arithmetic: Arithmetic
+) -> Plan:
+    """Find the index of the first largest value along an axis."""
+    return _place_of(y, x, axis, options.output_type, arithmetic, is_largest=True)
+
+
+@_place_operator("ARG_MIN")
+def arg_min(
+    y: Operand, x: Operand, axis: Operand, *, options: ArgMinOptions, arithmetic: Arithmetic
+) -> Plan:
+    """Find the index of the first smallest value along an axis."""
+    return _place_of(y, x, axis, options.output_type, arithmetic, is_largest=False)
+
+
+@operator(
+    "CUMSUM",
+    types=["T, i32 -> T for f32 i32 i64 q8"],
+    sample=lambda draw: _sample_along(
+        draw, reach=12, exclusive=draw.chance(), reverse=draw.chance()
+    ),
+)
+def cumsum(y: Operand, x: Operand, axis: Operand, *, options: CumsumOptions) -> Plan:
+    """Sum along an axis up to each value; `exclusive` leaves that value out."""
+    along, direction = _from_the_end(x, axis), -1 if options.reverse else 1
+
+    def running(values: Array, _: object = None) -> Array:
+        rows = values.swapaxes(along, -1)[..., ::direction]
+        if options.exclusive:
+            rows = np.concatenate([np.zeros_like(rows[..., :1]), rows[..., :-1]], axis=-1)
+        return rows.cumsum(axis=-1, dtype=rows.dtype)[..., ::direction].swapaxes(along, -1)
+
+    if x.type.bits != 8:
+        return Plan([x.shape], running, stackable=1)
+
+    # The kernel gives its sums 19 fraction bits. Leaving them out here avoids its overflow.
+    multiplier, shift = quantize_multiplier(x.scale / (2**19 * y.scale))
+    require(bool(shift <= 0), f"the scale of {x} must be below 2**19 times that of {y}")
+    centre, saturate = centrer(x), saturator(y)
+
+    def run(values: Array, _: Array) -> Array:
+        products = (running(centre(values)) * multiplier + 2**11) >> 12
+        return saturate(rounding_shift(products, -shift))
+
+    return Plan([x.shape], run, stackable=1)

@@ -1,0 +1,95 @@
+"""A comparison in words and as data, for the terminal, the page and JSON alike."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from circle_tools.reports.terminal import wrapped
+from circle_tools.support.text import counted, listed, printable
+
+if TYPE_CHECKING:
+    from circle_tools.debugging.comparison import Comparison, LayerComparison
+    from circle_tools.debugging.error_statistics import ErrorStatistics
+
+COLUMNS = "count", "largest", "SQNR"
+
+
+def title(comparison: "Comparison") -> str:
+    samples = counted(comparison.samples, "sample")
+    return f"Profile {comparison.profile} against {comparison.against}, {samples}"
+
+
+def cells(error: "ErrorStatistics | None") -> tuple[str, str, str]:
+    if error is None:
+        return "?", "?", "?"
+    if error.shapes:
+        return f"{error.count:,}", "shape", "-"
+    ratio = "-" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
+    return f"{error.count:,}", f"{error.largest:.3g}", ratio
+
+
+def conclusions(comparison: "Comparison") -> Iterator[str]:
+    """The verdict, then what else there is to know."""
+    first = comparison.first_difference
+    if first is None or first.own is None:
+        count = sum(bool(it.own) for it in comparison.layers)
+        yield f"No difference in the {counted(count, 'layer')} compared."
+    else:
+        yield f"First difference: operator {first.operator} ({first.op})."
+        own = first.own
+        if own.shapes:
+            ours, theirs = map(list, own.shapes)
+            yield f"The shapes differ: ours is {ours}, and the other side has {theirs}."
+        else:
+            amount = f", by up to {own.largest:.3g}" if own.largest else ""  # Strings have none.
+            yield f"{own.count:,} of {own.size:,} values differ{amount}."
+        if own.first and not own.shapes:
+            sample, index = own.first
+            yield f"The first of them is at {','.join(map(str, index)) or 0} in sample {sample}."
+        if first.since < first.operator:
+            yield (
+                f"The other side lacks tensors before it, so the cause lies in operators "
+                f"{first.since} to {first.operator}."
+            )
+        differing = [set(it.explained_by) for it in comparison.layers if it.own and it.own.count]
+        if everywhere := set.intersection(*differing):
+            yield f"Profile {listed(sorted(everywhere))} explains every difference."
+        elif first.explained_by:
+            yield f"Profile {listed(first.explained_by)} explains this one, but not all later ones."
+    yield from comparison.notes
+
+
+def lines(comparison: "Comparison") -> Iterator[str]:
+    def row(start: str, own: tuple[str, ...], accumulated: tuple[str, ...]) -> str:
+        return f"{start:<23.23}" + "".join(
+            f" {a:>9} {b:>8} {c:>8}" for a, b, c in (own, accumulated)
+        )
+
+    yield from wrapped(title(comparison))
+    yield f"{'':23} {' own error ':-^27} {' accumulated ':-^27}"
+    yield row("  operator", COLUMNS, COLUMNS)
+    for it in comparison.layers:
+        yield row(f" {it.operator:>3} {printable(it.op)}", cells(it.own), cells(it.accumulated))
+    yield ""
+    for index, sentence in enumerate(conclusions(comparison)):
+        yield from wrapped(sentence, 2 * bool(index), 0)
+
+
+def as_data(comparison: "Comparison") -> dict[str, Any]:
+    first = comparison.first_difference
+    return {
+        "profile": comparison.profile,
+        "against": comparison.against,
+        "samples": comparison.samples,
+        "first_difference": first and _layer(first),
+        "layers": [_layer(layer) for layer in comparison.layers],
+        "notes": comparison.notes,
+    }
+
+
+def _layer(layer: "LayerComparison") -> dict[str, Any]:
+    names = "count", "size", "largest", "sqnr_db", "first", "histogram", "shapes"
+    errors = {"own": layer.own, "accumulated": layer.accumulated}
+    return vars(layer) | {
+        key: error and {name: getattr(error, name) for name in names}
+        for key, error in errors.items()
+    }

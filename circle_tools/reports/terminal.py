@@ -1,0 +1,144 @@
+"""Models and values as lines of text for 80 columns."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from circle_tools.errors import CircleToolsError
+from circle_tools.format import dialects
+from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
+from circle_tools.inspection import costs
+from circle_tools.inspection.summary import operand_names
+from circle_tools.ops.core.use import custom_attributes
+from circle_tools.runtimes.tflm.resolver import tflm_resolver
+from circle_tools.support.text import counted, printable
+
+WIDTH = 80
+_FEW_VALUES = 8
+
+
+def wrapped(text: str, indent: int = 0, hanging: int = 2) -> list[str]:
+    first, later = " " * indent, " " * (indent + hanging)
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_on_hyphens=False,
+    )
+
+
+def overview(model: Model) -> Iterator[str]:
+    operators = list(model.operators())
+    tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
+    yield f"{dialects.named(model.format).title} model, {counted(model.origin.size, 'byte')}"
+    if model.description:
+        yield model.description
+    yield (
+        f"{counted(len(operators), 'operator')}, {sum(map(costs.macs, operators)):,} MACs, "
+        f"{counted(costs.weight_bytes(tensors), 'byte')} of constants"
+    )
+    counts = Counter(operator.name for operator in operators).most_common()
+    yield ", ".join(f"{name}({count})" if count > 1 else name for name, count in counts)
+    if model.subgraphs:
+        peak = counted(costs.peak_activation_bytes(model.main), "byte")
+        yield f"peak live activations: {peak} (a lower bound for the arena)"
+        if any(tensor.is_dynamic for tensor in model.main.inputs):
+            stored = " and ".join(str(list(tensor.shape)) for tensor in model.main.inputs)
+            yield f"sizes are dynamic: MACs and activations are for the stored {stored}"
+
+
+def model_lines(model: Model) -> Iterator[str]:
+    """Lines that start in the first column are headings."""
+    for index, fact in enumerate(overview(model)):
+        yield from wrapped(fact, 2 * bool(index), 0)
+    for number, subgraph in enumerate(model.subgraphs):
+        prefix = f"Subgraph {number} {_name(subgraph.name, 40)}: " if model.subgraphs[1:] else ""
+        yield from _subgraph_lines(subgraph, prefix)
+
+    for signature in model.signatures:
+        yield from (
+            "",
+            f"Signature {_name(signature.key, 50)}, subgraph {signature.subgraph_index}",
+        )
+        for role, ends in ("input", signature.inputs), ("output", signature.outputs):
+            for name, tensor in ends.items():
+                yield from wrapped(f"{role} {name!r} is {tensor.name!r}", 2)
+    if model.metadata or model.archive:
+        yield from ("", "Metadata")
+        for entry in model.metadata:
+            text = entry.data[:41].rstrip(b"\0").decode("latin-1")
+            is_text = text and len(entry.data) <= 40 and text.isascii() and text.isprintable()
+            yield from wrapped(
+                f"{entry.name}: {text if is_text else counted(len(entry.data), 'byte')}", 2
+            )
+        if model.archive:
+            yield f"  a ZIP archive after the model: {counted(len(model.archive), 'byte')}"
+    yield from ("", "TFLM resolver", *(f"  {line}" for line in tflm_resolver(model)))
+
+
+def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
+    indices = {tensor: index for index, tensor in enumerate(subgraph.tensors)}
+    for title, tensors in ("inputs", subgraph.inputs), ("outputs", subgraph.outputs):
+        yield from ("", f"{prefix}{title}" if prefix else title.capitalize())
+        for tensor in tensors:
+            yield from wrapped(
+                f"#{indices.get(tensor, '?')} {tensor.name!r} {described(tensor)}", 2, 4
+            )
+    yield from ("", f"{prefix}operators" if prefix else "Operators")
+    for index, operator in enumerate(subgraph.operators):
+        macs = costs.macs(operator)
+        version = f" v{operator.version}" if operator.version != 1 else ""
+        yield f"  {index} {printable(operator.name)}{version}" + (
+            f", {macs:,} MACs" if macs else ""
+        )
+        yield from wrapped(options_text(operator), 6, 0)
+        roles = [*operand_names(operator), *["->"] * len(operator.outputs)]
+        width = max(map(len, roles), default=0)
+        for role, operand in zip(roles, (*operator.inputs, *operator.outputs), strict=True):
+            if operand is not None:
+                line = f"{role:<{width}} #{indices.get(operand, '?')} {described(operand)}"
+                room = WIDTH - 7 - len(line)
+                name = f" {_name(operand.name, room)}" if room > 10 and operand.name else ""
+                yield from (
+                    wrapped(line + name, 6, width + 1) if room < 0 else [" " * 6 + line + name]
+                )
+
+
+def options_text(operator: Operator) -> str:
+    options = operator.options.to_dict() if operator.options else {}
+    if operator.custom_options:
+        options = {"custom_options": operator.custom_options}
+        with suppress(CircleToolsError):
+            options = custom_attributes(operator.custom_options)
+    return " ".join(f"{name}={_option(value)}" for name, value in options.items())
+
+
+def _option(value: object) -> str:
+    if isinstance(value, bytes):
+        return f"({counted(len(value), 'byte')})".replace(" ", "_")
+    if isinstance(value, tuple | list):
+        return f"[{','.join(map(_option, value[:16]))}{',...' * (len(value) > 16)}]"
+    return f"{value:.7g}" if isinstance(value, float) else str(value)[:60]
+
+
+def described(tensor: Tensor) -> str:
+    if isinstance(tensor, MissingTensor):
+        return f"(there is no tensor {tensor.index})"
+    shape = tensor.shape_signature if tensor.is_dynamic else tensor.shape
+    parts = [f"{tensor.type}{list(shape or ())}"]
+    if tensor.is_variable or tensor.is_constant:
+        parts.append("variable" if tensor.is_variable else "sparse" if tensor.sparsity else "const")
+    if tensor.is_constant and tensor.size <= _FEW_VALUES and not tensor.is_quantized:
+        with suppress(CircleToolsError):
+            parts[-1] = f"= {_option(tensor.data.ravel().tolist())}"
+    if tensor.quantization and (tensor.is_quantized or tensor.quantization.details):
+        parts.append(str(tensor.quantization))
+    return " ".join(parts)
+
+
+def _name(name: str, room: int) -> str:
+    """Quoted, and cut at the front, since converters put the telling part last."""
+    text = printable(name)
+    return f"'{text}'" if len(text) + 2 <= room else f"'...{text[5 - room :]}'"

@@ -1,0 +1,40 @@
+"""A tensor's values as text."""
+
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from circle_tools.graph import Tensor
+from circle_tools.numerics import Array
+from circle_tools.support.text import printable
+
+_WIDTH, _MOST_SHOWN = 80, 200
+
+
+def dequantized(tensor: Tensor, values: Array) -> Array | None:
+    """The real values, where the tensor has scales that fit."""
+    quantization = tensor.quantization
+    if not (quantization and tensor.is_quantized and tensor.type.is_integer):
+        return None
+    count, axis = len(quantization.scales), quantization.axis
+    fits = count == 1 or (0 <= axis < values.ndim and values.shape[axis] == count)
+    with np.errstate(all="ignore"):
+        return quantization.dequantize(values) if fits else None
+
+
+def value_lines(
+    name: str, tensor: Tensor, values: Array, *, is_whole: bool = False
+) -> Iterator[str]:
+    """A heading, the stored values and any real ones. Long arrays are cut unless `is_whole`."""
+    real = dequantized(tensor, values)
+    quantization = f", {tensor.quantization}" if tensor.is_quantized else ""
+    yield printable(f"{name!r} {tensor.type}{list(values.shape)}{quantization}")
+    rows = (
+        [("  ", values)] if real is None else [("  raw         ", values), ("  dequantized ", real)]
+    )
+    for label, array in rows:
+        while array.ndim > 1 and len(array) == 1:
+            array = array[0]
+        threshold = sys.maxsize if is_whole else _MOST_SHOWN
+        yield label + np.array2string(array, _WIDTH, prefix=label, threshold=threshold)

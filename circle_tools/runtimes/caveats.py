@@ -1,0 +1,92 @@
+"""Where a runtime has a kernel, and still does not give the right result.
+
+Each function takes the operators' names as one string; an empty one stands for every operator.
+"""
+
+from typing import NamedTuple
+
+from circle_tools.graph import TensorType
+from circle_tools.ops.core import Call
+from circle_tools.ops.core.call import Condition
+from circle_tools.ops.core.operands import encoding
+
+EVERY_OPERATOR = ""
+
+
+class Caveat(NamedTuple):
+    """A use that a runtime refuses or gets wrong. It is data for `verify`, never behaviour."""
+
+    operators: tuple[str, ...]
+    what: str
+    condition: Condition
+    is_refusal: bool
+
+
+def refuses(operators: str, what: str, when: Condition) -> Caveat:
+    """The runtime stops with an error on `what`, a noun phrase such as "grouped convolution"."""
+    return Caveat(tuple(operators.split()), what, when, True)
+
+
+def miscomputes(operators: str, what: str, when: Condition) -> Caveat:
+    """A bug that no profile copies. `what` follows the runtime's name: "ignores the dilation"."""
+    return Caveat(tuple(operators.split()), what, when, False)
+
+
+def max_rank(operators: str, rank: int) -> Caveat:
+    def is_higher(call: Call) -> bool:
+        return any(operand.rank > rank for operand in call.operands)
+
+    return refuses(operators, f"more than {rank} dimensions", is_higher)
+
+
+def needs_constant(operators: str, name: str) -> Caveat:
+    def is_variable(call: Call) -> bool:
+        operand = call.get(name)
+        return operand is not None and not operand.tensor.is_constant and operand.size > 0
+
+    return refuses(operators, f"`{name}` that is not a constant", is_variable)
+
+
+def needs_operand(operators: str, name: str) -> Caveat:
+    return refuses(operators, f"an omitted `{name}`", lambda call: call.get(name) is None)
+
+
+def needs_same_encoding(operators: str, name: str = "x", when: Condition = "") -> Caveat:
+    """Other runtimes copy the stored values all the same."""
+
+    def differs(call: Call) -> bool:
+        source = call.get(name) if call.meets(when) else None
+        return source is not None and any(encoding(y) != encoding(source) for y in call.outputs)
+
+    return refuses(operators, f"an output that is not quantized as `{name}` is", differs)
+
+
+def needs_symmetric_int16(operators: str) -> Caveat:
+    return refuses(
+        operators,
+        "int16 with a zero point",
+        lambda call: call.meets("any -> i16") and encoding(call.y)[1],
+    )
+
+
+def needs_int8_scale(operators: str) -> Caveat:
+    return refuses(
+        operators,
+        "int8 without quantization",
+        lambda call: call.meets("i8") and not (call["x"].is_quantized and call.y.is_quantized),
+    )
+
+
+def needs_int32(operators: str, name: str) -> Caveat:
+    return refuses(
+        operators,
+        f"`{name}` that is not int32",
+        lambda call: call[name].type is not TensorType.INT32,
+    )
+
+
+def needs_axes(operators: str, name: str) -> Caveat:
+    """An empty constant has no buffer, so the runtime does not take it for a constant."""
+    return refuses(
+        operators, f"an empty `{name}`", lambda call: (axes := call.get(name)) and not axes.size
+    )

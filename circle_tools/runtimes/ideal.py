@@ -1,0 +1,11 @@
+"""The profile that stands for no runtime, but for what a quantized model means."""
+
+from circle_tools.numerics.arithmetic import Arithmetic
+from circle_tools.runtimes.runtime import Runtime
+
+IDEAL = Runtime(
+    "ideal",
+    Arithmetic(unassigned_variable="zero"),
+    is_ideal=True,
+    release="float64, rounded once",
+)

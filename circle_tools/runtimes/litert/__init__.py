@@ -1,0 +1,5 @@
+"""LiteRT."""
+
+from circle_tools.runtimes.litert.description import LITERT
+
+__all__ = ["LITERT"]

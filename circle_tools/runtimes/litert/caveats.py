@@ -1,0 +1,499 @@
+"""What LiteRT refuses or gets wrong, beyond the caveats that it shares with other runtimes."""
+
+import math
+import re
+
+import numpy as np
+
+from circle_tools.ops.control_flow import called_subgraphs
+from circle_tools.ops.core import Call, TensorType, has_quantization
+from circle_tools.ops.core.operands import encoding
+from circle_tools.ops.core.subgraphs import subgraph_at
+from circle_tools.ops.detection import areas
+from circle_tools.ops.elementwise.arithmetic import (
+    NARROWING_RATIO,
+    power_of_two_shifts,
+    product_ratio,
+)
+from circle_tools.ops.elementwise.conversion import has_channel_scales
+from circle_tools.ops.elementwise.stored_values import broadcasts_beyond, is_broadcast
+from circle_tools.ops.layers.conditions import is_per_channel
+from circle_tools.ops.layers.convolution import is_grouped
+from circle_tools.ops.layers.fully_connected import SPARSE_INT8_BLOCK
+from circle_tools.ops.layers.softmax import share_quantization
+from circle_tools.ops.layers.transposed_convolution import transposed_window
+from circle_tools.ops.layers.weights import scales_of, scheme
+from circle_tools.ops.movement.reshaping import is_int32_vector
+from circle_tools.ops.movement.slicing import changes_axes, has_bit, named_axes
+from circle_tools.ops.random import kept_seeds
+from circle_tools.ops.recurrent.cell import PEEPHOLE, RECURRENT
+from circle_tools.ops.recurrent.integer_cells import TANH_POWERS, power_of
+from circle_tools.ops.recurrent.layer import size_along
+from circle_tools.ops.recurrent.lstm import each_way
+from circle_tools.ops.reducing.scans import INDEX_TYPES
+from circle_tools.runtimes.caveats import (
+    max_rank,
+    miscomputes,
+    needs_constant,
+    needs_operand,
+    needs_same_encoding,
+    needs_symmetric_int16,
+    refuses,
+)
+from circle_tools.runtimes.conditions import (
+    has_coarse_scale,
+    has_empty_tensor,
+    has_stray_bias_scale,
+    is_rescaled_comparison,
+    matrix_stacks,
+)
+
+
+def _call_shifts(call: Call) -> list[int]:
+    return power_of_two_shifts(call.y, call["a"], call["b"], call.options)
+
+
+def _confuses_stacks(call: Call) -> bool:
+    """LiteRT's hybrid kernel steps through its scales and row sums as if a stack had one axis."""
+    left, right = (sum(size > 1 for size in stack) for stack in matrix_stacks(call))
+    misplaces_sums = right > 1 or (call["b"].rank == 5 and call["b"].shape[0] > 1)
+    return call.meets("f32, q8") and (
+        left > 1 or (call.options.asymmetric_quantize_inputs and misplaces_sums)
+    )
+
+
+def has_other_aux_width(call: Call) -> bool:
+    aux = call.get("aux_x")
+    return aux is not None and aux.shape[-1:] != call["x"].shape[-1:]
+
+
+def _is_hybrid_time_major(call: Call) -> bool:
+    return bool(call.options.time_major and call["fw_weights"].type.is_integer)
+
+
+def has_empty_hybrid_batch(call: Call) -> bool:
+    return not call["x"].size and call["weights"].type.is_integer and not call["x"].type.is_integer
+
+
+def has_weight_offset(call: Call) -> bool:
+    """Signed weights of an integer layer have a zero point."""
+    quantization = call["weights"].tensor.quantization
+    is_signed = call["x"].type.is_integer and call["weights"].dtype.kind == "i"
+    return is_signed and quantization is not None and any(quantization.zero_points)
+
+
+def _has_int16_zero_point(call: Call) -> bool:
+    wide = [it for it in call.operands if it.type is TensorType.INT16]
+    return any(any(it.quantization.zero_points) for it in wide)
+
+
+def _has_lowest_int8(call: Call) -> bool:
+    weights = call["weights"]
+    return call.meets("f32, q8|qu8") and bool((weights.value.view(np.int8) == -128).any())
+
+
+def _has_unread_zero_point(call: Call) -> bool:
+    return (call.meets("f32") or call.meets("any, q4|q2")) and any(
+        call["weights"].quantization.zero_points
+    )
+
+
+def _has_other_sparsity(call: Call) -> bool:
+    sparsity = call["weights"].tensor.sparsity
+    if sparsity is None or call.meets("f32, f32"):
+        return False
+    blocks = [dimension.dense_size for dimension in sparsity.dimensions[2:]]
+    is_taken = call.meets("f32|q8, q8") and blocks == [SPARSE_INT8_BLOCK]
+    return not is_taken or has_weight_offset(call)
+
+
+def _has_power_without_tanh(call: Call) -> bool:
+    return call.meets("q8") and power_of(call["cell_state"]) not in TANH_POWERS
+
+
+def _has_short_peephole(call: Call) -> bool:
+    peephole = call.meets("q8") and call.get(PEEPHOLE.format("output"))
+    return bool(peephole and peephole.size != size_along(call, RECURRENT.format("output"), -1))
+
+
+def _narrows(call: Call) -> bool:
+    return call.meets("q16, q16 -> q8|qu8")
+
+
+def _has_flat_box(call: Call) -> bool:
+    boxes = call["boxes"]
+    return boxes.shape[1:] == (4,) and not areas(boxes.value.T).all()
+
+
+def _lacks_a_shape(call: Call) -> bool:
+    has_option = call.options.new_shape not in ((), (0,))  # LiteRT reads both as a scalar.
+    return call.y.rank > 0 and not (is_int32_vector(call.get("shape")) or has_option)
+
+
+def _has_other_shares(call: Call) -> bool:
+    return call.meets("qu8") and not has_quantization(call.y, share_quantization(call.y, call["x"]))
+
+
+def _has_idle_ellipsis(call: Call) -> bool:
+    count, options = call["begin"].size, call.options
+    return bool(options.ellipsis_mask) and named_axes(count, options) == call["x"].rank
+
+
+def _is_offset_cut_short(call: Call) -> bool:
+    """Whether the output's sizes are not simply `end` over `strides`."""
+    if not call.options.offset:
+        return False
+    pairs = enumerate(zip(call["end"].ints, call["strides"].ints, strict=True))
+    kept = [pair for at, pair in pairs if not has_bit(call.options.shrink_axis_mask, at)]
+    return changes_axes(call) or call.y.shape != tuple(len(range(0, *pair)) for pair in kept)
+
+
+def _has_other_blocks(call: Call) -> bool:
+    weights = call["weights"]
+    details = scheme(weights)
+    if details is None:
+        return False
+    (units, depth), scales = weights.shape, details.fields["scales"]
+    is_large = units >= 4 and depth >= 32 and depth % 2 == 0
+    return not (is_large and weights.tensor.is_constant and scales.type is TensorType.FLOAT16)
+
+
+def _has_ignored_scales(call: Call) -> bool:
+    is_raw = call.meets("q16") and not is_rescaled_comparison(call)
+    return is_raw and encoding(call["a"]) != encoding(call["b"])
+
+
+CAVEATS = [
+    # Elementwise operators
+    refuses(
+        "ADD SUB",
+        "`pot_scale_int16` unless the output has the larger of the inputs' scales",
+        lambda call: min(_call_shifts(call), default=0) != 0,
+    ),
+    refuses(
+        "ADD",
+        "broadcasting under `pot_scale_int16`",
+        lambda call: _call_shifts(call) and is_broadcast(call),
+    ),
+    miscomputes(
+        "MUL",
+        "ignores the scales from int16 to 8 bits, taking them to be 2**-15 and 2**-7",
+        lambda call: (
+            _narrows(call) and product_ratio(call.y, call["a"], call["b"]) != NARROWING_RATIO
+        ),
+    ),
+    miscomputes(
+        "MUL",
+        "takes the lower bound of RELU_N1_TO_1 for the largest uint32",
+        lambda call: call.meets("u32") and call.options.fused_activation_function == "RELU_N1_TO_1",
+    ),
+    refuses(
+        "MUL",
+        "broadcasting from int16 to 8 bits",
+        lambda call: _narrows(call) and is_broadcast(call),
+    ),
+    refuses(
+        "ADD BITWISE_XOR DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL "
+        "MAXIMUM MINIMUM MUL NOT_EQUAL POW RIGHT_SHIFT SQUARED_DIFFERENCE SUB",
+        "broadcasting over more than 8 dimensions",
+        broadcasts_beyond(8),
+    ),
+    miscomputes(
+        "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
+        "aborts on a scale of 1 and misreads larger ones",
+        has_coarse_scale,
+    ),
+    miscomputes(
+        "GREATER GREATER_EQUAL LESS LESS_EQUAL",
+        "orders int16 values without their scales",
+        _has_ignored_scales,
+    ),
+    refuses("PRELU", "an `alpha` that widens `x`", lambda call: call.y.shape != call["x"].shape),
+    refuses(
+        "DEQUANTIZE",
+        "a scale for each channel of int16 values",
+        lambda call: call.meets("q16") and has_channel_scales(call),
+    ),
+    refuses("DEQUANTIZE", "a zero point on int16 values", _has_int16_zero_point),
+    refuses("FAKE_QUANT", "`narrow_range`", lambda call: call.options.narrow_range),
+    refuses(
+        "QUANTIZE",
+        "a scale for each channel of a 4-bit output",
+        lambda call: call.meets("any -> q4|qu4") and has_channel_scales(call),
+    ),
+    refuses(
+        "QUANTIZE",
+        "a zero point between int16 tensors",
+        lambda call: call.meets("q16 -> q16") and _has_int16_zero_point(call),
+    ),
+    # Layers
+    refuses(
+        "FULLY_CONNECTED",
+        "blockwise weights but constant ones of 4 by 32 or more, with float16 scales",
+        _has_other_blocks,
+    ),
+    refuses(
+        "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+        "uint8 weights with several scales",
+        lambda call: call["x"].dtype.kind == "u" and is_per_channel(call),
+    ),
+    refuses(
+        "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+        "a uint8 layer whose bias scale is far from the product of the others",
+        lambda call: call["x"].dtype.kind == "u" and has_stray_bias_scale(call),
+    ),
+    refuses("DEPTHWISE_CONV_2D", "an empty batch with hybrid weights", has_empty_hybrid_batch),
+    needs_operand("CONV_2D", "bias"),
+    refuses("CONV_2D", "signed weights with a zero point", has_weight_offset),
+    refuses(
+        "CONV_2D",
+        "groups with hybrid weights of one scale",
+        lambda call: (
+            call.meets("f32") and is_grouped(call) and len(set(scales_of(call["weights"]))) == 1
+        ),
+    ),
+    refuses(
+        "DEPTHWISE_CONV_2D",
+        "hybrid weights with one scale for several channels",
+        lambda call: (
+            call.meets("f32, q8")
+            and not is_per_channel(call)
+            and call["weights"].shape[-1:] != (1,)
+        ),
+    ),
+    refuses(
+        "CONV_3D_TRANSPOSE TRANSPOSE_CONV",
+        "an output shape from which a convolution would not give the input's",
+        lambda call: (
+            transposed_window(tuple(call["shape"].ints), call["weights"], call.options).output
+            != call["x"].shape[1:-1]
+        ),
+    ),
+    miscomputes(
+        "FULLY_CONNECTED", "loses the sign of a hybrid weight of -128 on x86", _has_lowest_int8
+    ),
+    refuses(
+        "FULLY_CONNECTED", "a zero point on hybrid, int4 or int2 weights", _has_unread_zero_point
+    ),
+    refuses(
+        "FULLY_CONNECTED",
+        "uint8 to int16 without a bias",
+        lambda call: call.meets("qu8 -> q16") and not call.get("bias"),
+    ),
+    refuses(
+        "FULLY_CONNECTED",
+        "sparse integer weights but symmetric int8 in 1x16 blocks",
+        _has_other_sparsity,
+    ),
+    miscomputes(
+        "BATCH_MATMUL", "mixes up hybrid matrices stacked on several axes", _confuses_stacks
+    ),
+    miscomputes(
+        "LOCAL_RESPONSE_NORMALIZATION",
+        "leaves the last channel of each window out, in its reference kernel",
+        lambda call: call.options.radius < call["x"].shape[-1],
+    ),
+    miscomputes("SOFTMAX", "ignores the quantization of the output", _has_other_shares),
+    miscomputes(
+        "EMBEDDING_LOOKUP",
+        "misreads packed rows that do not fill whole bytes",
+        lambda call: math.prod(call["table"].shape[1:]) * (call["table"].type.bits or 0) % 8,
+    ),
+    # Movement
+    refuses(
+        "RESHAPE",
+        "a shape from neither an int32 `shape` nor the option `new_shape`",
+        _lacks_a_shape,
+    ),
+    refuses(
+        "SHAPE",
+        "an `out_type` that is not the output's type",
+        lambda call: call.options.out_type != call.y.type.name,
+    ),
+    miscomputes("STRIDED_SLICE", "gives an axis to an ellipsis that has none", _has_idle_ellipsis),
+    miscomputes(
+        "STRIDED_SLICE",
+        "sizes the output by `end` alone with `offset`, heedless of masks and edges",
+        _is_offset_cut_short,
+    ),
+    refuses(
+        "PACK",
+        "operands that are not all quantized alike",
+        lambda call: len(set(map(encoding, call.operands))) > 1,
+    ),
+    needs_same_encoding("PAD PADV2", "constant_values"),
+    needs_same_encoding("BATCH_TO_SPACE_ND EXPAND_DIMS MIRROR_PAD SPACE_TO_BATCH_ND UNPACK"),
+    needs_symmetric_int16("BATCH_TO_SPACE_ND EXPAND_DIMS FILL MIRROR_PAD SPACE_TO_BATCH_ND"),
+    refuses("REVERSE_SEQUENCE REVERSE_V2 UNPACK", "an empty tensor", has_empty_tensor),
+    refuses(
+        "GATHER",
+        "strings that are not a vector",
+        lambda call: call.meets("str") and call["x"].rank > 1,
+    ),
+    miscomputes(
+        "GATHER",
+        "copies whole bytes of int4 values",
+        lambda call: call.meets("i4") and math.prod(call["x"].shape[call.options.axis :][1:]) % 2,
+    ),
+    max_rank("SPARSE_TO_DENSE", 4),
+    needs_same_encoding("FILL", "value"),
+    # Reductions and searches
+    miscomputes(
+        "REDUCE_PROD",
+        "leaves the quantized product of nothing unwritten",
+        lambda call: call["x"].is_quantized and not call["x"].size,
+    ),
+    refuses(
+        "ARG_MAX ARG_MIN",
+        "an output_type other than int32 or int64",
+        lambda call: call.options.output_type not in INDEX_TYPES,
+    ),
+    refuses("WHERE", "a scalar", lambda call: not call["condition"].rank),
+    # Recurrent layers
+    refuses(
+        "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN",
+        "an aux_x without weights that is not as wide as x",
+        lambda call: has_other_aux_width(call) and not call.get(call.names[-1]),
+    ),
+    miscomputes(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        "ignores an aux_x without weights, if batch-major",
+        lambda call: (
+            call.get("aux_x") and not call.get("fw_aux_weights") and not call.options.time_major
+        ),
+    ),
+    miscomputes(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        "runs a hybrid time-major sequence once for each of its steps",
+        lambda call: _is_hybrid_time_major(call) and size_along(call, "x", 0) > 1,
+    ),
+    refuses(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        "merged outputs of several hybrid time-major sequences with symmetric inputs",
+        lambda call: (
+            _is_hybrid_time_major(call)
+            and call.options.merge_outputs
+            and not call.options.asymmetric_quantize_inputs
+            and size_along(call, "x", 1) > 1
+        ),
+    ),
+    miscomputes(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        "steps through aux_x by the width of x, if time-major or hybrid",
+        lambda call: (
+            has_other_aux_width(call) and (call.options.time_major or not call.meets("f32, f32"))
+        ),
+    ),
+    miscomputes(
+        "BIDIRECTIONAL_SEQUENCE_LSTM LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "leaves stale values where the activation is NONE",
+        lambda call: call.options.fused_activation_function == "NONE",
+    ),
+    refuses(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        "directions of different sizes",
+        lambda call: len({call[it].shape for it in each_way([RECURRENT.format("cell")])}) > 1,
+    ),
+    miscomputes(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        "overruns the output state when it merges the outputs of several batch-major sequences",
+        lambda call: (
+            call.options.merge_outputs
+            and not call.options.time_major
+            and size_along(call, "x", 0) > 1
+        ),
+    ),
+    refuses(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "int8 without intermediates",
+        lambda call: call.meets("q8") and not call.operator.intermediates,
+    ),
+    miscomputes(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "has no tanh for a cell scale outside 2^-15 to 2^-9",
+        _has_power_without_tanh,
+    ),
+    miscomputes(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "takes int8 peepholes to be as wide as a projected output",
+        _has_short_peephole,
+    ),
+    miscomputes(
+        "LSTM",
+        "drops the output gate's recurrent term in the form with 12 intermediates",
+        lambda call: (
+            call.meets("q8")
+            and len(call.operator.intermediates) == 12
+            and call[RECURRENT.format("output")].value.any()
+        ),
+    ),
+    refuses(
+        "SVDF",
+        "int8 without the fused activation RELU",
+        lambda call: call.meets("q8") and call.options.fused_activation_function != "RELU",
+    ),
+    # Others
+    refuses(
+        "STABLEHLO_CASE",
+        "outputs of several types, or other subgraphs than its branches",
+        lambda call: (
+            len({y.type for y in call.outputs}) > 1
+            or len(call.model.subgraphs) > len(called_subgraphs(call.options)) + 1
+        ),
+    ),
+    miscomputes(
+        "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
+        "chooses a box without area again and again",
+        _has_flat_box,
+    ),
+    miscomputes(
+        "SKIP_GRAM",
+        "loses the first word if exactly one space comes before it",
+        lambda call: call["x"].size and re.match(rb"\s\S", call["x"].value.flat[0]),
+    ),
+    miscomputes(
+        "MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM",
+        "picks its own seeds when both are 0",
+        lambda call: not any(kept_seeds(call.options)),
+    ),
+    refuses(
+        "RFFT2D",
+        "lengths that are not powers of two",
+        lambda call: any(length & length - 1 for length in call["fft_length"].ints),
+    ),
+    miscomputes(
+        "RFFT2D",
+        "gives other values for a width of 1",
+        lambda call: call["fft_length"].ints[1:] == [1],
+    ),
+    refuses(
+        "STABLEHLO_GATHER STABLEHLO_SCATTER",
+        "an index_vector_dim equal to the rank of `indices`, on which it may crash or hang",
+        lambda call: call.options.index_vector_dim == call["indices"].rank,
+    ),
+    refuses(
+        "STABLEHLO_SCATTER",
+        "a computation that is not StableHLO's ADD, MULTIPLY, MAXIMUM or MINIMUM",
+        lambda call: any(
+            not it.code.startswith("STABLEHLO_") or it.code.endswith(("AND", "OR"))
+            for it in subgraph_at(
+                call.model, call.options.update_computation_subgraph_index
+            ).operators
+        ),
+    ),
+    refuses(
+        "REDUCE_WINDOW STABLEHLO_PAD STABLEHLO_REDUCE_WINDOW",
+        "a scalar",
+        lambda call: not call["x"].rank,
+    ),
+    max_rank("REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", 6),
+    needs_constant("REDUCE_WINDOW", "window_shape"),
+    needs_constant("REDUCE_WINDOW", "window_strides"),
+    needs_constant("REDUCE_WINDOW", "window_dilations"),
+    max_rank("STABLEHLO_PAD TRANSPOSE", 8),
+    miscomputes(
+        "STABLEHLO_PAD",
+        "gives an empty output the size 0 along every axis",
+        lambda call: not call.y.size and any(call.y.shape),
+    ),
+]

@@ -1,0 +1,64 @@
+"""LiteRT with its reference kernels, and its optimized kernel where it has no other."""
+
+from circle_tools import ops
+from circle_tools.graph import Tensor
+from circle_tools.ops.core.inference import Prepared
+from circle_tools.runtimes import inherited, rules
+from circle_tools.runtimes.litert import caveats, driver
+from circle_tools.runtimes.runtime import EVERY_ROW, Driver, Objections, Runtime, kernel_table
+
+_CIRCLES_OWN = "ATTENTION BCQ_FULLY_CONNECTED BCQ_GATHER GRU INSTANCE_NORM RMS_NORM ROPE"
+_KERNELS = {
+    definition.code: EVERY_ROW
+    for definition in ops.provided()
+    if not definition.is_custom and definition.code not in _CIRCLES_OWN.split()
+} | kernel_table(
+    {
+        EVERY_ROW: "TFLite_Detection_PostProcess",
+        "f32|q8": "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "f32|i32": "ADD_N",
+        "f32|q8|i32": "SQUARED_DIFFERENCE",
+        "f32|i32|i64": "CUMSUM ZEROS_LIKE",
+        "f32|q8|qu8|q16|i32": "DIV",
+        "f32|q8|qu8|q16|i32|i64": "SUB",
+        # It takes plain int16 too, but writes no result.
+        "f32|f16|q8|qu8|q16|i32|i64|bool|str": "NOT_EQUAL",
+        "any, f32|q8|qu8|q4": "CONV_2D DEPTHWISE_CONV_2D",
+        "any, f32|q8|qu8|q16|q4|q2|i4": "FULLY_CONNECTED",
+        "any, any, any, any, f32|q16": "SVDF",
+        "any -> q8|qu8|q16|q4|qu4; q16": "QUANTIZE",
+        "any, f32|q8|qu8, any, f32|i32|i64": "TRANSPOSE_CONV",
+        "any -> f32|f16|bf16|f64|i8|u8|i16|u16|i32|u32|i64|i4|u4|i2|bool|c64": "CAST",
+    }
+)
+
+
+def _tensor_rule(tensor: Tensor) -> Objections:
+    quantization = tensor.quantization
+    if tensor.is_variable and tensor.buffer is not None:
+        yield "error", "refuses a variable with a buffer"
+    if quantization and quantization.scales and not quantization.details:
+        count, axis, rank = len(quantization.scales), quantization.axis, len(tensor.shape)
+        if len(quantization.zero_points) != count:
+            yield "error", "needs one zero point for each scale"
+        elif axis < 0 or (rank and (axis >= rank or count not in (1, tensor.shape[axis]))):
+            yield "error", f"needs a quantized_dimension that fits, found {axis}"
+
+
+def _version_rule(prepared: Prepared) -> Objections:
+    oldest, newest = prepared.definition.oldest_version, prepared.definition.newest_version
+    version = prepared.call.operator.version
+    if not oldest <= version <= newest:
+        yield "error", f"has versions {oldest} to {newest}, found {version}"
+
+
+LITERT = Runtime(
+    "litert",
+    release="ai-edge-litert 2.4.1, reference kernels",
+    kernels=_KERNELS,
+    caveats=[*inherited.IN_ALL, *inherited.IN_REFERENCE_KERNELS, *caveats.CAVEATS],
+    model_rules=[rules.reads_tflite],
+    tensor_rules=[_tensor_rule],
+    operator_rules=[_version_rule],
+    driver=Driver(driver.run_reference, "ai_edge_litert", "litert"),
+)

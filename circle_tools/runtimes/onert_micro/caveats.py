@@ -1,0 +1,228 @@
+"""What onert-micro refuses or gets wrong, beyond the caveats that it shares with other runtimes."""
+
+from circle_tools.ops.core import Call, has_quantization
+from circle_tools.ops.elementwise.conversion import has_channel_scales
+from circle_tools.ops.elementwise.stored_values import broadcasts_beyond, is_broadcast
+from circle_tools.ops.layers.conditions import is_per_channel
+from circle_tools.ops.layers.convolution import is_grouped
+from circle_tools.ops.layers.transposed_convolution import transposed_window
+from circle_tools.ops.recurrent.layer import size_along
+from circle_tools.ops.reducing.reductions import Reduction
+from circle_tools.runtimes.caveats import (
+    EVERY_OPERATOR,
+    max_rank,
+    miscomputes,
+    needs_axes,
+    needs_int8_scale,
+    needs_int32,
+    needs_same_encoding,
+    refuses,
+)
+from circle_tools.runtimes.conditions import matrix_stacks, requantizes
+
+
+def _repeats_values(call: Call) -> bool:
+    return any(operand.size != call.y.size for operand in call.operands)
+
+
+def _has_offsets(call: Call) -> bool:
+    return requantizes(call) or (call.y.is_quantized and call.y.zero_point != 0)
+
+
+def _reduction(call: Call) -> Reduction:
+    return Reduction(call.y, call["x"], call["axes"])
+
+
+def _axes(call: Call) -> list[int]:
+    return call["axes"].ints
+
+
+def _has_negative_axis(call: Call) -> bool:
+    return call["axis"].ints[0] < 0
+
+
+def _pads_differently(call: Call) -> bool:
+    """The padding that the input's size would give is not that of the output's size."""
+    if call.options.padding != "SAME":
+        return False
+    wrong, right = (
+        transposed_window(it.shape, call["weights"], call.options) for it in (call["x"], call.y)
+    )
+    return [before for before, _ in wrong.pads] != [before for before, _ in right.pads]
+
+
+CAVEATS = [
+    max_rank(EVERY_OPERATOR, 6),
+    refuses(
+        EVERY_OPERATOR,
+        "more than 6 inputs or 5 outputs",
+        lambda call: len(call.inputs) > 6 or len(call.outputs) > 5,
+    ),
+    refuses(
+        EVERY_OPERATOR,
+        "to allocate an empty output",
+        lambda call: any(0 in output.shape for output in call.outputs),
+    ),
+    # Elementwise operators
+    miscomputes(
+        "MUL",
+        "adds the inputs' zero points instead of subtracting them",
+        lambda call: call.meets("q8") and (call["a"].zero_point or call["b"].zero_point),
+    ),
+    refuses(
+        "ADD MUL SUB",
+        "broadcasting over more than 4 dimensions",
+        lambda call: broadcasts_beyond(4)(call) and not call.meets("q8"),
+    ),
+    refuses(
+        "DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL MAXIMUM MINIMUM "
+        "NOT_EQUAL SQUARED_DIFFERENCE",
+        "broadcasting over more than 4 dimensions",
+        broadcasts_beyond(4),
+    ),
+    miscomputes(
+        "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
+        "does not broadcast inputs that have equally many elements",
+        lambda call: call["a"].size == call["b"].size and _repeats_values(call),
+    ),
+    refuses("LOGICAL_AND LOGICAL_OR", "broadcasting", is_broadcast),
+    miscomputes("SELECT_V2", "does not broadcast", _repeats_values),
+    miscomputes(
+        "LOGISTIC",
+        "quantizes the output as the input",
+        lambda call: call.meets("q8") and not has_quantization(call["x"], call.y.quantization),
+    ),
+    miscomputes("LEAKY_RELU RELU RELU6", "ignores scales and zero points", _has_offsets),
+    miscomputes(
+        "LEAKY_RELU",
+        "wraps around instead of saturating",
+        lambda call: call.meets("q8") and not -1 < call.options.alpha <= 1,
+    ),
+    miscomputes(
+        "RELU6",
+        "clamps at the stored value 6",
+        lambda call: call.y.is_quantized and round(6 / call.y.scale) != 6,
+    ),
+    refuses("DEQUANTIZE", "a scale for each channel", has_channel_scales),
+    # Layers
+    refuses(
+        "CONV_2D DEPTHWISE_CONV_2D",
+        "int8 weights with only one scale",
+        lambda call: call.meets("q8") and not is_per_channel(call),
+    ),
+    miscomputes(
+        "CONV_2D DEPTHWISE_CONV_2D",
+        "takes dilation_h_factor for both axes on int8",
+        lambda call: (
+            call.meets("q8")
+            and call.options.dilation_h_factor != call.options.dilation_w_factor
+            and call["weights"].shape[2:3] != (1,)
+        ),
+    ),
+    miscomputes(
+        "CONV_2D",
+        "ignores groups on float32",
+        lambda call: call.meets("f32") and is_grouped(call),
+    ),
+    miscomputes("TRANSPOSE_CONV", "takes the padding from the input's size", _pads_differently),
+    refuses(
+        "FULLY_CONNECTED",
+        "int8 with several scales for the weights",
+        lambda call: call.meets("q8") and is_per_channel(call),
+    ),
+    miscomputes(
+        "BATCH_MATMUL",
+        "ignores adjoint_lhs and adjoint_rhs",
+        lambda call: call.options.adjoint_lhs or call.options.adjoint_rhs,
+    ),
+    miscomputes(
+        "BATCH_MATMUL", "does not broadcast", lambda call: len(set(matrix_stacks(call))) > 1
+    ),
+    refuses(
+        "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+        "int8 without quantization",
+        lambda call: call.meets("i8") and not call.meets("q8 -> q8"),
+    ),
+    miscomputes("L2_NORMALIZATION", "gives NaN for a row of zeros", "f32"),
+    # Movement
+    needs_axes("RESHAPE", "shape"),
+    needs_int32("SLICE", "begin"),
+    max_rank("STRIDED_SLICE", 5),
+    needs_int8_scale("CONCATENATION GATHER PAD ZEROS_LIKE"),
+    refuses(
+        "PACK",
+        "a negative axis that stands for the first",
+        lambda call: call.options.axis == -call.y.rank,
+    ),
+    miscomputes("SPLIT", "is off by one with a negative axis", _has_negative_axis),
+    needs_int32("SPLIT_V", "size_splits"),
+    refuses("SPLIT_V", "a negative axis", _has_negative_axis),
+    miscomputes(
+        "SPLIT_V",
+        "gives every output the size of the first",
+        lambda call: len({y.shape for y in call.outputs}) > 1,
+    ),
+    refuses("UNPACK", "a negative axis", lambda call: call.options.axis < 0),
+    needs_same_encoding("GATHER"),
+    # Reductions and searches
+    miscomputes(
+        "MEAN",
+        "ignores the quantization in a mean over the axes 1 and 2 of four",
+        lambda call: _reduction(call).is_over_image and not _reduction(call).is_encoded_alike,
+    ),
+    miscomputes(
+        "MEAN",
+        "averages only the first image of a batch without `keep_dims`",
+        lambda call: _reduction(call).is_over_image and call.y.rank == 2 and call.y.shape[0] > 1,
+    ),
+    miscomputes(
+        "MEAN",
+        "counts the values of an int8 mean in 8 bits",
+        lambda call: (
+            call.meets("q8") and _reduction(call).count > 127 and not _reduction(call).is_over_image
+        ),
+    ),
+    miscomputes(
+        "MEAN",
+        "counts a repeated axis twice",
+        lambda call: len(_axes(call)) == 2 and _axes(call)[0] == _axes(call)[1] != 0,
+    ),
+    refuses(
+        "MEAN REDUCE_MAX REDUCE_PROD SUM",
+        "no axes, or more than two",
+        lambda call: call["axes"].size not in (1, 2),
+    ),
+    refuses(
+        "MEAN REDUCE_MAX REDUCE_PROD SUM",
+        "a scalar or empty input",
+        lambda call: not (call["x"].rank and call["x"].size),
+    ),
+    miscomputes(
+        "MEAN REDUCE_MAX REDUCE_PROD SUM",
+        "ignores negative axes",
+        lambda call: not call["axes"].is_constant or min([0, *_axes(call)]) < 0,
+    ),
+    miscomputes(
+        "MEAN REDUCE_MAX REDUCE_PROD SUM",
+        "ignores axis 0 after another axis",
+        lambda call: _axes(call)[1:] == [0] and _axes(call)[0] != 0,
+    ),
+    miscomputes(
+        "REDUCE_MAX",
+        "raises a real maximum below -128 to -128",
+        lambda call: call.meets("q8") and call["x"].scale * (128 + call["x"].zero_point) > 128,
+    ),
+    # Recurrent layers
+    miscomputes(
+        "SVDF",
+        "clears the state before every run",
+        lambda call: size_along(call, "time_weights", 1) > 1,
+    ),
+    miscomputes("GRU", "takes the batch to be 1", lambda call: size_along(call, "x", 1) != 1),
+    # Others
+    miscomputes(
+        "WHILE",
+        "copies four bytes for each element, whatever its type",
+        lambda call: any(y.type.bits != 32 for y in call.outputs),
+    ),
+]

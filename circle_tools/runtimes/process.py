@@ -1,0 +1,91 @@
+"""Run a model in a real runtime, in a child process, so that an abort becomes a message."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import UnsupportedError
+from circle_tools.format import to_bytes
+from circle_tools.graph import Model, packing
+from circle_tools.numerics import Array
+from circle_tools.runtimes.registry import PACKAGED
+from circle_tools.runtimes.runtime import Request
+from circle_tools.support.extras import require_extra
+from circle_tools.support.text import printable
+
+_SPARE_ARENA = 2**22
+
+
+class RuntimeRefusal(UnsupportedError):
+    """An outside runtime gave an error, aborted or hung."""
+
+
+class OutsideRuntime:
+    """A context manager around the child process, which starts anew after an abort."""
+
+    def __init__(self, name: str) -> None:
+        self.runtime = PACKAGED.named(name)
+        assert self.runtime.driver is not None
+        self.name, self.driver = self.runtime.name, self.runtime.driver
+        require_extra(self.driver.package, self.driver.extra, f"running in {self.name}")
+        self._child: subprocess.Popen[bytes] | None = None
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def __enter__(self) -> "OutsideRuntime":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._log.close()
+
+    def stop(self) -> None:
+        if self._child:
+            self._child.kill()
+            with suppress(OSError):
+                self._child.communicate()
+            self._child = None
+
+    def run(self, model: Model, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """The outputs for each sample in turn, from one interpreter."""
+        stored = (it for graph in model.subgraphs for it in graph.tensors if not it.is_constant)
+        arena = _SPARE_ARENA + 8 * sum(packing.stored_size(it.type, it.size) or 0 for it in stored)
+        given = [[np.require(values, requirements="C") for values in sample] for sample in samples]
+        data = to_bytes(model, self.runtime.format)
+        return self._ask(Request(data, given, len(model.main.outputs), arena))
+
+    def _ask(self, request: Request) -> list[list[Array]]:
+        command = [sys.executable, "-m", "circle_tools.runtimes.worker"]
+        child = self._child = self._child or subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
+        )
+        assert child.stdin and child.stdout
+        self._log.seek(0)
+        self._log.truncate()
+        seconds = limits.RUNTIME_SECONDS.value
+        timer = threading.Timer(seconds, child.kill)
+        try:
+            timer.start()
+            pickle.dump((self.driver.run, request), child.stdin)
+            child.stdin.flush()
+            answer: list[list[Array]] | str = pickle.load(child.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            has_hung = timer.finished.is_set() or not timer.is_alive()
+            answer = f"it aborted with status {child.wait()}"
+            if has_hung:
+                answer = f"no answer in {seconds} s; {limits.RUNTIME_SECONDS.variable} sets that"
+            self.stop()
+        finally:
+            timer.cancel()
+        if isinstance(answer, str):
+            self._log.seek(0)
+            said = self._log.read().decode(errors="replace")[-400:]
+            details = " ".join(f"{answer} {f'({said.strip()})' if said.strip() else ''}".split())
+            raise RuntimeRefusal(f"{self.name} cannot run the model: {printable(details)}")
+        return answer

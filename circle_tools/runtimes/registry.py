@@ -1,0 +1,68 @@
+"""The one list of runtimes, and its three views: profiles, targets and packaged runtimes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from circle_tools.errors import InputError
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
+from circle_tools.runtimes.ideal import IDEAL
+from circle_tools.runtimes.litert import LITERT
+from circle_tools.runtimes.onert import ONERT
+from circle_tools.runtimes.onert_micro import ONERT_MICRO
+from circle_tools.runtimes.runtime import Runtime
+from circle_tools.runtimes.tflm import TFLM
+from circle_tools.runtimes.xnnpack import XNNPACK
+from circle_tools.support.text import listed
+
+RUNTIMES = [TFLM, LITERT, ONERT_MICRO, XNNPACK, ONERT, IDEAL]
+
+
+def register(runtime: Runtime) -> Runtime:
+    """Add a runtime, which every command then knows by its name."""
+    if any(known.name == runtime.name for known in RUNTIMES):
+        raise InputError(f"there already is a runtime named {runtime.name!r}")
+    RUNTIMES.append(runtime)
+    return runtime
+
+
+@dataclass(frozen=True)
+class View:
+    """The runtimes that can serve in one role."""
+
+    role: str
+    serves: Callable[[Runtime], object]
+
+    def __iter__(self) -> Iterator[Runtime]:
+        return filter(self.serves, RUNTIMES)
+
+    def find(self, name: str) -> Runtime | None:
+        """The runtime of this name, in any letter case and with _ for -."""
+        wanted = name.lower().replace("_", "-")
+        return next((runtime for runtime in self if runtime.name == wanted), None)
+
+    def named(self, name: str) -> Runtime:
+        runtime = self.find(name)
+        if runtime is None:
+            raise InputError(f"the {self.role} must be {listed(self)}, found {name!r}")
+        return runtime
+
+
+PROFILES = View("profile", lambda runtime: runtime.kernels or runtime.is_ideal)
+TARGETS = View("target", lambda runtime: runtime.kernels and runtime.is_target)
+PACKAGED = View("runtime", lambda runtime: runtime.driver)
+
+
+def having(definition: Definition, row: Row) -> list[str]:
+    """The names of the targets that have a kernel for this row."""
+    return [target.name for target in TARGETS if target.has_kernel(definition, row)]
+
+
+def claims(code: str) -> dict[tuple[str, bool], list[str]]:
+    """For each (text, is a refusal) among an operator's own caveats, the targets' names."""
+    found: dict[tuple[str, bool], list[str]] = {}
+    for target in TARGETS:
+        for caveat in target.caveats_of(code):
+            if caveat.operators:
+                found.setdefault((caveat.what, caveat.is_refusal), []).append(target.name)
+    return found

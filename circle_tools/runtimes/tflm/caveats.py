@@ -1,0 +1,142 @@
+"""What TFLM refuses or gets wrong, beyond the caveats that it shares with other runtimes."""
+
+import numpy as np
+
+from circle_tools.ops.core import Call, has_quantization
+from circle_tools.ops.core.operands import encoding
+from circle_tools.ops.core.quantized import signed_unit_range
+from circle_tools.ops.core.use import custom_attributes
+from circle_tools.ops.detection import read_settings
+from circle_tools.ops.elementwise.conversion import has_channel_scales
+from circle_tools.ops.layers.conditions import is_per_channel
+from circle_tools.ops.layers.embedding import has_row_scales
+from circle_tools.ops.recurrent.cell import RECURRENT
+from circle_tools.ops.recurrent.lstm import is_plain_lstm, present_names
+from circle_tools.runtimes.caveats import (
+    max_rank,
+    miscomputes,
+    needs_axes,
+    needs_int32,
+    needs_operand,
+    refuses,
+)
+from circle_tools.runtimes.conditions import requantizes
+
+
+def _has_activation(call: Call) -> bool:
+    return bool(call.options.fused_activation_function != "NONE")
+
+
+def _changes_encoding(call: Call) -> bool:
+    change = np.subtract(encoding(call["x"]), encoding(call.y))
+    return call.y.type.is_integer and bool(np.abs(change).max() > 1e-6)
+
+
+def _has_stray_bias_scale(call: Call) -> bool:
+    if not call.meets("q8") or not (bias := call.get("bias")):
+        return False
+    scale = bias.scale if bias.is_quantized else 0
+    return abs(scale - call["state"].scale * call["time_weights"].scale) >= 1e-5
+
+
+def _has_several_classes(call: Call) -> bool:
+    settings = read_settings(custom_attributes(call.operator.custom_options))
+    several = min(settings.max_classes_per_detection, settings.num_classes) > 1
+    return several and not settings.use_regular_nms
+
+
+CAVEATS = [
+    # Elementwise operators
+    refuses(
+        "ADD DIV SUB",
+        "int32 with quantization",
+        lambda call: call.meets("q32") or call.meets("any, q32"),
+    ),
+    miscomputes(
+        "ADD",
+        "ignores the fused activation on int32",
+        lambda call: call.meets("i32") and _has_activation(call),
+    ),
+    miscomputes(
+        "ADD_N",
+        "subtracts the inputs' zero point once too often",
+        lambda call: call.meets("q8") and call.operands[0].zero_point,
+    ),
+    miscomputes(
+        "TANH",
+        "takes the output for one of scale 1/128 and zero point 0",
+        lambda call: call.meets("q8") and not has_quantization(call.y, signed_unit_range(call.y)),
+    ),
+    miscomputes("RELU6", "ignores the quantization of the output", requantizes),
+    miscomputes("DEQUANTIZE", "uses the first channel's scale for all", has_channel_scales),
+    # Layers
+    refuses(
+        "FULLY_CONNECTED",
+        "int4 weights with several scales",
+        lambda call: call.meets("q8, q4") and is_per_channel(call),
+    ),
+    refuses(
+        "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+        "an output that is not quantized as `x` is",
+        _changes_encoding,
+    ),
+    max_rank("L2_NORMALIZATION PRELU STRIDED_SLICE", 4),
+    miscomputes("EMBEDDING_LOOKUP", "takes one scale for all rows", has_row_scales),
+    # Movement
+    needs_int32("EXPAND_DIMS", "axis"),
+    refuses("CONCATENATION", "more than 10 inputs", lambda call: len(call.inputs) > 10),
+    miscomputes(
+        "PAD PADV2",
+        "pads int16 with 0 instead of the zero point",
+        lambda call: call.meets("i16") and encoding(call.y)[1] and not call.get("constant_values"),
+    ),
+    miscomputes(
+        "SPACE_TO_BATCH_ND",
+        "pads with a value that it never sets",
+        lambda call: call.y.size > call["x"].size,
+    ),
+    max_rank("BROADCAST_TO", 5),
+    needs_axes("BROADCAST_TO", "shape"),
+    needs_axes("FILL", "dims"),
+    # Reductions and searches
+    miscomputes("MEAN", "may give 0 for the mean of nothing", lambda call: not call["x"].size),
+    miscomputes(
+        "CUMSUM",
+        "starts each sum at minus the input's zero point",
+        lambda call: call.meets("q8") and call["x"].zero_point,
+    ),
+    miscomputes(
+        "CUMSUM",
+        "overflows on a sum of 4096 steps of the input or more",
+        lambda call: call.meets("q8") and call["x"].shape[call["axis"].ints[0]] > 32,
+    ),
+    # Recurrent layers
+    refuses(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "20 inputs instead of 24",
+        lambda call: len(call.inputs) == 20,
+    ),
+    refuses(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "CIFG, peepholes, a projection, layer normalization or diagonal weights",
+        lambda call: (
+            not is_plain_lstm(present_names(call)) or call[RECURRENT.format("output")].rank == 1
+        ),
+    ),
+    refuses(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "an activation but TANH",
+        lambda call: call.options.fused_activation_function != "TANH",
+    ),
+    needs_operand("SVDF", "bias"),
+    refuses("SVDF", "a bias scale other than state's times time_weights'", _has_stray_bias_scale),
+    # Others
+    miscomputes(
+        "TFLite_Detection_PostProcess",
+        "misplaces the classes after a box's first",
+        _has_several_classes,
+    ),
+    refuses(
+        "READ_VARIABLE", "a variable whose shape may change", lambda call: call.y.tensor.is_dynamic
+    ),
+]

@@ -1,0 +1,94 @@
+"""TFLM with its portable kernels."""
+
+from circle_tools.numerics.arithmetic import Arithmetic
+from circle_tools.ops.core.inference import Prepared
+from circle_tools.runtimes import inherited, rules
+from circle_tools.runtimes.runtime import EVERY_ROW, Driver, Objections, Runtime, kernel_table
+from circle_tools.runtimes.tflm import caveats, driver
+
+_KERNELS = kernel_table(
+    {
+        EVERY_ROW: (
+            "BROADCAST_ARGS CALL_ONCE CEIL ELU IF L2_POOL_2D LOGICAL_AND LOGICAL_NOT LOGICAL_OR "
+            "REDUCE_ALL RSQRT SQUARE SQUARED_DIFFERENCE VAR_HANDLE WHILE ZEROS_LIKE"
+        ),
+        "f32": "COS EXP FLOOR FLOOR_DIV FLOOR_MOD LOG NEG ROUND SIN SQRT",
+        "f32|i8": (
+            "BATCH_TO_SPACE_ND DEPTH_TO_SPACE GATHER GATHER_ND MIRROR_PAD REDUCE_MAX REDUCE_MIN "
+            "RESIZE_BILINEAR SPACE_TO_BATCH_ND SPACE_TO_DEPTH"
+        ),
+        "f32|q8": "ADD_N CUMSUM HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX",
+        "resource": "ASSIGN_VARIABLE READ_VARIABLE",
+        "f32|i8|i16": "AVERAGE_POOL_2D EXPAND_DIMS MAX_POOL_2D RESIZE_NEAREST_NEIGHBOR TRANSPOSE",
+        "f32|q8|i32": "DIV",
+        "f32|q8|q16": "LEAKY_RELU LOGISTIC MEAN PRELU RELU RELU6 SOFTMAX SUM TANH",
+        "q8|qu8|q16": "DEQUANTIZE",
+        "f32|i8|i16|i32": "DYNAMIC_UPDATE_SLICE PAD PADV2 SPLIT_V UNPACK",
+        "f32|q8|i32|i64": "GREATER GREATER_EQUAL LESS LESS_EQUAL",
+        "f32|q8|q16|i16": "ABS",
+        "f32|q8|q16|i32": "ADD SUB",
+        "f32|i8|i16|i32|i64": "MAXIMUM MINIMUM PACK",
+        "f32|i8|i16|i32|bool": "SLICE STRIDED_SLICE",
+        "f32|q8|i32|i64|bool": "EQUAL NOT_EQUAL",
+        "f32|i8|i16|i32|i64|bool": "CONCATENATION",
+        "f32|i8|u8|i16|i32|i64|bool": "REVERSE_V2",
+        "f32|f16|bf16|f64|i8|u8|i16|i32|u32|i64|u64|bool|c64|c128": "BROADCAST_TO RESHAPE SQUEEZE",
+        "any, f32": "TFLite_Detection_PostProcess",
+        "any -> i32": "SHAPE",
+        "f32|i8 -> i32": "ARG_MAX ARG_MIN",
+        "any, f32|q8|i8": "EMBEDDING_LOOKUP",
+        "any, f32|i8|i16": "SELECT_V2",
+        "any, f32|i8|i32": "FILL",
+        "any, f32; q8|q16": "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "any, f32|i8|i16|i32": "SPLIT",
+        "any, any, f32|q16; q8": "SVDF",
+        "f32, f32; q8; q16, q8": "CONV_2D DEPTHWISE_CONV_2D",
+        "f32, f32; q8; q16, q16": "BATCH_MATMUL",
+        "f32|q8|i32; q16 -> q16": "MUL",
+        "f32, f32; q8, q8|q4; q16, q8": "FULLY_CONNECTED",
+        "f32|q16|q32 -> q8|q16|q32; q8; qu8 -> q8": "QUANTIZE",
+        "any, f32; any, q8, q8; any, q8, q16, i16|i64": "TRANSPOSE_CONV",
+        "f32|i8|i16|i32|u32|bool -> f32|i8|i16|i32|u32": "CAST",
+    }
+)
+_TRUST_DECLARED_SHAPES = (
+    "ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM IF MEAN MIRROR_PAD READ_VARIABLE REDUCE_ALL "
+    "REDUCE_MAX REDUCE_MIN RESHAPE REVERSE_V2 SLICE SPACE_TO_BATCH_ND SPLIT_V SUM "
+    "TRANSPOSE_CONV WHILE"
+)
+
+
+def _empty_output_rule(prepared: Prepared) -> Objections:
+    if any(0 in output.shape for output in prepared.call.outputs):
+        yield "error", "takes an empty output for a dynamic one, and refuses it"
+
+
+TFLM = Runtime(
+    "tflm",
+    Arithmetic(
+        dense_rounding="fixed point",
+        transposed_sums="64 bits",
+        power_of_two_sums="rescaled",
+        infinite_sums="kept",
+        sigmoid_8="fixed point",
+        elu_8="exp - 1",
+        rsqrt_16="fixed point",
+        softmax_tables="float32",
+        lstm_gates="interpolated",
+        leading_nan="wins",
+        unassigned_variable="zero",
+    ),
+    release="tflite-micro 0.dev20261023182759",
+    kernels=_KERNELS,
+    caveats=[
+        *inherited.IN_ALL,
+        *inherited.IN_REFERENCE_KERNELS,
+        *inherited.ON_MICROCONTROLLERS,
+        *caveats.CAVEATS,
+    ],
+    model_rules=[rules.reads_tflite, rules.reads_one_flatbuffer],
+    tensor_rules=[rules.reads_dense_tensors],
+    operator_rules=[rules.plans_shapes_ahead(_TRUST_DECLARED_SHAPES), _empty_output_rule],
+    driver=Driver(driver.run, "tflite_micro", "tflm"),
+    resizes=False,
+)

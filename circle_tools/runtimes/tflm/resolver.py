@@ -1,0 +1,37 @@
+"""The lines that register just one model's kernels with TFLM."""
+
+from circle_tools.graph import Model, Operator
+from circle_tools.runtimes.tflm.description import TFLM
+
+# Where TFLM's method is not "Add" and the operator's name in title case.
+_METHODS = {
+    "BATCH_MATMUL": "BatchMatMul",
+    "CUMSUM": "CumSum",
+    "PADV2": "PadV2",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+}
+_SIGNAL = """Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction
+    FilterBankSquareRoot Framer Irfft OverlapAdd PCAN Rfft Stacker Window"""
+_CUSTOM_METHODS = {
+    "CIRCULAR_BUFFER": "CircularBuffer",
+    "TFLite_Detection_PostProcess": "DetectionPostprocess",
+    "TFLM_DECODE": "Decode",
+    "ethos-u": "EthosU",
+    **{f"Signal{name}": name for name in _SIGNAL.split()},
+}
+
+
+def tflm_resolver(model: Model) -> list[str]:
+    lines = sorted(map(_line, {it.name: it for it in model.operators()}.values()))
+    return [f"tflite::MicroMutableOpResolver<{len(lines)}> resolver;", *lines]
+
+
+def _line(operator: Operator) -> str:
+    name = operator.name
+    if operator.code == "CUSTOM" and name in _CUSTOM_METHODS:
+        return f"resolver.Add{_CUSTOM_METHODS[name]}();"
+    if operator.code == "CUSTOM":
+        return f"// {name!a} needs resolver.AddCustom() with a kernel of your own."
+    if name not in TFLM.kernels:
+        return f"// TFLM has no kernel for {name}."
+    return f"resolver.Add{_METHODS.get(name, name.title().replace('_', ''))}();"

@@ -1,0 +1,90 @@
+"""Run a sample in a real runtime, and shrink it while it fails there."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from circle_tools.cases.random_models import RandomModel
+from circle_tools.cases.tolerance import disagreement
+from circle_tools.executor import Executor
+from circle_tools.numerics import Array
+from circle_tools.runtimes.process import OutsideRuntime, RuntimeRefusal
+
+Judge = Callable[[Array, Array], str]
+"""Says how the second array departs from the first, or returns ""."""
+
+_MOST_TRIES = 200
+
+
+def confirmed_fault(
+    runtime: OutsideRuntime, sample: RandomModel, profile: str, judge: Judge = disagreement
+) -> str:
+    """Return a fault only if it shows again in a fresh process.
+
+    An earlier model may have damaged the runtime's memory.
+    """
+    if not fault(runtime, sample, profile, judge):
+        return ""
+    runtime.stop()
+    return fault(runtime, sample, profile, judge)
+
+
+def fault(
+    runtime: OutsideRuntime, sample: RandomModel, profile: str, judge: Judge = disagreement
+) -> str:
+    """Say how the runtime's result departs from ours, or return "" if it does not."""
+    samples = [sample.inputs] * sample.runs
+    expected = Executor(sample.model, profile).run_many(samples)
+    try:
+        found = runtime.run(sample.model, samples)
+    except RuntimeRefusal as refusal:
+        return str(refusal)
+    for ours, theirs in zip(expected, found, strict=True):
+        for index, pair in enumerate(zip(ours, theirs, strict=True)):
+            if text := judge(*pair):
+                return f"output {index}: {text}"
+    return ""
+
+
+def shrunk(
+    sample: RandomModel,
+    redraw: Callable[[list[float]], RandomModel | None],
+    fails: Callable[[RandomModel], bool],
+) -> RandomModel:
+    """First smaller tensors, by drawing again with lower choices; then inputs with more zeros."""
+    tries, position = 0, 0
+    while position < len(sample.choices) and tries < _MOST_TRIES:
+        choices = sample.choices
+        lower = {0, choices[position] // 2, choices[position] - 1}
+        for value in sorted(lower) if type(choices[position]) is int and choices[position] else ():
+            smaller = redraw([*choices[:position], value, *choices[position + 1 :]])
+            if smaller and _size(smaller) < _size(sample):
+                tries += 1
+                if fails(smaller):
+                    sample, position = smaller, position - 1
+                    break
+        position += 1
+
+    for index, start, stop in _pieces(sample):
+        values = sample.inputs[index].copy()
+        quantization = sample.model.main.inputs[index].quantization
+        values.flat[start:stop] = (*quantization.zero_points, 0)[0] if quantization else 0
+        simpler = sample._replace(
+            inputs=[*sample.inputs[:index], values, *sample.inputs[index + 1 :]]
+        )
+        if not np.array_equal(values, sample.inputs[index]) and fails(simpler):
+            sample = simpler
+    return sample
+
+
+def _size(sample: RandomModel) -> int:
+    return sum(it.size + len(it.shape) for graph in sample.model.subgraphs for it in graph.tensors)
+
+
+def _pieces(sample: RandomModel) -> Iterator[tuple[int, int, int]]:
+    """Halves, quarters and so on of each input that holds data, not shapes or indices."""
+    for index, values in enumerate(sample.inputs):
+        is_data = values.dtype.kind == "f" or values.dtype.itemsize <= 2
+        for parts in (1, 2, 4, 8, 16) if is_data else ():
+            step = max(-(-values.size // parts), 1)
+            yield from ((index, at, at + step) for at in range(0, values.size, step))

@@ -1,0 +1,55 @@
+"""Images as inputs. They are never resized, and their scaling is the user's to state."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from circle_tools.errors import FileError, InputError
+from circle_tools.numerics import Array, Shape
+from circle_tools.support.extras import import_extra
+from circle_tools.tensor_files.shapes import squeezed
+
+SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp"
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+def parse(data: bytes | memoryview, shape: Shape) -> Array:
+    """uint8 pixels in the layout of `shape`: channels last, first, absent, or all in one row."""
+    pillow = import_extra("PIL.Image", "pillow", "reading images")
+    operations = import_extra("PIL.ImageOps", "pillow", "reading images")
+    try:
+        with pillow.open(io.BytesIO(data)) as image:
+            # A camera's MPO is a JPEG with previews after it.
+            if (frames := getattr(image, "n_frames", 1)) > 1 and image.format != "MPO":
+                raise FileError(f"the image has {frames} frames; save each as a file in a folder")
+            operations.exif_transpose(image, in_place=True)
+            width, height = image.size
+            if image.mode.startswith(("I", "F")):
+                raise FileError(f"the image has more than 8 bits a channel (mode {image.mode})")
+            for channels, mode in _MODES.items():
+                for layout, axes in (
+                    ((height, width, channels), (0, 1, 2)),
+                    ((channels, height, width), (2, 0, 1)),
+                    ((height * width * channels,), (0, 1, 2)),
+                ):
+                    if squeezed(layout) == squeezed(shape):
+                        if mode != "RGBA" and not _is_opaque(image):
+                            raise InputError(
+                                "the image has transparent pixels, and the input no channel for "
+                                "that; put it on a background first"
+                            )
+                        pixels = np.asarray(image.convert(mode)).reshape(height, width, channels)
+                        return pixels.transpose(axes).reshape(shape)
+    except pillow.UnidentifiedImageError:
+        raise FileError("this is no image of a known format") from None
+    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
+        raise FileError(f"the image is cut short or damaged: {error}") from None
+    raise InputError(
+        f"the image is {width} wide and {height} high, which does not fit shape {list(shape)}; "
+        "resize it first"
+    )
+
+
+def _is_opaque(image: Any) -> bool:
+    return bool(image.convert("RGBA").getchannel("A").getextrema()[0] == 255)

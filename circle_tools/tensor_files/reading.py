@@ -1,0 +1,131 @@
+"""One tensor's values from one file, whose format is told by its suffix or its first bytes."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import FileError, InputError, located
+from circle_tools.format.recognition import is_model, other_kind
+from circle_tools.graph import Tensor, TensorType, packing
+from circle_tools.numerics import Array
+from circle_tools.support import files
+from circle_tools.support.text import counted, decoded, listed, with_plain_spacing
+from circle_tools.tensor_files import c_source, images, json_tensor, npy, numbers, shapes, wav
+from circle_tools.tensor_files.conversion import Conversion, from_bytes, pixels_hint
+
+_TEXT_SUFFIXES = ".csv", ".tsv", ".txt"
+_RAW_SUFFIXES = ".bin", ".raw"
+_NUMERALS = re.compile(r"[][{}\s,;.+\-\deE]*", re.ASCII)
+_INPUT_NAME = re.compile(r"input(_data|_?\d)*$")
+_SEPARATED = re.compile(r"\d[\s,;]")
+# Fewer raw bytes may all be digits and commas by chance.
+_SHORTEST_CERTAIN_TEXT = 8
+
+
+def read_array(path: files.PathLike) -> Array:
+    """The array of a .npy or .json file."""
+    data = files.read(path)
+    with located(path):
+        return json_tensor.parse(data) if Path(path).suffix.lower() == ".json" else npy.parse(data)
+
+
+def parse(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) -> Array:
+    """One sample or a stack of them, in the tensor's type."""
+    suffix = path.suffix.lower()
+    if not data and tensor.size:
+        raise FileError("the file is empty")
+    if suffix == ".npy" or data[: len(npy.MAGIC)] == npy.MAGIC:
+        return conversion.apply(npy.parse(data), tensor)
+    if suffix == ".wav" or (wav.is_wav(data) and suffix not in _RAW_SUFFIXES):
+        return _from_sound(wav.parse(data), tensor, conversion)
+    if suffix in images.SUFFIXES:
+        if not conversion.pixels:
+            raise InputError(f"say how to scale the image: {pixels_hint(tensor)}")
+        return conversion.apply(images.parse(data, tensor.shape), tensor)
+    if suffix == ".json" and not decoded(data[:256]).lstrip().startswith("["):
+        return conversion.apply(json_tensor.parse(data), tensor, is_typed=False)
+    if suffix in (*_TEXT_SUFFIXES, *c_source.SUFFIXES, ".json", ".py"):
+        return _from_text(data, path, tensor, conversion)
+    if suffix not in _RAW_SUFFIXES and _looks_like_numbers(data):
+        if len(data) != packing.stored_size(conversion.raw_type(tensor), tensor.size):
+            return _from_text(data, path, tensor, conversion)
+        if len(data) >= _SHORTEST_CERTAIN_TEXT:
+            raise FileError("this may be numbers as text or raw bytes; name it .txt or .bin")
+    return from_raw(np.frombuffer(data, np.uint8), tensor, conversion)
+
+
+def from_raw(data: Array, tensor: Tensor, conversion: Conversion) -> Array:
+    return conversion.apply(from_bytes(data, conversion.raw_type(tensor), tensor), tensor)
+
+
+def _looks_like_numbers(data: memoryview) -> bool:
+    start = decoded(data[:4096])
+    return bool(_NUMERALS.fullmatch(start) and _SEPARATED.search(start))
+
+
+def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) -> Array:
+    limits.TEXT_BYTES.check(len(data), "reading it as text")
+    text = with_plain_spacing(decoded(data))
+    if kind := "a model" if is_model(data) else other_kind(data):
+        raise FileError(f"this is no text of numbers, but {kind}")
+    if "\0" in text:
+        raise FileError("this is no text; name raw bytes .bin")
+    is_source = path.suffix.lower() in c_source.SUFFIXES
+    if is_source or "{" in text:
+        if arrays := list(c_source.definitions(c_source.code_of(text) + ";")):
+            return _from_c_array(_input_array(arrays), tensor, conversion)
+        if is_source and ";" in text:
+            raise FileError("this source defines no array with its values")
+    values = numbers.parse(text, tensor, conversion.raw_type(tensor), os.fspath(path))
+    return conversion.apply(values, tensor, is_typed=False).reshape(-1, *tensor.shape)
+
+
+def _input_array(arrays: list[c_source.ArrayDefinition]) -> c_source.ArrayDefinition:
+    """The array that is named as an input or, failing that, the only one that is no string."""
+    named = [array for array in arrays if _INPUT_NAME.search(array.name)]
+    arrays = named or [array for array in arrays if not array.is_string] or arrays
+    if len(arrays) > 1:
+        names = listed((array.name for array in arrays[:8]), "and")
+        raise InputError(f"it defines {len(arrays)} arrays, such as {names}; keep only the input")
+    return arrays[0]
+
+
+def _from_c_array(array: c_source.ArrayDefinition, tensor: Tensor, conversion: Conversion) -> Array:
+    values, kind = array.values, conversion.raw_type(tensor)
+    with located(f"line {array.line}: {array.name}"):
+        written = values.size - array.padding
+        if array.declared_size not in (None, written, written + array.is_string) and values.any():
+            raise FileError(f"its size is {array.declared_size:,}, found {written:,} values")
+        is_spelled_as_bytes = array.is_string or re.match(r"[{\s]*0[xX]", array.body)
+        if array.has_byte_elements and is_spelled_as_bytes:
+            if values.size == packing.stored_size(kind, tensor.size):  # As `xxd -i` writes.
+                return from_raw(values.view(np.uint8), tensor, conversion)
+            if kind in (TensorType.INT8, TensorType.UINT8):
+                values = values.view(kind.dtype)
+        elif array.type == "char" and kind is TensorType.INT8:
+            values = values.view(np.int8)
+        if kind.is_float and re.search(r"0[xX][\da-fA-F]{3}", array.body):
+            raise FileError(f"its values may be the bits of {kind} ones; write them in decimal")
+        inner = tuple(size or 0 for size in array.sizes[1:])
+        shape = (-1, *inner) if all(inner) and not values.size % np.prod(inner) else (-1,)
+        values = values.reshape(shape if values.size else 0)
+        if values.ndim == 1 and values.size != tensor.size:
+            wanted = f"{shapes.described(tensor)} takes {counted(tensor.size, 'number')}"
+            raise InputError(f"{wanted}, found {values.size:,}")
+        return conversion.apply(values, tensor, is_typed=False)
+
+
+def _from_sound(sound: wav.Sound, tensor: Tensor, conversion: Conversion) -> Array:
+    count, channels = sound.samples.shape
+    if channels > 1 and tuple(tensor.shape[-1:]) != (channels,):
+        wanted = shapes.described(tensor)
+        raise InputError(f"the sound has {channels} channels, which {wanted} lacks; make it mono")
+    if sound.samples.size != tensor.size and not tensor.is_dynamic and tensor.size != channels:
+        raise InputError(
+            f"{shapes.described(tensor)} takes {counted(tensor.size // channels, 'sample')}, "
+            f"found {count:,} at {sound.rate:,} Hz"
+        )
+    return conversion.apply(sound.samples if channels > 1 else sound.samples[:, 0], tensor)

@@ -1,0 +1,126 @@
+import json
+import math
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.runtimes.process import OutsideRuntime
+from tests.support import arrays, missing, model_path, saved, shared, tiny_model
+
+
+@pytest.mark.parametrize(
+    ("against", "samples", "operator", "explained_by"),
+    [
+        ("tflm", 20, None, None),
+        ("litert", 200, 11, ["litert"]),
+        ("xnnpack", 5, 0, []),
+        ("profile:litert", 200, 11, ["litert"]),
+    ],
+)
+def test_first_difference(cli, kws, litert, tflm, against, samples, operator, explained_by):
+    status, out, _ = cli(
+        "compare", model_path(kws), "--against", against, "--samples", samples, "--json"
+    )
+    first = json.loads(out)["first_difference"] or {}
+    assert (first.get("operator"), first.get("explained_by")) == (operator, explained_by)
+    assert status == (operator is not None)
+
+
+def test_onert(kws):
+    if not find_spec("onert"):
+        missing("onert is not installed")
+    model = ct.load(model_path(kws))
+    comparison = ct.compare(ct.extract(model, "0-2"), "onert", 3)
+    assert len(comparison.layers) == 3 and comparison.first_difference is None
+    with pytest.raises(ct.UnsupportedError, match="onert cannot run the model"):
+        ct.compare(model, "onert", 1)
+
+
+def test_abort_becomes_a_message(tflm):
+    g = ct.GraphBuilder()
+    g.output(g.softmax(g.input("x", (1, 600), "int8", scale=0.1)))
+    with pytest.raises(ct.UnsupportedError, match="tflm cannot run the model: it aborted"):
+        ct.compare(g.build(), "tflm", [[np.zeros((1, 600), np.int8)]])
+
+
+def test_observing_that_changes_the_result_is_reported(monkeypatch, litert):
+    g = ct.GraphBuilder()
+    g.output(g.neg(g.abs(g.input("x", (4,)))))
+    real = OutsideRuntime.run
+
+    def shy(self, model, samples):
+        return [[it + len(outputs) - 1 for it in outputs] for outputs in real(self, model, samples)]
+
+    monkeypatch.setattr(OutsideRuntime, "run", shy)
+    assert "changed its outputs in 2 samples" in ct.compare(g.build(), "litert", 2).notes[0]
+
+
+def device_dump(kws, tflm, folder, operators, flipped=None):
+    """Raw tensors from the real TFLM, as a device would give them."""
+    model = ct.load(model_path(kws))
+    graph = model.main
+    graph.outputs = [graph.operators[index].outputs[0] for index in operators]
+    for index, tensor, values in zip(
+        operators, graph.outputs, *tflm.run(model, [arrays(kws, "input")]), strict=True
+    ):
+        values.flat[7] ^= index == flipped
+        values.tofile(folder / f"{graph.tensors.index(tensor)}.bin")
+
+
+@pytest.mark.parametrize(("flipped", "since"), [(None, None), (4, 2), (5, 5), (12, 6)])
+def test_one_flipped_bit_in_a_partial_dump(cli, kws, tflm, tmp_path, flipped, since):
+    device_dump(kws, tflm, tmp_path, [1, 4, 5, 12], flipped)
+    out = cli(
+        "compare", model_path(kws), "--against", tmp_path, "-i", kws / "input_0.npy", "--json"
+    )[1]
+    first = json.loads(out)["first_difference"] or {"own": {"count": 1}}
+    assert (first.get("operator"), first.get("since"), first["own"]["count"]) == (flipped, since, 1)
+
+
+def test_dump_without_the_input_gives_own_errors_only(kws, tflm, tmp_path):
+    model = ct.load(model_path(kws))
+    device_dump(kws, tflm, tmp_path, [3])
+    with pytest.raises(ct.InputError, match="give inputs"):
+        ct.compare(model, tmp_path)
+    device_dump(kws, tflm, tmp_path, [4, 6], flipped=6)
+    comparison = ct.compare(model, tmp_path)
+    assert [it.own and it.own.count for it in comparison.layers] == [None, 0, 1]
+    assert not any(it.accumulated for it in comparison.layers)
+
+
+def test_figures_against_arithmetic_done_apart(tmp_path):
+    g = ct.GraphBuilder()
+    g.output(g.neg(g.neg(g.input("x", (4,)))))
+    for index, values in enumerate([[1, 2, 3, 4], [-1, -2, -3, -6], [1, 2, 3, 6]]):
+        np.save(tmp_path / f"{index}.npy", np.array(values, np.float32))
+    first, second = ct.compare(g.build(), tmp_path).layers
+    assert (first.own.count, first.own.largest, second.own.count) == (1, 2, 0)
+    assert second.accumulated.sqnr_db == pytest.approx(10 * math.log10(50 / 4))
+
+
+def test_against_the_float_original():
+    quantized, original = (shared(f"corpus/models/hello_world_{it}") for it in ("int8", "float"))
+    layers = ct.compare(ct.load(model_path(quantized)), model_path(original), 50).layers
+    assert len(layers) == 3 and all(it.own.sqnr_db is not None for it in layers)
+
+    def dense(**scales):
+        g = ct.GraphBuilder()
+        x = g.input("x", (8, 16), "int8" if scales else "float32", **scales)
+        g.output(g.fully_connected(x, np.linspace(-0.1, 0.1, 64).reshape(4, 16), **scales))
+        return g.build()
+
+    [layer] = ct.compare(dense(scale=0.05), dense(), 20).layers
+    assert layer.own.largest == 1 and 30 < layer.own.sqnr_db < 50
+
+
+def test_bad_sides_are_refused(cli, tmp_path):
+    path = saved(tiny_model(), tmp_path / "m.circle")
+    assert "no such runtime or file" in cli("compare", path, "--against", "tfml")[2]
+    assert "no file is named" in cli("compare", path, "--against", tmp_path)[2]
+    (tmp_path / "2.bin").write_bytes(bytes(5))
+    assert (
+        "2.bin: float32[1, 3] takes 12 bytes, found 5"
+        in cli("compare", path, "--against", tmp_path)[2]
+    )

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools import ops
+from circle_tools.cases.random_models import draw_model
+from tests.support import arrays, model_path, shared, tiny_model
+
+
+@pytest.mark.parametrize(
+    "name", ["dense_quarter", "dense_scale_product", "conv_quarter", "conv_scale_product"]
+)
+def test_each_profile_ends_in_its_runtimes_output(name):
+    folder = shared(f"corpus/rounding/{name}")
+    model, inputs = ct.load(model_path(folder)), arrays(folder, "input")
+    for at in range(min(arrays(folder, "tflm")[0].size, 24)):
+        explained = ct.explain(model, 0, at, inputs)
+        for profile in "tflm", "litert", "onert-micro":
+            assert explained[profile]["output"] == arrays(folder, profile)[0].flat[at]
+
+
+def test_steps_of_the_witness():
+    g = ct.GraphBuilder()
+    x, weights = g.input("x", (1, 2), "int8", scale=1.0, zero_point=1), [[100, -3]]
+    scale = 1583594044 / 2**40
+    bias = g.constant([5], "int32", scale=scale)
+    g.output(
+        g.fully_connected(
+            x, g.constant(weights, "int8", scale=scale), bias, scale=1.0, zero_point=-2
+        )
+    )
+    steps = ct.explain(g.build(), 0, (0, 0), [[[81, 8]]])
+    tflm = steps["tflm"]
+    assert (tflm["accumulator"], tflm["bias"], tflm["value to rescale"]) == (7979, 5, 7984)
+    assert (tflm["shift"], tflm["first rounding"], tflm["rounded"], tflm["output"]) == (
+        -9,
+        5888,
+        12,
+        10,
+    )
+    assert steps["litert"]["rounded"] == 11
+    assert steps["ideal"]["exact product"] == pytest.approx(7984 * scale)
+    assert steps["ideal"]["output"] == 9
+
+
+@pytest.mark.parametrize("code", ["ADD", "SUB", "MUL", "DEPTHWISE_CONV_2D", "CONV_2D"])
+def test_random_elements_against_the_runtime(code, runtime):
+    definition, checked = ops.named(code), 0
+    row = next(row for row in definition.rows if str(row).startswith("q8, q8"))
+    for seed in range(6):
+        model, inputs, *_ = draw_model(definition, row, seed)
+        if not ct.verify(model, runtime.name) and model.main.outputs[0].size:
+            [[output]] = runtime.run(model, [inputs])
+            at = int(np.random.default_rng(seed).integers(output.size))
+            assert ct.explain(model, 0, at, inputs)[runtime.name]["output"] == output.flat[at]
+            checked += 1
+    assert checked
+
+
+def test_refusals(cli, kws):
+    with pytest.raises(ct.UnsupportedError, match=r"operator 0 \(ADD\): only quantized"):
+        ct.explain(tiny_model(), 0, 0, [[[1, 2, 3]]])
+    for operator, at, message in (
+        (13, "0", "no operator 13"),
+        (11, "0,12", "outside"),
+        (11, "x", "--at"),
+    ):
+        status, _, err = cli("explain", model_path(kws), "--op", operator, "--at", at, "--random")
+        assert status == 2 and message in err

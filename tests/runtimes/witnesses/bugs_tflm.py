@@ -1,0 +1,109 @@
+"""A witness for each bug that we claim of TFLM."""
+
+import numpy as np
+
+from tests.runtimes.witnesses import bugs_shared
+from tests.runtimes.witnesses.witness import Bug, reals, steps
+
+
+def _detect(g, classes_per_box):
+    scores = [[[0.9, 0.5, 0.1], [0.2, 0.3, 0.8]]]
+    return g.op(
+        g.given(np.zeros((1, 2, 4))),
+        g.given(scores),
+        [[0.0, 0, 1, 1], [7, 7, 1, 1]],
+        num_classes=3,
+        max_detections=2,
+        max_classes_per_detection=classes_per_box,
+    )
+
+
+def _rows(g, scales):
+    return g.constant([[1, 2], [3, 4]], "int8", scale=scales, zero_point=0, axis=0)
+
+
+BUGS = [
+    *bugs_shared.LITERT_AND_TFLM,
+    bugs_shared.overflowing("SQUARED_DIFFERENCE"),
+    *bugs_shared.TFLM_AND_ONERT_MICRO,
+    *bugs_shared.slicing(stops=True),
+    Bug(
+        "TANH",
+        "takes the output for one of scale 1/128 and zero point 0",
+        lambda g, scale: g.op(g.q8([-20, 5], 0.1), scale=scale),
+        wrong=1 / 64,
+        right=1 / 128,
+    ),
+    Bug(
+        "ADD",
+        "ignores the fused activation on int32",
+        lambda g, name: g.op(g.given([1, 5], "int32"), [-3, -3], fused_activation_function=name),
+        wrong="RELU",
+        right="NONE",
+    ),
+    Bug(
+        "ADD_N",
+        "subtracts the inputs' zero point once too often",
+        lambda g, zero: g.op(g.q8([1, 2], 1, zero), g.q8([3, 4], 1, zero)),
+        wrong=10,
+        right=0,
+    ),
+    Bug(
+        "DEQUANTIZE",
+        "uses the first channel's scale for all",
+        lambda g, scales: g.op(_rows(g, scales)),
+        wrong=[1, 2],
+        right=[2],
+    ),
+    Bug(
+        "EMBEDDING_LOOKUP",
+        "takes one scale for all rows",
+        lambda g, scales: g.op(g.given([1, 0], "int32"), _rows(g, scales), dtype="float32"),
+        wrong=[1, 2],
+        right=[2],
+    ),
+    Bug(
+        "PAD PADV2",
+        "pads int16 with 0 instead of the zero point",
+        lambda g, zero: g.op(g.q16([1, 2], 1, zero), [[1, 1]]),
+        wrong=10,
+        right=0,
+    ),
+    Bug(
+        "SPACE_TO_BATCH_ND",
+        "pads with a value that it never sets",
+        lambda g, pad: g.op(g.q8(steps(1, 2, 2, 1), 1, 37), [2, 2], [[pad, pad], [0, 0]]),
+        wrong=1,
+        right=0,
+    ),
+    Bug(
+        "RELU6",
+        "ignores the quantization of the output",
+        lambda g, scale: g.op(g.q8([-8, 8, 100], 0.25), scale=scale),
+        wrong=0.5,
+        right=0.25,
+    ),
+    Bug(
+        "MEAN",
+        "may give 0 for the mean of nothing",
+        lambda g, count: g.op(g.given(reals(2, count)), [1]),
+        wrong=0,
+        right=1,
+        stops=True,
+    ),
+    Bug(
+        "CUMSUM",
+        "starts each sum at minus the input's zero point",
+        lambda g, zero: g.op(g.q8([1, 2, 3], 1, zero), 0),
+        wrong=10,
+        right=0,
+    ),
+    Bug(
+        "CUMSUM",
+        "overflows on a sum of 4096 steps of the input or more",
+        lambda g, count: g.op(g.q8([127] * count), 0, scale=64),
+        wrong=33,
+        right=32,
+    ),
+    Bug("TFLite_Detection_PostProcess", "misplaces the classes after a box's first", _detect, 2, 1),
+]

@@ -1,0 +1,30 @@
+"""What the project claims of the runtimes. Only this file knows where the claims are kept."""
+
+import circle_tools as ct
+from circle_tools.runtimes import TARGETS
+
+
+def caveats(*, refusals):
+    """Every (runtime, operator, text) of the claimed refusals, or else of the claimed bugs."""
+    return {
+        (target.name, code, caveat.what)
+        for target in TARGETS
+        for caveat in target.caveats
+        if caveat.is_refusal == refusals
+        for code in caveat.operators or ["any"]
+        if code in (*target.kernels, "any")
+    }
+
+
+def witnessed(witnesses, claimed):
+    """The claims that these (runtime, operator, witness) bear out. Some hold for "any" operator."""
+    return {
+        (runtime, "any" if (runtime, "any", witness.text) in claimed else code, witness.text)
+        for runtime, code, witness in witnesses
+    }
+
+
+def findings(model, runtime):
+    """What `verify` holds against the runtime, without its remarks on what the model means."""
+    messages = {finding.message for finding in ct.verify(model, runtime)}
+    return {message for message in messages if "--profile ideal" not in message}

@@ -1,0 +1,36 @@
+import pytest
+
+from circle_tools.runtimes.process import RuntimeRefusal
+from tests.runtimes.witnesses.recorded import Recorded
+
+
+@pytest.fixture(scope="session")
+def onert_micro(pytestconfig):
+    command, is_recording = map(pytestconfig.getoption, ("--onert-micro", "--record"))
+    if is_recording and not command:
+        raise pytest.UsageError("--record needs --onert-micro COMMAND")
+    recorded = Recorded(command, is_recording=is_recording)
+    yield recorded
+    if is_recording:
+        recorded.save()
+
+
+@pytest.fixture
+def real(request):
+    """`real(name, model, inputs)` gives a real runtime's outputs, or None if it refuses."""
+
+    def run(name, model, inputs, *, overruns=False):
+        if name == Recorded.name:
+            return request.getfixturevalue("onert_micro").result(model, inputs)
+        runtime = request.getfixturevalue(name)
+        try:
+            return runtime.run(model, [inputs])[0]
+        except RuntimeRefusal as refusal:
+            print(refusal)
+            assert "no answer" not in str(refusal)  # A slow machine must not pass for a refusal.
+            return None
+        finally:
+            if overruns:
+                runtime.stop()
+
+    return run

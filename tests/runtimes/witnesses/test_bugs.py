@@ -1,0 +1,83 @@
+"""Every bug that we claim of a runtime shows in that runtime, and `verify` names it."""
+
+import pytest
+
+import circle_tools as ct
+from tests.runtimes.witnesses import bugs_litert, bugs_onert_micro, bugs_tflm, claims
+from tests.runtimes.witnesses.witness import built
+from tests.support import differences
+
+BUGS = {"litert": bugs_litert.BUGS, "tflm": bugs_tflm.BUGS, "onert-micro": bugs_onert_micro.BUGS}
+WITNESSES = [
+    (runtime, code, bug)
+    for runtime, bugs in BUGS.items()
+    for bug in bugs
+    for code in bug.codes.split()
+]
+# Claims of other numbers, where all that a witness shows is an error or a crash.
+ONLY_STOPS = {
+    ("tflm", "MEAN", "may give 0 for the mean of nothing"),
+    ("tflm", "STRIDED_SLICE", "ignores `ellipsis_mask`, `new_axis_mask` and `offset`"),
+    ("tflm", "STRIDED_SLICE", "reads an entry of `begin` for every axis, even past its end"),
+}
+# Faults of which `verify` says nothing. Each should get a caveat, and become its witness.
+UNCLAIMED = [
+    # It aborts on a multiplier of 1 or more, long before anything overflows.
+    ("litert", "SQUARED_DIFFERENCE", lambda g: g.op(g.q8([1]), g.q8([0]), scale=2**-13)),
+    # It leaves the output unwritten if no operator assigns the variable.
+    (
+        "tflm",
+        "READ_VARIABLE",
+        lambda g: g.op(g.var_handle(), dtype="int8", scale=1, zero_point=7, output_shape=(8,)),
+    ),
+]
+
+each_witness = pytest.mark.parametrize(
+    ("name", "code", "bug"),
+    WITNESSES,
+    ids=[f"{runtime}-{code}-{bug.text}" for runtime, code, bug in WITNESSES],
+)
+
+
+def test_claims_and_witnesses_match():
+    claimed = claims.caveats(refusals=False)
+    witnessed = claims.witnessed(WITNESSES, claimed)
+    assert claimed == witnessed
+
+
+def test_claim_says_so_if_the_runtime_stops():
+    stopping = {(runtime, code, bug.text) for runtime, code, bug in WITNESSES if bug.stops}
+    assert {claim for claim in stopping if "aborts" not in claim[2]} == ONLY_STOPS
+
+
+@each_witness
+def test_verify_names_the_bug_and_nothing_else(name, code, bug):
+    model, _ = built(code, bug.make, bug.wrong)
+    twin, _ = built(code, bug.make, bug.right)
+    assert code in [operator.name for operator in model.operators()]
+    messages = claims.findings(model, name)
+    [message] = [text for text in messages if not (bug.also and bug.also in text)]
+    assert f"{name} {bug.text}" in message
+    assert bool(claims.findings(twin, name)) == bug.goes_by_values
+
+
+@each_witness
+def test_runtime_has_the_bug(name, code, bug, real):
+    twin, inputs = built(code, bug.make, bug.right)
+    theirs = real(name, twin, inputs)
+    assert theirs is not None
+    assert not differences(theirs, ct.Executor(twin, name).run(inputs))
+
+    model, inputs = built(code, bug.make, bug.wrong)
+    ours = ct.Executor(model, name).run(inputs)
+    theirs = real(name, model, inputs, overruns=bug.overruns)
+    assert (theirs is None) == bug.stops
+    assert bug.stops or differences(theirs, ours)
+
+
+@pytest.mark.parametrize(("name", "code", "make"), UNCLAIMED)
+def test_fault_still_lacks_a_caveat(name, code, make, real):
+    model, inputs = built(code, make)
+    assert not claims.findings(model, name)
+    theirs = real(name, model, inputs)
+    assert theirs is None or differences(theirs, ct.Executor(model, name).run(inputs))

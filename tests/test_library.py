@@ -1,0 +1,47 @@
+"""The library does all that the commands do."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from tests.support import tiny_model
+
+X, Y = np.float32([[1, 1, 1]]), np.float32([[2, 3, 4]])
+
+
+def test_a_saved_case_is_read_loaded_and_judged(tmp_path):
+    ct.Case("right", tiny_model(), [X], [Y]).save(tmp_path / "right")
+    ct.Case("wrong", tiny_model(), [X], [Y + 1]).save(str(tmp_path / "wrong"))
+    right, _ = ct.read_cases(tmp_path)
+    assert right.model == ct.load(tmp_path / "right") == tiny_model()
+    np.testing.assert_equal([right.inputs, right.expected], [[X], [Y]])
+
+    report = ct.conform([tmp_path])
+    assert [[each.entry.name for each in group] for group in (report.passed, report.failed)] == [
+        ["right"],
+        ["wrong"],
+    ]
+    assert not report and ct.conform(tmp_path, patterns="right")
+
+
+def test_a_header_is_read_and_loaded(tmp_path):
+    path = tmp_path / "AddKernel.h"
+    path.write_text(ct.header(tiny_model(), [X], name="add"))
+    [case] = ct.read_cases(str(path))
+    np.testing.assert_equal(case.expected, [Y])
+    assert ct.load(path) == ct.load(path, case=0) == tiny_model()
+
+
+def test_a_path_without_cases_is_named(tmp_path):
+    with pytest.raises(ct.FileError, match="no test case found"):
+        ct.read_cases(tmp_path)
+    assert "no test case found" in ct.conform(tmp_path).errors[0]
+
+
+@pytest.mark.parametrize("name", ct.__all__)
+def test_every_public_name_has_a_docstring(name):
+    found = getattr(ct, name)
+    text = vars(found).get("__doc__") if inspect.isclass(found) else found.__doc__
+    assert text and not text.startswith(f"{name}(")
