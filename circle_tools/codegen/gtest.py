@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from circle_tools.cases.case import Case
 from circle_tools.cases.tolerance import rounding_noise
 from circle_tools.codegen import c_text
-from circle_tools.codegen.header_styles import class_name
+from circle_tools.codegen.styles.onert_micro import class_name
 
 
 def gtest_file(suite: str, cases: Sequence[Case]) -> str:

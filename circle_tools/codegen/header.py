@@ -9,7 +9,10 @@ from numpy.typing import ArrayLike
 
 from circle_tools import format as formats
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.codegen import c_text, header_styles
+from circle_tools.codegen import c_text
+from circle_tools.codegen.styles.contents import Contents
+from circle_tools.codegen.styles.onert_micro import onert_micro
+from circle_tools.codegen.styles.plain_c import plain_c
 from circle_tools.errors import CircleToolsWarning, InputError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs, bind
@@ -20,8 +23,8 @@ from circle_tools.support.text import counted, listed
 from circle_tools.verifier import kernel_errors, verify
 
 _STYLES = {
-    "onert-micro": (header_styles.onert_micro, ONERT_MICRO, "circle"),
-    "c": (header_styles.plain_c, TFLM, "tflite"),
+    "onert-micro": (onert_micro, ONERT_MICRO, "circle"),
+    "c": (plain_c, TFLM, "tflite"),
 }
 _REMARK_WIDTH = 94
 
@@ -74,7 +77,7 @@ def header(
         ]
         remark = "The reference outputs were given, not computed by circle-tools."
 
-    contents = header_styles.Contents(
+    contents = Contents(
         c_text.identifier(name or _default_name(model)),
         data,
         model.main,

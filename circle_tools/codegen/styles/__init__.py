@@ -1,0 +1,1 @@
+"""The styles of header, one to a module."""

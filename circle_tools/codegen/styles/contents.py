@@ -1,0 +1,56 @@
+"""What every style of header is written from."""
+
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from circle_tools.codegen import c_text
+from circle_tools.errors import CircleToolsError, located
+from circle_tools.graph import Subgraph, Tensor, TensorType
+from circle_tools.numerics import Array
+
+Vectors: TypeAlias = list[tuple[Tensor, Array]]
+
+_MOST_SKETCHED = 64
+_SKETCH_WIDTH = 90
+
+
+@dataclass
+class Contents:
+    name: str
+    """A valid identifier."""
+    model: bytes | memoryview
+    graph: Subgraph
+    remarks: list[str]
+    inputs: Vectors
+    outputs: Vectors | None
+    """None for a negative test."""
+
+
+def elements(tensor: Tensor, values: Array) -> tuple[str, list[str]]:
+    with located(f"tensor {tensor.name!r}"):
+        return c_text.elements(values, tensor.type)
+
+
+def sketch(graph: Subgraph) -> list[str]:
+    """The inputs, the operators in order and the outputs, top to bottom."""
+
+    def box(role: str, tensor: Tensor) -> str:
+        shape = ", ".join(map(str, tensor.shape))
+        if tensor.is_constant and tensor.size <= 8 and tensor.type is TensorType.INT32:
+            with suppress(CircleToolsError):  # A negative model's buffer may be too short.
+                return f"{role}({tensor.data.tolist()})"
+        quantization = f", {tensor.quantization}" if tensor.is_quantized else ""
+        return f"{role}({shape}) {tensor.type}{quantization}"
+
+    sources = [box("Input", tensor) for tensor in graph.inputs]
+    if len(graph.operators) == 1:
+        operands = filter(None, graph.operators[0].inputs)
+        sources += [box("Const", tensor) for tensor in operands if tensor.is_constant]
+    names = [operator.name for operator in graph.operators[:_MOST_SKETCHED]]
+    if more := len(graph.operators) - len(names):
+        names.append(f"and {more} more")
+    operators = textwrap.wrap(", ".join(names), _SKETCH_WIDTH)
+    results = [box("Output", tensor) for tensor in graph.outputs]
+    return [f"  {line}" for line in (*sources, "    |", *operators, "    |", *results)]
