@@ -14,6 +14,12 @@ from circle_tools.errors import require
 from circle_tools.numerics import Array, Shape
 
 
+def same_totals(size: Sequence[int], extents: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """For each axis, the padding that SAME shares out between its two ends."""
+    axes = zip(size, extents, strides, strict=True)
+    return [max((n - 1) // stride * stride + extent - n, 0) for n, extent, stride in axes]
+
+
 class Window:
     """Where a kernel lands on an input. `padding` is a rule, or (before, after) for each axis."""
 
@@ -34,10 +40,7 @@ class Window:
         extents = [(k - 1) * d + 1 for k, d in zip(kernel, self.dilations, strict=True)]
 
         if padding == "SAME":
-            totals = [
-                max((-(-n // stride) - 1) * stride + extent - n, 0)
-                for n, stride, extent in zip(size, strides, extents, strict=True)
-            ]
+            totals = same_totals(size, extents, strides)
             self.pads = [(total // 2, total - total // 2) for total in totals]
         else:
             self.pads = [(0, 0)] * len(size) if isinstance(padding, str) else list(padding)

@@ -10,6 +10,7 @@ import numpy as np
 from circle_tools.errors import FileError
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.nnapi.node import Lowering, Node, element, quantization
+from circle_tools.numerics.windows import same_totals
 
 _SCHEMES = {1: "SAME", 2: "VALID"}
 
@@ -55,10 +56,7 @@ class _Window:
                 raise FileError(f"the padding scheme must be 1 or 2, found {code}")
             return _SCHEMES[code]
         strides = [max(it, 1) for it in reversed(self.strides.values())]
-        totals = (
-            max(extent - 1 - (size - 1) % stride, 0)
-            for size, extent, stride in zip(x.shape[1:3], (height, width), strides, strict=True)
-        )
+        totals = same_totals(x.shape[1:3], (height, width), strides)
         if not np.any(self.sides):
             return "VALID"
         return "SAME" if self.sides[1:3] == [[it // 2, it - it // 2] for it in totals] else None

@@ -59,10 +59,6 @@ class Node:
             x = self.cast(x, TensorType.FLOAT32)
         return self.g.cast(x, dtype=kind)
 
-    def clamp(self, x: Tensor, low: float | Array, high: float | Array) -> Tensor:
-        # The kernels give their second operand if either is NaN.
-        return self.g.minimum(high, self.g.maximum(low, x))
-
     def saturated(self, value: float, x: Tensor) -> Array:
         """An option's number in the type of the operand `x`."""
         kind = self.types[x]

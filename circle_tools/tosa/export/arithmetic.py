@@ -3,12 +3,11 @@
 import numpy as np
 
 from circle_tools.builder import GraphBuilder
+from circle_tools.builder.lowering import clamp, like
 from circle_tools.tosa.export.values import (
     Lowering,
     Value,
     cast,
-    clip,
-    like,
     offset,
     reshape,
     scale,
@@ -33,7 +32,7 @@ def _first_extreme(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
 def _negate(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     if op.type.is_float or op.type.bits >= 32:
         return g.neg(x)
-    return clip(g, offset(g, g.neg(x), op["input_zp"] + op["output_zp"]), *op.type.range)
+    return clamp(g, offset(g, g.neg(x), op["input_zp"] + op["output_zp"]), *op.type.range)
 
 
 def _rounding_shift(g: GraphBuilder, a: Value, b: Value) -> Value:
@@ -96,10 +95,10 @@ def _cast(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
         return x
     whole, (low, high) = g.round(x), target.range
     if target.bits < 32:
-        return clip(g, whole, low, high)
+        return clamp(g, whole, low, high)
     # float32 has no number at the top of the range, only one below it and one above.
     below = float(np.nextafter(np.float32(high + 1), np.float32(0)))
-    inside = cast(g, clip(g, whole, low, below), target.name)
+    inside = cast(g, clamp(g, whole, low, below), target.name)
     return g.select_v2(g.greater(whole, like(whole, below)), like(inside, high), inside)
 
 
@@ -116,7 +115,7 @@ def _rescale(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     scaled = scale(g, x, multiplier, shift, nudge)
     result = offset(g, scaled, conversion.rescale_zero_point(op, "output"))
     target = conversion.rescaled_type(op, "output")
-    return result if target.bits == 32 else clip(g, result, *target.range)
+    return result if target.bits == 32 else clamp(g, result, *target.range)
 
 
 LOWERINGS: dict[str, Lowering] = {
@@ -132,7 +131,7 @@ LOWERINGS: dict[str, Lowering] = {
     "BITWISE_NOT": lambda g, _, x: g.sub(like(x, -1), x),
     "BITWISE_OR": _and_or,
     "CAST": _cast,
-    "CLAMP": lambda g, op, x: clip(g, x, op["min_val"], op["max_val"]),
+    "CLAMP": lambda g, op, x: clamp(g, x, op["min_val"], op["max_val"]),
     "CLZ": _count_leading_zeros,
     "LOGICAL_LEFT_SHIFT": _shift_left,
     "LOGICAL_RIGHT_SHIFT": _shift_right,

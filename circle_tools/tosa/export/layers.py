@@ -13,20 +13,11 @@ import numpy as np
 
 from circle_tools import limits
 from circle_tools.builder import GraphBuilder
+from circle_tools.builder.lowering import clamp, like, pad_image
 from circle_tools.errors import UnsupportedError
 from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
-from circle_tools.tosa.export.values import (
-    Lowering,
-    Value,
-    cast,
-    clip,
-    like,
-    offset,
-    pad,
-    reshape,
-    scale,
-)
+from circle_tools.tosa.export.values import Lowering, Value, cast, offset, reshape, scale
 from circle_tools.tosa.operators import layers, resize
 from circle_tools.tosa.operators.call import TosaCall
 
@@ -48,7 +39,7 @@ def _convolve(g: GraphBuilder, op: TosaCall, weight: Value, bias: Value, x: Valu
     code = {"CONV2D": "CONV_2D", "CONV3D": "CONV_3D"}.get(op.code, "DEPTHWISE_CONV_2D")
     options = _by_axis("stride_{}", window.strides)
     options |= _by_axis("dilation_{}_factor", window.dilations)
-    return g.apply(code, pad(g, x, window.pads), weight, bias, padding="VALID", **options)[0]
+    return g.apply(code, pad_image(g, x, window.pads), weight, bias, padding="VALID", **options)[0]
 
 
 def _convolve_transposed(
@@ -59,7 +50,7 @@ def _convolve_transposed(
     sums = g.transpose_conv(
         uncut, weight, x, padding="VALID", **_by_axis("stride_{}", op["stride"])
     )
-    padded = pad(g, sums, [(max(before, 0), max(after, 0)) for before, after in pads])
+    padded = pad_image(g, sums, [(max(before, 0), max(after, 0)) for before, after in pads])
     start = [0, *(max(-before, 0) for before, _ in pads), 0]
     return g.add(g.slice(padded, start, op.output.shape), bias)
 
@@ -119,7 +110,7 @@ def _weighted(
 def _pool(g: GraphBuilder, op: TosaCall, code: str, x: Value, fill: float = 0) -> Value:
     window = layers.window(op)
     size = dict(zip(("filter_height", "filter_width"), window.kernel, strict=True))
-    padded = pad(g, cast(g, x, "float32"), window.pads, fill)
+    padded = pad_image(g, cast(g, x, "float32"), window.pads, fill)
     return g.apply(code, padded, padding="VALID", **size, **_by_axis("stride_{}", op["stride"]))[0]
 
 
@@ -136,7 +127,7 @@ def _average_pool(g: GraphBuilder, op: TosaCall, x: Value) -> Value:
     ones, no_bias = np.ones((taps, channels), np.float32), np.zeros(channels, np.float32)
     sums = _exact_sums(g, op, partial(_convolve, g, op, ones, no_bias), x, taps)
     mean = scale(g, sums, *layers.reciprocal_scale(window.counts), None)
-    return clip(g, offset(g, mean, op["output_zp"]), *op.type.range)
+    return clamp(g, offset(g, mean, op["output_zp"]), *op.type.range)
 
 
 def _real_transform(g: GraphBuilder, op: TosaCall, x: Value) -> list[Value]:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from circle_tools.builder import GraphBuilder
+from circle_tools.builder.lowering import like
 from circle_tools.numerics import Array
-from circle_tools.tosa.export.values import Lowering, Value, like, offset, reshape
+from circle_tools.tosa.export.values import Lowering, Value, offset, reshape
 from circle_tools.tosa.operators.call import TosaCall
 
 

@@ -7,20 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from circle_tools.builder import GraphBuilder
+from circle_tools.builder.lowering import like
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array
 
 Value: TypeAlias = Tensor | Array
 Lowering: TypeAlias = Callable[..., Any]
 """From the builder, the call and its inputs to the output, or to a list of outputs."""
-
-
-def dtype_of(x: Value) -> np.dtype[Any]:
-    return x.type.dtype if isinstance(x, Tensor) else x.dtype
-
-
-def like(x: Value, values: ArrayLike) -> Array:
-    return np.asarray(values).astype(dtype_of(x))
 
 
 def cast(g: GraphBuilder, x: Value, kind: str) -> Value:
@@ -38,18 +31,6 @@ def offset(g: GraphBuilder, x: Value, amount: ArrayLike) -> Value:
     if not np.any(amount):
         return x
     return g.add(x, like(x, amount)) if isinstance(x, Tensor) else np.asarray(x + like(x, amount))
-
-
-def clip(g: GraphBuilder, x: Value, low: float, high: float) -> Tensor:
-    return g.minimum(g.maximum(x, like(x, low)), like(x, high))
-
-
-def pad(g: GraphBuilder, x: Value, pads: Sequence[tuple[int, int]], fill: float = 0) -> Value:
-    """Pad the axes between the batch and the channels."""
-    if not np.any(pads):
-        return x
-    paddings = np.array([(0, 0), *pads, (0, 0)], np.int32)
-    return g.padv2(x, paddings, like(x, fill)) if fill else g.pad(x, paddings)
 
 
 def shift_down(g: GraphBuilder, x: Value, shift: ArrayLike) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from circle_tools.builder.lowering import clamp
 from circle_tools.errors import FileError
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.webnn.node import Lowering, Node, Size, ints, positions
@@ -59,7 +60,7 @@ def absolute(n: Node, x: Tensor) -> Tensor:
 
 
 def _sign(n: Node, x: Tensor) -> Tensor:
-    return n.clamp(x, -1, 1) if x.type is _INT64 else n.g.sign(x)
+    return clamp(n.g, x, -1, 1) if x.type is _INT64 else n.g.sign(x)
 
 
 def _reciprocal(n: Node, x: Tensor) -> Tensor:
@@ -84,7 +85,7 @@ def _clamp(
 ) -> Tensor:
     low = -math.inf if math.isnan(min_value) else min_value
     high = math.inf if math.isnan(max_value) else max_value
-    return n.clamp(x, n.saturated(low, x), n.saturated(high, x))
+    return clamp(n.g, x, n.saturated(low, x), n.saturated(high, x))
 
 
 def _relu(n: Node, x: Tensor) -> Tensor:
@@ -113,7 +114,7 @@ def _linear(n: Node, x: Tensor, *, alpha: float = 1, beta: float = 0) -> Tensor:
 
 
 def _hard_sigmoid(n: Node, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return n.clamp(_linear(n, x, alpha=alpha, beta=beta), 0, 1)
+    return clamp(n.g, _linear(n, x, alpha=alpha, beta=beta), 0, 1)
 
 
 def _softplus(n: Node, x: Tensor, *, steepness: float = 1) -> Tensor:
@@ -165,8 +166,8 @@ def _per_element(n: Node, blocks: Tensor, x: Tensor) -> Tensor:
 def _quantize_linear(n: Node, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
     n.result_type = kind = n.types[zero_point]
     steps = n.g.round(n.g.div(x, _per_element(n, scale, x)))
-    whole = n.cast(n.clamp(steps, -(2.0**40), 2.0**40), _INT64)
-    return n.clamp(n.g.add(whole, n.cast(_per_element(n, zero_point, x), _INT64)), *kind.range)
+    whole = n.cast(clamp(n.g, steps, -(2.0**40), 2.0**40), _INT64)
+    return clamp(n.g, n.g.add(whole, n.cast(_per_element(n, zero_point, x), _INT64)), *kind.range)
 
 
 def _dequantize_linear(n: Node, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:

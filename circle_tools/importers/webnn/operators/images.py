@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from circle_tools.builder.lowering import pad_image
 from circle_tools.graph import Tensor
 from circle_tools.importers.webnn.node import (
     Count,
@@ -18,6 +19,7 @@ from circle_tools.importers.webnn.node import (
     shape_of,
 )
 from circle_tools.importers.webnn.values import unexpected
+from circle_tools.numerics.windows import same_totals
 
 _Pair: TypeAlias = tuple[Count, Count]
 _Padding: TypeAlias = tuple[Size, Size, Size, Size]
@@ -31,13 +33,6 @@ def _in_layout(n: Node, x: Tensor, layout: str, wanted: str) -> Tensor:
     return n.transpose(x, [layout.index(it) for it in wanted])
 
 
-def _pad(n: Node, x: Tensor, margins: Sequence[Sequence[int]], value: float = 0) -> Tensor:
-    paddings = ints([(0, 0), *margins, (0, 0)])
-    if not paddings.any():
-        return x
-    return n.g.padv2(x, paddings, value) if value else n.g.pad(x, paddings)
-
-
 def _margins(padding: _Padding, auto_pad: _AutoPad, totals: Sequence[int]) -> list[list[int]]:
     """Before and after each axis. `totals` are what early revisions share out by `auto_pad`."""
     if auto_pad == "explicit":
@@ -48,11 +43,6 @@ def _margins(padding: _Padding, auto_pad: _AutoPad, totals: Sequence[int]) -> li
 
 def _spans(window: Sequence[int], dilations: _Pair) -> list[int]:
     return [(size - 1) * step + 1 for size, step in zip(window, dilations, strict=True)]
-
-
-def _same_totals(x: Tensor, spans: Sequence[int], strides: _Pair) -> list[int]:
-    axes = zip(x.shape[1:3], spans, strides, strict=True)
-    return [(size - 1) // stride * stride + span - size for size, span, stride in axes]
 
 
 def _steps(strides: Sequence[int]) -> dict[str, Any]:
@@ -78,8 +68,8 @@ def _conv2d(
     filter = _in_layout(n, filter, filter_layout, "ihwo" if is_depthwise else "ohwi")
     window = filter.shape[1:3]
     n.ulps = 2 * math.prod(window) * x.shape[3] // groups
-    totals = _same_totals(x, _spans(window, dilations), strides)
-    x = _pad(n, x, _margins(padding, auto_pad, totals))
+    totals = same_totals(x.shape[1:3], _spans(window, dilations), strides)
+    x = pad_image(n.g, x, _margins(padding, auto_pad, totals))
     # LiteRT's float kernel insists on a bias.
     (channels,) = positions(filter.shape[3 if is_depthwise else 0])
     [y] = n.g.apply(
@@ -123,7 +113,7 @@ def _conv_transpose2d(
     totals = whole + output_padding - image * strides
     before, after = np.transpose(_margins(padding, auto_pad, totals.tolist()))
     sizes = np.array(output_sizes or whole + output_padding - before - after)
-    y = _pad(n, y, [(0, max(it, 0)) for it in before + sizes - whole])
+    y = pad_image(n.g, y, [(0, max(it, 0)) for it in before + sizes - whole])
     if tuple(sizes) != y.shape[1:3]:
         y = n.g.slice(y, ints([0, *before, 0]), ints([y.shape[0], *sizes, y.shape[3]]))
     return _in_layout(n, n.g.add(y, bias) if bias else y, "nhwc", input_layout)
@@ -147,7 +137,7 @@ def _pool(code: str) -> Lowering:
         x = _in_layout(n, x, layout, "nhwc")
         image, window = x.shape[1:3], window_dimensions or x.shape[1:3]
         spans, area = _spans(window, dilations), math.prod(window)
-        margins = _margins(padding, auto_pad, _same_totals(x, spans, strides))
+        margins = _margins(padding, auto_pad, same_totals(x.shape[1:3], spans, strides))
         rounded = math.ceil if "ceil" in (rounding_type, output_shape_rounding) else math.floor
         taps, counts = [], []
         for axis, (before, after) in enumerate(margins):
@@ -159,7 +149,7 @@ def _pool(code: str) -> Lowering:
             counts.append(((before <= places) & (places < before + image[axis])).sum(axis=1))
             margins[axis][1] = max(int(places.max()) + 1 - before - image[axis], 0)
 
-        x = _pad(n, x, margins, -math.inf if code == "MAX_POOL_2D" else 0)
+        x = pad_image(n.g, x, margins, -math.inf if code == "MAX_POOL_2D" else 0)
         steps = list(strides)
         for axis, places in enumerate(taps):
             # Where the kernel's windows would not be these, they are laid side by side.

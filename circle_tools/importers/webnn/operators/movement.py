@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from circle_tools.builder.lowering import clamp
 from circle_tools.errors import FileError
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.webnn.node import (
@@ -124,7 +125,7 @@ def _triangular(n: Node, x: Tensor, *, upper: bool = True, diagonal: int = 0) ->
 def _in_range(n: Node, indices: Tensor, sizes: int | Sequence[int]) -> Tensor:
     """WebNN clamps indices, and counts negative ones from the end."""
     bounds = np.array(sizes, np.int64)
-    return n.cast(n.g.floor_mod(n.clamp(indices, -bounds, bounds - 1), bounds), TensorType.INT32)
+    return n.cast(n.g.floor_mod(clamp(n.g, indices, -bounds, bounds - 1), bounds), TensorType.INT32)
 
 
 def _points(n: Node, x: Tensor, indices: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from circle_tools.builder.lowering import clamp
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.webnn.node import Lowering, Node, axes_of, axis_of, ints, shape_of
 from circle_tools.importers.webnn.operators.elementwise import absolute
@@ -38,7 +39,7 @@ def _reduced_shape(x: Tensor, axes: Sequence[int], keep: bool) -> list[int]:
 
 
 def _log_sum_exp(n: Node, x: Tensor, reduce: _Reducer) -> Tensor:
-    top = n.clamp(reduce("REDUCE_MAX", x), -_LARGEST, _LARGEST)
+    top = clamp(n.g, reduce("REDUCE_MAX", x), -_LARGEST, _LARGEST)
     return n.g.add(n.g.log(reduce("SUM", n.g.exp(n.g.sub(x, top)))), top)
 
 
