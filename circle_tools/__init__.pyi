@@ -46,12 +46,12 @@ from circle_tools.inspection.summary import summarize as summarize
 from circle_tools.ops import Operand as Operand
 from circle_tools.ops import Plan as Plan
 from circle_tools.ops import custom_operator as custom_operator
+from circle_tools.suites.against import Outcome as Outcome
+from circle_tools.suites.against import sweep_against as sweep_against
 from circle_tools.suites.conformance import Conformance as Conformance
 from circle_tools.suites.conformance import Result as Result
 from circle_tools.suites.conformance import conform as conform
-from circle_tools.suites.sweeping import Outcome as Outcome
 from circle_tools.suites.sweeping import sweep as sweep
-from circle_tools.suites.sweeping import sweep_against as sweep_against
 from circle_tools.verifier import Finding as Finding
 from circle_tools.verifier import verify as verify
 from circle_tools_generated import options as options

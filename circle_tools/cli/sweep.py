@@ -11,7 +11,7 @@ from circle_tools.cli.common import CANNOT, NO, AsJson, Force, print_json, print
 from circle_tools.support.text import counted
 
 if TYPE_CHECKING:
-    from circle_tools.suites.sweeping import Outcome
+    from circle_tools.suites.against import Outcome
 
 
 def sweep(
@@ -43,7 +43,8 @@ def sweep(
 
     Example: circle-tools sweep CONV_2D ADD --type q8 -o suite
     """
-    from circle_tools.suites.sweeping import sweep, sweep_against
+    from circle_tools.suites.against import sweep_against
+    from circle_tools.suites.sweeping import sweep
     from circle_tools.suites.writing import write_suite
 
     if against:
