@@ -55,7 +55,7 @@ def explain(
 def _kernel_steps(
     prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int], runtime: Runtime
 ) -> Explanation:
-    rescaling = rescaling_of(prepared, values)
+    rescaling = rescaling_of(prepared, values, runtime.arithmetic)
     assert prepared.plan is not None
     outputs = np.asarray(prepared.plan.run(*values))
     steps = dict(_steps(rescaling, _index(at, outputs.shape), outputs.shape))

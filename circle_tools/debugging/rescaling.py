@@ -10,7 +10,7 @@ from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.numerics import Array
 from circle_tools.numerics.requantize import Requantizer
 from circle_tools.numerics.rescale import Rescaler
-from circle_tools.ops.core import centrer, stored_bounds
+from circle_tools.ops.core import Arithmetic, centrer, stored_bounds
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference, Prepared
 from circle_tools.ops.elementwise.arithmetic import SUM_HEADROOM
@@ -46,7 +46,9 @@ def prepared_for(
     return inference.add(operator)
 
 
-def rescaling_of(prepared: Prepared, values: Sequence[Array | None]) -> Rescaling:
+def rescaling_of(
+    prepared: Prepared, values: Sequence[Array | None], arithmetic: Arithmetic
+) -> Rescaling:
     """For these values of the operator's inputs."""
     call, code = prepared.call, prepared.definition.code
     first, second = values[:2] if len(values) > 1 else (None, None)
@@ -61,13 +63,15 @@ def rescaling_of(prepared: Prepared, values: Sequence[Array | None]) -> Rescalin
                 ending = finish.rescaler, finish.zero_point, finish.bounds
                 return Rescaling(terms, sums + finish.bias, *ending)
         elif code in ("ADD", "SUB", "MUL") and call.meets("q8|qu8|q16"):
-            return _elementwise(prepared, first, second)
+            return _elementwise(prepared, first, second, arithmetic)
     raise UnsupportedError(
         "only quantized convolutions, dense layers, ADD, SUB and MUL can be shown step by step"
     )
 
 
-def _elementwise(prepared: Prepared, left: Array, right: Array) -> Rescaling:
+def _elementwise(
+    prepared: Prepared, left: Array, right: Array, arithmetic: Arithmetic
+) -> Rescaling:
     call, code = prepared.call, prepared.definition.code
     a, b, y = call["a"], call["b"], call.y
     ending = y.zero_point, stored_bounds(y, call.options.fused_activation_function)
@@ -75,13 +79,15 @@ def _elementwise(prepared: Prepared, left: Array, right: Array) -> Rescaling:
     left, right = centrer(a)(left), centrer(b)(right)
     terms |= {"a - zero point": left, "b - zero point": right}
     if code == "MUL":
-        return Rescaling(terms, left * right, Rescaler(a.scale * b.scale / y.scale), *ending)
+        return Rescaling(
+            terms, left * right, arithmetic.rescaler(a.scale * b.scale / y.scale), *ending
+        )
 
     headroom, common = SUM_HEADROOM[a.type], 2 * max(a.scale, b.scale)
     terms["left shift"] = np.asarray(headroom)
     for name, operand, centred in ("a", a, left), ("b", b, right):
-        rescale = Rescaler(operand.scale / common)
+        rescale = arithmetic.rescaler(operand.scale / common)
         terms |= {f"{name} multiplier": rescale.multiplier, f"{name} shift": rescale.shift}
         terms[f"{name} rescaled"] = rescale(centred << headroom)
     total = terms["a rescaled"] + terms["b rescaled"] * (1 if code == "ADD" else -1)
-    return Rescaling(terms, total, Rescaler(common / 2**headroom / y.scale), *ending)
+    return Rescaling(terms, total, arithmetic.rescaler(common / 2**headroom / y.scale), *ending)

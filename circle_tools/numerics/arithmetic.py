@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from circle_tools.numerics import Array
+from circle_tools.numerics.rescale import Rescaler, Rounding
+
 
 def _choice(default: Any, about: str) -> Any:
     """`about` is this choice's row in the manual's table."""
@@ -13,6 +16,9 @@ def _choice(default: Any, about: str) -> Any:
 class Arithmetic:
     """A table of named choices. The defaults serve wherever a runtime has no kernel of its own."""
 
+    fixed_point: Literal["double", "single"] = _choice(
+        "double", "the rounding of every 32-bit rescaling, and of signed RESIZE_BILINEAR"
+    )
     scale_product: Literal["float64", "float32"] = _choice(
         "float64", "the type in which a layer multiplies its input's and its weights' scales"
     )
@@ -47,3 +53,12 @@ class Arithmetic:
     through_floats: frozenset[str] = _choice(
         frozenset(), "int8 operators that go through float32 instead of fixed point"
     )
+
+    @property
+    def rounding(self) -> Rounding:
+        """The rounding of the kernels' MultiplyByQuantizedMultiplier, for 32-bit values."""
+        return Rounding[self.fixed_point.upper()]
+
+    def rescaler(self, real: Array | float) -> Rescaler:
+        """Multiplies by `real` with that rounding."""
+        return Rescaler(real, self.rounding)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools.numerics import Array
-from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.numerics.rescale import FIXED_POINT, Rescaler, Rounding
 from circle_tools.numerics.tape import AT_ONCE, Tape
 
 # numpy is slow over a short last axis, so per-channel constants are repeated to about this length.
@@ -52,7 +52,7 @@ class Requantizer:
     def shortcut(self) -> "_Line | None":
         if (
             self.dtype.itemsize != 1
-            or self.rescaler.rounding not in (Rounding.DOUBLE, Rounding.FLOAT64)
+            or self.rescaler.rounding not in (*FIXED_POINT, Rounding.FLOAT64)
             or (self.rescaler.shift > 0).any()
             or (self.reach + np.abs(self.bias) >= 2**31 - 2 * _LIFT).any()
         ):
@@ -65,16 +65,17 @@ class _Line:
     """A rounding as floor(accumulator * slope + offset), less `tie_step` for a negative sum.
 
     With a = accumulator + bias, multiplier m and right shift n > 0, the two roundings of double
-    rounding make one: floor((a * m + 2**30 + 2**31 * (2**(n-1) - [a < 0])) / 2**(31+n)). The
-    rounding of a float64 product is such a line too, except at its ties.
+    rounding make one: floor((a * m + 2**30 + 2**31 * (2**(n-1) - [a < 0])) / 2**(31+n)).
+    Single rounding is a plain line, and so is that of a float64 product, except at its ties.
     """
 
     def __init__(self, source: Requantizer) -> None:
         self.source, self.right = source, -source.rescaler.shift
-        self.is_double = source.rescaler.rounding is Rounding.DOUBLE
+        self.is_fixed = source.rescaler.rounding in FIXED_POINT
+        is_double = source.rescaler.rounding is Rounding.DOUBLE
         fixed = np.ldexp(source.rescaler.multiplier, -31 - self.right)
-        self.slope = fixed if self.is_double else source.rescaler.real
-        self.tie_step = np.ldexp(1.0, -self.right) * (self.is_double & (self.right > 0))
+        self.slope = fixed if self.is_fixed else source.rescaler.real
+        self.tie_step = np.ldexp(1.0, -self.right) * (is_double & (self.right > 0))
         self.offset = source.bias * self.slope + (0.5 + self.tie_step / 2)
 
     def is_proven(self) -> bool:
@@ -82,8 +83,8 @@ class _Line:
         source = self.source
         # Only results near the clamp's range count, and there no term is larger than this.
         largest = np.abs(source.bias * self.slope) + 1024
-        # Double rounding's terms are multiples of 2**-(31+n), so they are exact below 2**(22-n).
-        others = ~(self.is_double & (largest < np.ldexp(1.0, 22 - self.right)))
+        # Fixed point's terms are multiples of 2**-(31+n), so they are exact below 2**(22-n).
+        others = ~(self.is_fixed & (largest < np.ldexp(1.0, 22 - self.right)))
         # Otherwise, no accumulator may come closer to a step than float64's errors can reach.
         levels = np.arange(source.bounds[0] + 1, source.bounds[1] + 1)[:, None] - source.zero_point
         rises = levels - self.offset[others] + (levels <= 0) * self.tie_step[others]

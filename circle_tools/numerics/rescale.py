@@ -23,13 +23,17 @@ class Rounding(Enum):
     FLOAT64 = "the float64 product, with ties away from zero"
 
 
+FIXED_POINT = Rounding.DOUBLE, Rounding.SINGLE
+"""The roundings between which a build of the kernels chooses."""
+
+
 class Rescaler:
     """values * real, rounded to int64. `real` is a number, or one for each index of the last axis.
 
     Where the runtimes' 32-bit arithmetic would overflow, it goes on exactly.
     """
 
-    def __init__(self, real: Array | float, rounding: Rounding = Rounding.DOUBLE) -> None:
+    def __init__(self, real: Array | float, rounding: Rounding) -> None:
         self.real, self.rounding = np.asarray(real, np.float64), rounding
         self.multiplier, self.shift = quantize_multiplier(self.real)
 
@@ -46,14 +50,17 @@ class Rescaler:
     def within(self, reach: int) -> Callable[[Array], Array]:
         """The same for int64 values of at most this magnitude, in few calls, for use in loops."""
         left, right = np.maximum(self.shift, 0), np.maximum(-self.shift, 0)
-        if self.rounding is not Rounding.DOUBLE or reach << int(left.max()) > INT32_MAX:
+        if self.rounding not in FIXED_POINT or reach << int(left.max()) > INT32_MAX:
             return self
-        # Without saturation, the two roundings are one shift after an offset that goes by sign.
-        up = 2**30 + ((1 << right) >> 1 << 31)
-        down = up - (np.sign(right) << 31)
         multiplier, shift, zero, sign = map(
             np.asarray, (self.multiplier << left, right + 31, 0, 63)
         )
+        if self.rounding is Rounding.SINGLE:
+            half = np.asarray(1 << (shift - 1))
+            return lambda values: (values * multiplier + half) >> shift
+        # Without saturation, the two roundings are one shift after an offset that goes by sign.
+        up = 2**30 + ((1 << right) >> 1 << 31)
+        down = up - (np.sign(right) << 31)
         if self.real.ndim:
             return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
         offsets = np.array([up, down])
@@ -66,7 +73,7 @@ def short_multiplier(multiplier: Array | int) -> Array:
 
 
 def multiply(
-    values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding = Rounding.DOUBLE
+    values: Array, multiplier: Array | int, shift: Array | int, rounding: Rounding
 ) -> Array:
     """values * multiplier * 2**(shift - 31): the kernels' MultiplyByQuantizedMultiplier.
 

@@ -89,7 +89,7 @@ def all_true(
 def _product(y: Operand, a: Operand, b: Operand, attributes: Attributes, *flags: str) -> Plan:
     flips_a, flips_b = (_attribute(attributes, flag, False) for flag in flags)
     options = BatchMatMulOptions(adjoint_lhs=flips_a, adjoint_rhs=flips_b)
-    return batch_matmul(y, a, b, options=options)
+    return batch_matmul(y, a, b, options=options, arithmetic=Arithmetic())
 
 
 def _sample_product(draw: Draw) -> None:

@@ -1,5 +1,6 @@
 """Caveats that several runtimes share, since their kernels descend from the same code."""
 
+from circle_tools.numerics.fixed_point import quantize_multiplier
 from circle_tools.ops.control_flow import called_subgraphs, passed_tensors
 from circle_tools.ops.core import Call
 from circle_tools.ops.elementwise.arithmetic import quotient_ratio
@@ -46,7 +47,8 @@ def _may_overshift(call: Call) -> bool:
     a_bits, b_bits = (
         max(abs(end - it.zero_point) for end in it.type.range).bit_length() for it in (a, b)
     )
-    return not b_bits - 1 <= quotient_ratio(call.y, a, b).shift <= 31 - a_bits
+    _, shift = quantize_multiplier(quotient_ratio(call.y, a, b))
+    return not b_bits - 1 <= shift <= 31 - a_bits
 
 
 def _has_gap_between_axes(call: Call) -> bool:

@@ -22,7 +22,7 @@ def solve_for_ties(sample: RandomModel, profile: Runtime) -> bool:
     values = operand_values(operator, given)
     try:
         prepared = prepared_for(sample.model, operator, values, profile)
-        rescaling = rescaling_of(prepared, values)
+        rescaling = rescaling_of(prepared, values, profile.arithmetic)
     except UnsupportedError:
         return False
 
@@ -39,7 +39,7 @@ def solve_for_ties(sample: RandomModel, profile: Runtime) -> bool:
         # Each element tries the values in its own order, so that they do not all pick the same.
         steps = np.arange(256).reshape(-1, *[1] * old.ndim)
         candidates = (old.astype(np.int64) - low + steps) % (high - low + 1) + low
-        best = _nearest_tie(rescaling_of(prepared, [candidates, values[1]]))
+        best = _nearest_tie(rescaling_of(prepared, [candidates, values[1]], profile.arithmetic))
         solved = np.take_along_axis(candidates, np.asarray(best)[None], 0)[0]
     else:
         return False

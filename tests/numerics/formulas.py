@@ -28,6 +28,11 @@ def doubly_rounded(value, real):
     return half_away(Fraction(high, 2 ** max(-shift, 0)))
 
 
+def singly_rounded(value, real):
+    multiplier, shift = fixed(real)
+    return half_up(int(value) * multiplier * Fraction(2) ** (shift - 31))
+
+
 def widely_rounded(value, real):
     multiplier, shift = fixed(real)
     short = min(half_up(Fraction(multiplier, 2**16)), 2**15 - 1)

@@ -5,7 +5,7 @@ import pytest
 
 from circle_tools.numerics.requantize import Requantizer
 from circle_tools.numerics.rescale import Rescaler, Rounding
-from tests.numerics.formulas import doubly_rounded
+from tests.numerics.formulas import doubly_rounded, singly_rounded
 
 
 def around_steps(reals, bias, reach):
@@ -16,7 +16,10 @@ def around_steps(reals, bias, reach):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_every_step_is_where_the_formula_puts_it(seed):
+@pytest.mark.parametrize(
+    ("rounding", "formula"), [(Rounding.DOUBLE, doubly_rounded), (Rounding.SINGLE, singly_rounded)]
+)
+def test_every_step_is_where_the_formula_puts_it(seed, rounding, formula):
     rng = np.random.default_rng(seed)
     dtype = np.dtype([np.int8, np.uint8][seed % 2])
     exponents = rng.uniform(-22, 0, 3) if seed % 4 else rng.uniform(-3, 2, 3)
@@ -28,8 +31,10 @@ def test_every_step_is_where_the_formula_puts_it(seed):
     reach = np.minimum(400 / reals, 2**30).astype(np.int64)
     sums = around_steps(reals, bias, reach)
 
-    rounded = np.vectorize(doubly_rounded)(sums + bias, reals)
-    requantize = Requantizer(Rescaler(reals), bias, zero_point, bounds, dtype, reach, len(sums))
+    rounded = np.vectorize(formula)(sums + bias, reals)
+    requantize = Requantizer(
+        Rescaler(reals, rounding), bias, zero_point, bounds, dtype, reach, len(sums)
+    )
     for outputs in requantize(sums), requantize.plain(sums):
         assert outputs.dtype == dtype
         np.testing.assert_array_equal(outputs, np.clip(rounded + zero_point, *bounds))
@@ -38,7 +43,9 @@ def test_every_step_is_where_the_formula_puts_it(seed):
 def test_sums_beyond_32_bits_saturate():
     bias = np.array([2**31 - 1, -(2**31)])
     output = 0, (-128, 127), np.dtype(np.int8)
-    requantize = Requantizer(Rescaler(np.array([0.5, 0.5])), bias, *output, np.array([9, 9]))
+    requantize = Requantizer(
+        Rescaler(np.array([0.5, 0.5]), Rounding.DOUBLE), bias, *output, np.array([9, 9])
+    )
     assert requantize(np.array([[9.0, -9.0]])).tolist() == [[127, -128]]
 
 
@@ -55,7 +62,7 @@ def test_float64_rounding_with_and_without_ties(real):
 def test_usual_layers_get_the_shortcut():
     rng = np.random.default_rng(0)
     reals, bias = 2.0 ** rng.uniform(-30, -4, 500), rng.integers(-(10**6), 10**6, 500)
-    for rounding in Rounding.DOUBLE, Rounding.FLOAT64:
+    for rounding in Rounding.DOUBLE, Rounding.SINGLE, Rounding.FLOAT64:
         output = 5, (-128, 127), np.dtype(np.int8)
         requantize = Requantizer(Rescaler(reals, rounding), bias, *output, np.full(500, 10**6))
         assert requantize.shortcut

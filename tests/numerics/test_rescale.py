@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
+from circle_tools.numerics.rescale import FIXED_POINT, Rescaler, Rounding, multiply
 from circle_tools.numerics.tables import tabulated_steps
 from tests.numerics.formulas import doubly_rounded, widely_rounded
 
@@ -38,10 +38,11 @@ def test_each_channel_equals_the_formula(rounding, formula, bits):
 
 
 @pytest.mark.parametrize("real", [2.0**-15, 2.0**-1, 0.3, 0.75, 1.0, 6.8, 3e-8, 0.0])
-def test_quick_rescaling_equals_the_plain_one(real):
+@pytest.mark.parametrize("rounding", FIXED_POINT)
+def test_quick_rescaling_equals_the_plain_one(real, rounding):
     values = np.arange(-70000, 70000)
-    expected = Rescaler(real)(values)
-    for rescaler in Rescaler(real), Rescaler(np.array([real])):
+    expected = Rescaler(real, rounding)(values)
+    for rescaler in Rescaler(real, rounding), Rescaler(np.array([real]), rounding):
         np.testing.assert_array_equal(rescaler.within(70000)(values), expected)
-    searched = tabulated_steps(Rescaler(real), 70000, (-128, 127))(values)
+    searched = tabulated_steps(Rescaler(real, rounding), 70000, (-128, 127))(values)
     np.testing.assert_array_equal(searched, expected.clip(-128, 127))

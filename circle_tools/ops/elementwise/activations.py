@@ -16,7 +16,6 @@ from circle_tools.numerics.fixed_point import (
 )
 from circle_tools.numerics.floats import float_type, widened
 from circle_tools.numerics.indexed import choose
-from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.tables import libm, tabulated
 from circle_tools.ops.core import (
     Arithmetic,
@@ -66,10 +65,12 @@ def _curve(function: Unary, y: Operand, x: Operand) -> Plan:
     return pointwise(looked_up(function, y, x), x)
 
 
-def _sigmoid_8(function: Callable[[Array, int], Array], y: Operand, x: Operand) -> Plan:
+def _sigmoid_8(
+    function: Callable[[Array, int], Array], y: Operand, x: Operand, arithmetic: Arithmetic
+) -> Plan:
     """The fixed-point form. Beyond the range of the argument, the output is at its end."""
     centre, saturate = centrer(x), saturator(y)
-    rescale = Rescaler(x.scale * 2 ** (31 - _ARGUMENT_BITS))
+    rescale = arithmetic.rescaler(x.scale * 2 ** (31 - _ARGUMENT_BITS))
     radius, shift = rescale.radius(_ARGUMENT_BITS), 31 + round(math.log2(y.scale))
 
     def run(values: Array) -> Array:
@@ -112,7 +113,7 @@ def logistic(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     if x.is_quantized:
         require_quantization(y, _logistic_output(y))
         if arithmetic.sigmoid_8 == "fixed point":
-            return _sigmoid_8(transcendental.logistic, y, x)
+            return _sigmoid_8(transcendental.logistic, y, x, arithmetic)
     return _curve(lambda values: np.float32(1) / (np.float32(1) + libm(np.exp)(-values)), y, x)
 
 
@@ -135,7 +136,7 @@ def tanh(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
         return _sigmoid_16(transcendental.tanh_16, y, x, -12, -11)
     is_fixed = x.is_quantized and arithmetic.sigmoid_8 == "fixed point"
     if is_fixed and has_quantization(y, signed_unit_range(y)):
-        return _sigmoid_8(transcendental.tanh, y, x)
+        return _sigmoid_8(transcendental.tanh, y, x, arithmetic)
     if x.is_quantized and "TANH" in arithmetic.through_floats:
         dequantize, truncate = dequantizer(x), truncator(y)
         return pointwise(lambda values: truncate(libm(np.tanh)(dequantize(values))), x)

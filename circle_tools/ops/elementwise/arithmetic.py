@@ -12,7 +12,7 @@ from circle_tools.numerics.fixed_point import (
     reciprocal,
     rounding_shift,
 )
-from circle_tools.numerics.rescale import Rescaler, multiply
+from circle_tools.numerics.rescale import multiply
 from circle_tools.numerics.tables import tabulated_pairs
 from circle_tools.ops.core import (
     Arithmetic,
@@ -69,11 +69,16 @@ def _quantized(function: Binary, y: Operand, a: Operand, b: Operand) -> Plan:
     return elementwise(function, a, b)
 
 
-def _aligned(function: Binary, a: Operand, b: Operand, headroom: int) -> tuple[Binary, float]:
+def _aligned(
+    function: Binary, a: Operand, b: Operand, headroom: int, arithmetic: Arithmetic
+) -> tuple[Binary, float]:
     """`function` of both inputs at a common scale, with `headroom` more bits; and that scale."""
     common = 2 * max(a.scale, b.scale)
     centre_a, centre_b = centrer(a), centrer(b)
-    rescale_a, rescale_b = Rescaler(a.scale / common), Rescaler(b.scale / common)
+    rescale_a, rescale_b = (
+        arithmetic.rescaler(a.scale / common),
+        arithmetic.rescaler(b.scale / common),
+    )
 
     def run(left: Array, right: Array) -> Array:
         return function(
@@ -131,8 +136,8 @@ def _sum(
 
         return _quantized(shifted, y, a, b)
 
-    combine, scale = _aligned(function, a, b, SUM_HEADROOM[a.type])
-    rescale = Rescaler(scale / y.scale)
+    combine, scale = _aligned(function, a, b, SUM_HEADROOM[a.type], arithmetic)
+    rescale = arithmetic.rescaler(scale / y.scale)
     return _quantized(lambda left, right: saturate(rescale(combine(left, right))), y, a, b)
 
 
@@ -207,7 +212,7 @@ NARROWING_RATIO = 2.0**-23
         8: "f16",
     },
 )
-def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions) -> Plan:
+def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions, arithmetic: Arithmetic) -> Plan:
     """Multiply two tensors."""
     activation = options.fused_activation_function
     if not is_scaled(a, b, y):
@@ -216,7 +221,7 @@ def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions) -> Plan:
 
     centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
     ratio = product_ratio(y, a, b)
-    rescale = Rescaler(ratio)
+    rescale = arithmetic.rescaler(ratio)
     is_narrowing = a.type is not y.type and ratio == NARROWING_RATIO
 
     def run(left: Array, right: Array) -> Array:
@@ -235,8 +240,8 @@ def _sample_div(draw: Draw) -> None:
     draw.apply(*operands, reach=reach, fused_activation_function=draw.activation())
 
 
-def quotient_ratio(y: Operand, a: Operand, b: Operand) -> Rescaler:
-    return Rescaler(a.scale / (b.scale * y.scale))
+def quotient_ratio(y: Operand, a: Operand, b: Operand) -> float:
+    return a.scale / (b.scale * y.scale)
 
 
 def _truncating_divide(a: Array, b: Array) -> Array:
@@ -252,7 +257,7 @@ def _truncating_divide(a: Array, b: Array) -> Array:
     versions={2: broadcasts_beyond(4)},
     checked_against="Python's integers",
 )
-def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions) -> Plan:
+def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions, arithmetic: Arithmetic) -> Plan:
     """Divide `a` by `b`. Plain integers round toward zero."""
     activation = options.fused_activation_function
     if not is_scaled(a, b, y):
@@ -260,7 +265,7 @@ def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions) -> Plan:
 
     require_symmetric(a, b, y)
     centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
-    ratio = quotient_ratio(y, a, b)
+    ratio = arithmetic.rescaler(quotient_ratio(y, a, b))
 
     def run(left: Array, right: Array) -> Array:
         divisors = nonzero(centre_b(right))
@@ -269,7 +274,7 @@ def div(y: Operand, a: Operand, b: Operand, *, options: DivOptions) -> Plan:
         headroom = leading_zeros(dividends ^ (dividends >> 63)) - 1
         quotients = high_multiply(dividends << headroom, inverses)
         total = np.maximum(ratio.shift - shifts - headroom, -32)
-        return saturate(multiply(quotients, ratio.multiplier, total))
+        return saturate(multiply(quotients, ratio.multiplier, total, ratio.rounding))
 
     return elementwise(run, a, b)
 
@@ -296,8 +301,8 @@ def squared_difference(y: Operand, a: Operand, b: Operand, *, arithmetic: Arithm
 
         return _quantized(run, y, a, b)
 
-    square, scale = _aligned(_squared_difference, a, b, 7 if a.type.bits == 8 else 0)
-    rescale, saturate = Rescaler(scale * scale / y.scale), saturator(y)
+    square, scale = _aligned(_squared_difference, a, b, 7 if a.type.bits == 8 else 0, arithmetic)
+    rescale, saturate = arithmetic.rescaler(scale * scale / y.scale), saturator(y)
     return _quantized(lambda left, right: saturate(rescale(square(left, right))), y, a, b)
 
 
@@ -328,7 +333,7 @@ def add_n(y: Operand, *xs: Operand, arithmetic: Arithmetic) -> Plan:
         require(is_same, f"{other} must have {first.quantization}, found {other.quantization}")
     headroom = 19
     centre, saturate = centrer(first), saturator(y)
-    rescale = Rescaler(first.scale / (2**headroom * y.scale))
+    rescale = arithmetic.rescaler(first.scale / (2**headroom * y.scale))
     return elementwise(
         lambda *values: saturate(rescale(reduce(np.add, map(centre, values)) << headroom)), *xs
     )

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from circle_tools.numerics.indexed import choose
-from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.tables import tabulated_pairs
 from circle_tools.ops.core import (
+    Arithmetic,
     Array,
     Draw,
     Operand,
@@ -45,9 +45,9 @@ def _sample_comparison(draw: Draw) -> None:
     draw.apply(first, second)
 
 
-def _in_256ths(x: Operand) -> Callable[[Array], Array]:
+def _in_256ths(x: Operand, arithmetic: Arithmetic) -> Callable[[Array], Array]:
     """The kernels compare real values rounded to 1/256, so finer steps can count as equal."""
-    centre, rescale = centrer(x), Rescaler(x.scale)
+    centre, rescale = centrer(x), arithmetic.rescaler(x.scale)
     return lambda values: rescale(centre(values) << 8)
 
 
@@ -78,10 +78,11 @@ def _comparison(
             return "compares real values rounded to 1/256, which is coarser than their steps"
         return ""
 
-    def compare(y: Operand, a: Operand, b: Operand) -> Plan:
+    def compare(y: Operand, a: Operand, b: Operand, *, arithmetic: Arithmetic) -> Plan:
         if not is_scaled(a, b):
             return elementwise(function, a, b)
-        left, right = map(_in_256ths if f"q{a.type.bits}" in rescaled else _exact, (a, b))
+        is_rescaled = f"q{a.type.bits}" in rescaled
+        left, right = (_in_256ths(x, arithmetic) if is_rescaled else _exact(x) for x in (a, b))
 
         def run(first: Array, second: Array) -> Array:
             return np.asarray(function(left(first), right(second)))

@@ -7,9 +7,9 @@ import numpy as np
 
 from circle_tools.graph import Tensor
 from circle_tools.numerics.fixed_point import round_half_away
-from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.tables import tabulated
 from circle_tools.ops.core import (
+    Arithmetic,
     Array,
     Call,
     Draw,
@@ -102,7 +102,7 @@ def _affine(operand: Operand, shape: Shape) -> int:
     versions={2: "any -> q16", 3: has_channel_scales, 4: "any -> q4", 5: "any -> qu4"},
     newest_version=6,
 )
-def quantize(y: Operand, x: Operand) -> Plan:
+def quantize(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Turn floats, or values of another quantization, into the output's quantization."""
     if y.type.is_float:
         return elementwise(np.asarray, x)
@@ -111,7 +111,8 @@ def quantize(y: Operand, x: Operand) -> Plan:
         return Plan([x.shape], lambda it: quantization.quantize(it, kind), _affine(y, x.shape))
 
     reach = max(abs(end - x.zero_point) for end in x.type.range)
-    centre, rescale, saturate = centrer(x), Rescaler(x.scale / y.scale).within(reach), saturator(y)
+    rescale = arithmetic.rescaler(x.scale / y.scale).within(reach)
+    centre, saturate = centrer(x), saturator(y)
 
     def run(values: Array) -> Array:
         return saturate(rescale(centre(values)))

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from circle_tools.numerics.indexed import choose
-from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.tables import tabulated_pairs
 from circle_tools.ops.core import (
     Arithmetic,
@@ -28,12 +27,12 @@ _TYPES = ["T -> T for f32 q8 q16 qu8"]
 _TYPES_TO_8_BITS = ["T -> T for f32 q8 qu8"]
 
 
-def _clamp(activation: str, y: Operand, x: Operand) -> Plan:
+def _clamp(activation: str, y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     if not x.is_quantized:
         return pointwise(activator(y, activation), x)
     require_symmetric(x, y)
     centre, saturate = centrer(x), saturator(y, activation)
-    rescale = Rescaler(x.scale / y.scale)
+    rescale = arithmetic.rescaler(x.scale / y.scale)
     return pointwise(lambda values: saturate(rescale(centre(values))), x)
 
 
@@ -87,8 +86,8 @@ def leaky_relu(
 
     require_symmetric(x, y)
     centre, saturate = centrer(x), saturator(y)
-    keep = Rescaler(x.scale / y.scale)
-    leak = Rescaler(x.scale * abs(float(alpha)) / y.scale)
+    keep = arithmetic.rescaler(x.scale / y.scale)
+    leak = arithmetic.rescaler(x.scale * abs(float(alpha)) / y.scale)
     sign = -1 if alpha < 0 else 1
     truncates = "LEAKY_RELU" in arithmetic.through_floats and encoding(x) == encoding(y)
 
@@ -112,7 +111,7 @@ def _sample_prelu(draw: Draw) -> None:
     types=["T, T -> T for f32 q8", "q16, q8 -> q16", "qu8, qu8 -> qu8"],
     sample=_sample_prelu,
 )
-def prelu(y: Operand, x: Operand, alpha: Operand) -> Plan:
+def prelu(y: Operand, x: Operand, alpha: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Multiply negative values by the tensor `alpha`, which broadcasts."""
     if not x.is_quantized:
         return elementwise(
@@ -120,8 +119,8 @@ def prelu(y: Operand, x: Operand, alpha: Operand) -> Plan:
         )
 
     centre, centre_alpha, saturate = centrer(x), centrer(alpha), saturator(y)
-    keep = Rescaler(x.scale / y.scale)
-    leak = Rescaler(x.scale * alpha.scale / y.scale)
+    keep = arithmetic.rescaler(x.scale / y.scale)
+    leak = arithmetic.rescaler(x.scale * alpha.scale / y.scale)
 
     def run(values: Array, slopes: Array) -> Array:
         centred = centre(values)

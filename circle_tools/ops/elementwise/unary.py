@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from circle_tools.numerics.rescale import Rescaler, multiply
+from circle_tools.numerics.rescale import multiply
 from circle_tools.numerics.tables import libm, tabulated
 from circle_tools.numerics.transcendental import inverse_square_root
 from circle_tools.ops.core import (
@@ -110,11 +110,11 @@ def _quantized(function: Unary, y: Operand, x: Operand, *, takes_negatives: bool
         5: "i32",
     },
 )
-def absolute(y: Operand, x: Operand) -> Plan:
+def absolute(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Take the absolute value."""
     if not is_scaled(x, y):
         return elementwise(np.abs, x)
-    centre, rescale, saturate = centrer(x), Rescaler(x.scale / y.scale), saturator(y)
+    centre, rescale, saturate = centrer(x), arithmetic.rescaler(x.scale / y.scale), saturator(y)
     return _quantized(lambda values: saturate(rescale(np.abs(centre(values)))), y, x)
 
 
@@ -191,13 +191,15 @@ def rsqrt(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
 
     fraction_bits = 20
     centre, saturate = centrer(x), saturator(y)
-    rescale = Rescaler(1 / (math.sqrt(x.scale) * y.scale))
+    rescale = arithmetic.rescaler(1 / (math.sqrt(x.scale) * y.scale))
 
     def run(values: Array) -> Array:
         steps = centre(values)
         multiplier, shift = inverse_square_root(np.maximum(steps, 1))
-        roots = multiply(np.ones_like(steps), multiplier, shift + fraction_bits)
-        scaled = multiply(roots, rescale.multiplier, rescale.shift - fraction_bits)
+        roots = multiply(np.ones_like(steps), multiplier, shift + fraction_bits, rescale.rounding)
+        scaled = multiply(
+            roots, rescale.multiplier, rescale.shift - fraction_bits, rescale.rounding
+        )
         return saturate(np.where(steps > 0, scaled, np.inf))
 
     return _quantized(run, y, x, takes_negatives=False)

@@ -90,7 +90,9 @@ def conv_2d(
     )
     # There are two hybrid kernels, chosen by whether the weights' scales differ.
     asymmetric = len(set(scales_of(weights))) > 1
-    return layer.plan(arithmetic, fixed_point_rounding(x, bias, options), asymmetric=asymmetric)
+    return layer.plan(
+        arithmetic, fixed_point_rounding(x, bias, options, arithmetic), asymmetric=asymmetric
+    )
 
 
 def fitting_depth_multiplier(call: Call) -> int:
@@ -162,7 +164,7 @@ def depthwise_conv_2d(
         batch=x.shape,
         shape=(x.shape[0], *window.output, channels),
     )
-    return layer.plan(arithmetic, fixed_point_rounding(x, bias, options))
+    return layer.plan(arithmetic, fixed_point_rounding(x, bias, options, arithmetic))
 
 
 def _sample_conv_3d(draw: Draw) -> None:

@@ -145,7 +145,7 @@ def fully_connected(
     elif arithmetic.dense_rounding == "float64" and not weights.tensor.sparsity:
         rounding = Rounding.FLOAT64
     else:
-        rounding = fixed_point_rounding(x, bias, options)
+        rounding = fixed_point_rounding(x, bias, options, arithmetic)
     return layer.integer(arithmetic, rounding, offsets=len(scales_of(weights)) == 1)
 
 

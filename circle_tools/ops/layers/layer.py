@@ -182,7 +182,9 @@ def _multipliers(
     return product / y_scale
 
 
-def fixed_point_rounding(x: Operand, bias: Operand | None, options: Any) -> Rounding:
+def fixed_point_rounding(
+    x: Operand, bias: Operand | None, options: Any, arithmetic: Arithmetic
+) -> Rounding:
     """Sums of int16 values are 64 bits wide, unless the bias or, without one, an option says 32."""
     named = bias.type.name if bias else getattr(options, "quantized_bias_type", "")
-    return Rounding.WIDE if x.type is TensorType.INT16 and named != "INT32" else Rounding.DOUBLE
+    return Rounding.WIDE if x.type is TensorType.INT16 and named != "INT32" else arithmetic.rounding

@@ -10,6 +10,7 @@ from circle_tools.numerics.convolution import Dense, Span
 from circle_tools.numerics.hybrid import HybridDense
 from circle_tools.numerics.rescale import Rescaler, Rounding
 from circle_tools.ops.core import (
+    Arithmetic,
     Array,
     Draw,
     Operand,
@@ -73,7 +74,9 @@ def _departure(use: Use) -> str:
     },
     newest_version=5,
 )
-def batch_matmul(y: Operand, a: Operand, b: Operand, *, options: BatchMatMulOptions) -> Plan:
+def batch_matmul(
+    y: Operand, a: Operand, b: Operand, *, options: BatchMatMulOptions, arithmetic: Arithmetic
+) -> Plan:
     """Multiply the matrices in the last two axes; the other axes broadcast."""
     for operand in a, b:
         require(operand.rank >= 2, f"{operand} must have rank 2 or more")
@@ -82,7 +85,7 @@ def batch_matmul(y: Operand, a: Operand, b: Operand, *, options: BatchMatMulOpti
     require(depth == other, f"{a} has {depth} values to sum over, but {b} has {other}")
     shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), rows, columns)
 
-    product_by = _arithmetic(y, a, b, options)
+    product_by = _product(y, a, b, options, arithmetic)
     product = from_constants(
         lambda it: product_by(it if options.adjoint_rhs else it.swapaxes(-1, -2)), b
     )
@@ -93,8 +96,8 @@ def batch_matmul(y: Operand, a: Operand, b: Operand, *, options: BatchMatMulOpti
     return Plan([shape], run, stackable=int(b.type.is_integer and a.rank >= b.rank))
 
 
-def _arithmetic(
-    y: Operand, a: Operand, b: Operand, options: BatchMatMulOptions
+def _product(
+    y: Operand, a: Operand, b: Operand, options: BatchMatMulOptions, arithmetic: Arithmetic
 ) -> Callable[[Array], Product]:
     """From (..., columns, depth) values of `b` to the product by them."""
     if b.type.is_float:
@@ -107,7 +110,7 @@ def _arithmetic(
     if y.type is TensorType.INT32:  # The raw sums, whatever the zero points.
         return _integer(Span(*a.type.range), 0, lambda sums: sums.astype(np.int32))
     require_symmetric(a, b, y)
-    rounding = Rounding.WIDE if a.type is TensorType.INT16 else Rounding.DOUBLE
+    rounding = Rounding.WIDE if a.type is TensorType.INT16 else arithmetic.rounding
     rescale, saturate = Rescaler(a.scale * b.scale / y.scale, rounding), saturator(y)
     span = Span(*a.type.range, a.zero_point)
     return _integer(span, b.zero_point, lambda sums: saturate(rescale(sums)))

@@ -6,6 +6,7 @@ from circle_tools.numerics.rescale import multiply
 from circle_tools.numerics.sums import row_sums
 from circle_tools.numerics.transcendental import inverse_square_root
 from circle_tools.ops.core import (
+    Arithmetic,
     Array,
     Draw,
     Operand,
@@ -37,7 +38,9 @@ _FORMULA = "the formula of ONE's kernels, worked out apart"
     quantization=lambda call: signed_unit_range(call.y),
     versions={2: "q8"},
 )
-def l2_normalization(y: Operand, x: Operand, *, options: L2NormOptions) -> Plan:
+def l2_normalization(
+    y: Operand, x: Operand, *, options: L2NormOptions, arithmetic: Arithmetic
+) -> Plan:
     """Divide each row of the last axis by its Euclidean length."""
     require(x.rank >= 1, f"{x} must have at least one axis")
     activation = options.fused_activation_function
@@ -56,7 +59,8 @@ def l2_normalization(y: Operand, x: Operand, *, options: L2NormOptions) -> Plan:
     def quantized(values: Array) -> Array:
         centred = centre(values)
         multiplier, shift = inverse_square_root((centred * centred).sum(axis=-1, keepdims=True))
-        return saturate(multiply(centred << before, multiplier, shift + 7 - before))
+        scaled = multiply(centred << before, multiplier, shift + 7 - before, arithmetic.rounding)
+        return saturate(scaled)
 
     return Plan([x.shape], quantized, stackable=1)
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from circle_tools.numerics.fixed_point import round_half_away, rounding_shift
-from circle_tools.ops.core import Array, Draw, Operand, Plan, Shape, operator, require
+from circle_tools.ops.core import Arithmetic, Array, Draw, Operand, Plan, Shape, operator, require
 from circle_tools.ops.core.departures import unless_alike
 from circle_tools.ops.core.use import Use
 from circle_tools_generated.options import ResizeBilinearOptions, ResizeNearestNeighborOptions
@@ -86,7 +86,7 @@ def _departure(use: Use) -> str:
     versions={2: "i8", 3: lambda call: call.options.half_pixel_centers, 4: "i16"},
 )
 def resize_bilinear(
-    y: Operand, x: Operand, size: Operand, *, options: ResizeBilinearOptions
+    y: Operand, x: Operand, size: Operand, *, options: ResizeBilinearOptions, arithmetic: Arithmetic
 ) -> Plan:
     """Resize to the height and width in `size`, interpolating between four pixels."""
     require(
@@ -107,7 +107,9 @@ def resize_bilinear(
             for line in lines
         )
         total = reduce(np.add, corners)
-        if is_fixed:
+        if is_fixed and arithmetic.fixed_point == "single":
+            total = (total + 2 ** (2 * _BITS - 1)) >> 2 * _BITS
+        elif is_fixed:
             total = rounding_shift(total, 2 * _BITS)
         return np.asarray(total + 0.5 if x.dtype.kind == "u" else total, y.dtype)
 

@@ -18,7 +18,7 @@ from circle_tools.numerics.fixed_point import (
     rounding_shift,
 )
 from circle_tools.numerics.floats import float_type, widened
-from circle_tools.numerics.rescale import Rescaler
+from circle_tools.numerics.rescale import Rescaler, Rounding
 from circle_tools.numerics.sums import row_sums
 from circle_tools.numerics.tables import Int16Table, libm
 from circle_tools.numerics.transcendental import logarithm
@@ -49,7 +49,10 @@ class _Exponentials:
     """The 8-bit kernels' exponential, tabulated by a value's distance from its row's maximum."""
 
     def __init__(self, scale: float) -> None:
-        self.rescale = Rescaler(min(scale * 2 ** (31 - _DIFFERENCE_BITS), INT32_MAX))
+        # A multiplier above 1 leaves no second rounding, so every build agrees.
+        self.rescale = Rescaler(
+            min(scale * 2 ** (31 - _DIFFERENCE_BITS), INT32_MAX), Rounding.DOUBLE
+        )
         self.radius = self.rescale.radius(_DIFFERENCE_BITS)
         distances = np.arange(256)
         self.exponents = self.rescale(-distances)
@@ -123,7 +126,7 @@ def _tables_16(float_name: str) -> tuple[Int16Table, Int16Table]:
 def _softmax_16(x: Operand, beta: float, arithmetic: Arithmetic) -> Rows:
     require_symmetric(x)
     require(0 <= beta < math.inf, f"beta must not be negative, found {beta:g}")
-    rescale = Rescaler(x.scale * beta / (10 / 65535))
+    rescale = arithmetic.rescaler(x.scale * beta / (10 / 65535))
 
     def run(values: Array) -> Array:
         exp, one_over_one_plus = _tables_16(arithmetic.softmax_tables)
@@ -193,7 +196,7 @@ def _float_log_softmax(values: Array) -> Array:
     quantization=lambda call: _logarithms(call.y),
     versions={2: "q8"},
 )
-def log_softmax(y: Operand, x: Operand) -> Plan:
+def log_softmax(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Take the logarithm of each row's softmax."""
     if not x.is_quantized:
         return _along_rows(_float_log_softmax, x)
@@ -207,7 +210,7 @@ def log_softmax(y: Operand, x: Operand) -> Plan:
         excess = np.maximum(np.frexp(sums)[1] - 31, 0)
         log_sums = logarithm(sums >> excess, _SUM_BITS + excess, _DIFFERENCE_BITS)
         # From this distance on, the difference of the logarithms would not fit 32 bits.
-        limit = -Rescaler(1 / table.rescale.real)(log_sums + INT32_MIN)
+        limit = -arithmetic.rescaler(1 / table.rescale.real)(log_sums + INT32_MIN)
         steps = rounding_shift(table.exponents.take(distances) - log_sums, 27 - _DIFFERENCE_BITS)
         return saturate(np.where(distances < np.minimum(limit, table.radius + 1), steps, -255))
 

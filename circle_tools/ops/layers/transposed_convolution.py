@@ -125,7 +125,7 @@ def transpose_conv(
     """Spread NHWC `x` by OHWI `weights` over an output of `shape`."""
     layer = _layer(y, shape, weights, x, bias, options, rank=4)
     follows_option = arithmetic.transposed_sums == "by option"
-    rounding = fixed_point_rounding(x, bias, options if follows_option else None)
+    rounding = fixed_point_rounding(x, bias, options if follows_option else None, arithmetic)
     return _reordered(layer.plan(arithmetic, rounding), shape, weights)
 
 

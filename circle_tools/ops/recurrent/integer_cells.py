@@ -9,10 +9,10 @@ import numpy as np
 from circle_tools.numerics import transcendental
 from circle_tools.numerics.convolution import Span
 from circle_tools.numerics.fixed_point import round_half_away, rounding_shift
-from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
+from circle_tools.numerics.rescale import Rounding, multiply
 from circle_tools.numerics.sums import row_sums
 from circle_tools.numerics.tables import libm, tabulated_steps
-from circle_tools.ops.core import Array, Operand, require
+from circle_tools.ops.core import Arithmetic, Array, Operand, require
 from circle_tools.ops.recurrent.cell import FEED, GATES, RECURRENT, Lstm
 from circle_tools.ops.recurrent.floats import Function, per_row
 from circle_tools.ops.recurrent.integers import GATE_SCALE, HIGH, LOW, ScaledProduct, clamp, table
@@ -58,8 +58,11 @@ class IntegerLstm(Lstm):
 
     one = 2**15 - 1
 
-    def __init__(self, y: Operand, options: Any, operands: Operands) -> None:
+    def __init__(
+        self, y: Operand, options: Any, operands: Operands, arithmetic: Arithmetic
+    ) -> None:
         super().__init__(operands)
+        self.arithmetic, self.rounding = arithmetic, arithmetic.rounding
         self.x, self.state = operands["x"], operands["output_state"]
         self.cell_scale, self.power = operands["cell_state"].scale, power_of(operands["cell_state"])
         self.cell_clip = options.cell_clip
@@ -74,7 +77,7 @@ class IntegerLstm(Lstm):
 
     def choose_arithmetic(self) -> None:
         targets = [self.intermediate(GATES.index(it)).scale for it in self.norms] or GATE_SCALE
-        self.make_layers(_ratio, targets, targets, self.early_bias)
+        self.make_layers(_ratio, targets, targets, self.early_bias, self.rounding)
         self.gate_sigmoid = table(transcendental.logistic, 3, 16)
         self.gate_tanh = table(transcendental.tanh, 3, 16)
         if self.power in TANH_POWERS:
@@ -85,12 +88,14 @@ class IntegerLstm(Lstm):
         zero_point = hidden.zero_point
         if "projection_weights" in self.operands:
             zero_point = -zero_point  # As the kernel has it; this only moves the clamp.
-            self.projection = self.projector(hidden.scale, Span(-128, 127, zero_point))
+            self.projection = self.projector(
+                hidden.scale, Span(-128, 127, zero_point), self.rounding
+            )
         self.scale_hidden = self.storer(_ratio(1, 2.0**-30, hidden.scale), zero_point)
 
     def storer(self, real: Array | float, zero_point: int) -> Function:
         """From the product of two gates to a stored value of the state's type."""
-        rescale, bounds = Rescaler(real).within(2**30), self.state.type.range
+        rescale, bounds = self.arithmetic.rescaler(real).within(2**30), self.state.type.range
         if self.state.type.bits == 16:
             return lambda products: clamp(rescale(products) + zero_point)
         return tabulated_steps(lambda products: rescale(products) + zero_point, 2**30, bounds)
@@ -104,7 +109,7 @@ class IntegerLstm(Lstm):
         feed_targets: Any,
         recurrent_targets: Any,
         bias: Array | None,
-        rounding: Rounding = Rounding.DOUBLE,
+        rounding: Rounding,
     ) -> None:
         def layer(pattern: str, source: Operand, targets: Any, bias: Array | None) -> ScaledProduct:
             matrices = self.each(pattern)
@@ -116,7 +121,7 @@ class IntegerLstm(Lstm):
         self.feed_layer = layer(FEED, self.x, feed_targets, bias)
         self.recurrent_layer = layer(RECURRENT, self.state, recurrent_targets, None)
 
-    def projector(self, scale: float, span: Span, rounding: Rounding = Rounding.DOUBLE) -> Function:
+    def projector(self, scale: float, span: Span, rounding: Rounding) -> Function:
         weights, bias = self.operands["projection_weights"], self.operands.get("projection_bias")
         real = _ratio([weights.scale], scale, self.state.scale)
         layer = ScaledProduct([weights], span, real, bias.value if bias else None, rounding)
@@ -132,7 +137,7 @@ class IntegerLstm(Lstm):
     def peep(self, gate: str, sums: Array, cell: Array) -> Array:
         weights = self.peepholes[gate]
         target = self.intermediate(GATES.index(gate)).scale if self.norms else GATE_SCALE
-        rescale = Rescaler(_ratio(2.0**self.power, weights.scale, target))
+        rescale = self.arithmetic.rescaler(_ratio(2.0**self.power, weights.scale, target))
         return clamp(sums + rescale(weights.value.astype(np.int64) * cell))
 
     def normalize(self, gate: str, sums: Array) -> Array:
@@ -143,8 +148,11 @@ class IntegerLstm(Lstm):
         variance = ((sums**2).sum(axis=-1, keepdims=True) * (2**20 // count) - mean**2) >> 20
         least = int(np.clip(np.float32(10000) * np.float32(weights.scale), 1, 2**30))
         inverse = transcendental.inverse_square_root(np.where(variance < 1, least, variance))
-        weighted = multiply(1024 * sums - mean, *inverse) * weights.value + self.biases[gate].value
-        return clamp(Rescaler(weights.scale / GATE_SCALE)(rounding_shift(weighted, 10)))
+        normal = multiply(1024 * sums - mean, *inverse, self.rounding)
+        weighted = normal * weights.value + self.biases[gate].value
+        return clamp(
+            self.arithmetic.rescaler(weights.scale / GATE_SCALE)(rounding_shift(weighted, 10))
+        )
 
     def sigmoid(self, sums: Array) -> Array:
         return self.gate_sigmoid(sums)
@@ -167,12 +175,12 @@ class InterpolatedLstm(IntegerLstm):
     def choose_arithmetic(self) -> None:
         if 0 < self.cell_clip < self.cell_scale:  # The other forms take such a clip for none.
             self.cell_bounds = np.array(0), np.array(0)
-        rounding = Rounding.WIDE if self.x.type.bits == 16 else Rounding.DOUBLE
+        rounding = Rounding.WIDE if self.x.type.bits == 16 else self.rounding
         self.make_layers(_wide_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding)
         self.gate_sigmoid = table(transcendental.logistic_16)
         self.gate_tanh, self.cell_tanh = _interpolated_tanh(-12), _interpolated_tanh(self.power)
-        self.scale_kept = Rescaler(2.0**-15).within(2**30)
-        admit = Rescaler(2.0**-30 / self.cell_scale).within(2**30)
+        self.scale_kept = self.arithmetic.rescaler(2.0**-15).within(2**30)
+        admit = self.arithmetic.rescaler(2.0**-30 / self.cell_scale).within(2**30)
         self.scale_admitted = admit if self.power >= -15 else lambda values: clamp(admit(values))
         self.scale_hidden = self.storer(2.0**-30 / self.state.scale, self.state.zero_point)
 
@@ -193,7 +201,9 @@ class NarrowLstm(IntegerLstm):
             [self.intermediate(3 * GATES.index(gate) + at) for gate in self.gates]
             for at in range(3)
         )
-        self.make_layers(_ratio, [it.scale for it in feeds], [it.scale for it in recurrents], None)
+        self.make_layers(
+            _ratio, [it.scale for it in feeds], [it.scale for it in recurrents], None, self.rounding
+        )
         self.feed_share, self.recurrent_share = (
             self.sharer(it, totals) for it in (feeds, recurrents)
         )
@@ -207,7 +217,7 @@ class NarrowLstm(IntegerLstm):
     def sharer(self, shares: Sequence[Operand], totals: Sequence[Operand]) -> Function:
         """Stores one side's products as int8, then moves them to the scale of the sum."""
         real = _ratio(1, [it.scale for it in shares], [it.scale for it in totals])
-        rescale = Rescaler(per_row(self.each(FEED), real))
+        rescale = self.arithmetic.rescaler(per_row(self.each(FEED), real))
         zero_points = per_row(self.each(FEED), [it.zero_point for it in shares])
         return lambda products: rescale(clamp(products, -128 - zero_points, 127 - zero_points))
 

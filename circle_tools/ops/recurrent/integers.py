@@ -35,8 +35,8 @@ class ScaledProduct:
         matrices: Sequence[Operand],
         span: Span,
         real: Array,
-        bias: Array | None = None,
-        rounding: Rounding = Rounding.DOUBLE,
+        bias: Array | None,
+        rounding: Rounding,
     ) -> None:
         self.dense, self.bias = Dense(np.concatenate([it.value for it in matrices]), span), bias
         reach = self.dense.reach + (0 if bias is None else np.abs(bias.astype(np.int64)))

@@ -79,7 +79,7 @@ def _checker(
             return Cell(width, partial(FloatLstm, y, options))
         scaled = {f"intermediate {at}": Operand(it) for at, it in enumerate(intermediates)}
         form = _integer_form(y, options, Operands(operands | scaled), arithmetic)
-        return Cell(width, lambda loaded: form(y, options, Operands(loaded | scaled)))
+        return Cell(width, lambda loaded: form(y, options, Operands(loaded | scaled), arithmetic))
 
     return check
 

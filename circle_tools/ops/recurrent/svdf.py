@@ -5,9 +5,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from circle_tools.numerics.convolution import Span
-from circle_tools.numerics.rescale import Rescaler
 from circle_tools.numerics.sums import row_sums
-from circle_tools.ops.core import Array, Call, Operand, Plan, operator, require, require_symmetric
+from circle_tools.ops.core import (
+    Arithmetic,
+    Array,
+    Call,
+    Operand,
+    Plan,
+    operator,
+    require,
+    require_symmetric,
+)
 from circle_tools.ops.recurrent import departures, floats, samples
 from circle_tools.ops.recurrent.floats import Function
 from circle_tools.ops.recurrent.integers import ScaledProduct, clamp
@@ -50,7 +58,7 @@ def _complete(call: Call) -> None:
     versions={3: "q8", **hybrid_versions("feature_weights", 2, 4)},
 )
 @takes(_NAMES)
-def svdf(y: Operand, *inputs: Operand | None, options: SVDFOptions) -> Plan:
+def svdf(y: Operand, *inputs: Operand | None, options: SVDFOptions, arithmetic: Arithmetic) -> Plan:
     """One step of a layer of low-rank filters over features and time.
 
     On int8, no runtime applies the fused activation; only the output's range limits the result.
@@ -69,7 +77,11 @@ def svdf(y: Operand, *inputs: Operand | None, options: SVDFOptions) -> Plan:
             operands["bias"].require_shape(filters // rank)
         require_state(state, batch, filters * memory)
         state.require_shape(batch, filters * memory)
-        stages = _integer_stages(y, operands) if x.is_quantized else _float_stages(y, options)
+        stages = (
+            _integer_stages(y, operands, arithmetic)
+            if x.is_quantized
+            else _float_stages(y, options)
+        )
         return Cell(filters // rank, lambda loaded: _stepper(loaded, rank, *stages(loaded)))
 
     return one_way(check, _NAMES, inputs, time_major=None)
@@ -93,11 +105,11 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
     return stages
 
 
-def _integer_stages(y: Operand, operands: Operands) -> Stages:
+def _integer_stages(y: Operand, operands: Operands, arithmetic: Arithmetic) -> Stages:
     x, features, times, state = (operands[name] for name in _NAMES if name != "bias")
     require_symmetric(state)
     to_state = np.array([x.scale * features.scale / state.scale])
-    to_output = Rescaler(state.scale * times.scale / y.scale).within(2**31 - 1)
+    to_output = arithmetic.rescaler(state.scale * times.scale / y.scale).within(2**31 - 1)
     span = Span(*x.type.range, x.zero_point)
     *state_bounds, state_zero = map(np.array, (*state.type.range, state.zero_point))
     *y_bounds, y_zero = map(np.array, (*y.type.range, y.zero_point))
@@ -107,7 +119,9 @@ def _integer_stages(y: Operand, operands: Operands) -> Stages:
         return clamp(to_output(wrapped) + y_zero, *y_bounds).astype(np.int8)
 
     def stages(loaded: Operands) -> tuple[Function, Array, Function]:
-        product = ScaledProduct([loaded["feature_weights"]], span, to_state)
+        product = ScaledProduct(
+            [loaded["feature_weights"]], span, to_state, None, arithmetic.rounding
+        )
         # The kernel clamps before it adds the zero point, so an int8 state can wrap around.
         return (
             lambda values: clamp(product(values), *state_bounds) + state_zero,

@@ -54,14 +54,14 @@ class Reduction:
 
         return run
 
-    def scaled_sum(self, divisor: int) -> Reduce:
+    def scaled_sum(self, divisor: int, rounding: Rounding) -> Reduce:
         """The kernels' QuantizedMeanOrSum, which folds the divisor into the multiplier."""
         require_symmetric(self.x, self.y)
         multiplier, shift = map(int, quantize_multiplier(self.x.scale / self.y.scale))
         extra = min(divisor.bit_length() - 1, 32, 31 + shift)
         multiplier, shift = (multiplier << extra) // divisor, shift - extra
         offset, saturate = self.x.zero_point * self.count, saturator(self.y)
-        return lambda rows: saturate(multiply(_total(rows) - offset, multiplier, shift))
+        return lambda rows: saturate(multiply(_total(rows) - offset, multiplier, shift, rounding))
 
 
 Reducer = Callable[[Reduction, Arithmetic], Reduce]
@@ -137,7 +137,9 @@ def total(use: Reduction, arithmetic: Arithmetic) -> Reduce:
     """Add the values along the axes."""
     if not use.is_quantized:
         return _total
-    return use.through_floats(_total) if "SUM" in arithmetic.through_floats else use.scaled_sum(1)
+    if "SUM" in arithmetic.through_floats:
+        return use.through_floats(_total)
+    return use.scaled_sum(1, arithmetic.rounding)
 
 
 @_reduction("MEAN", "f32 q8 q16 qu8 i32 i64", {2: "q8", 3: "q16"})
@@ -155,7 +157,7 @@ def mean(use: Reduction, arithmetic: Arithmetic) -> Reduce:
     if not use.is_quantized:
         return truncated if use.x.type.is_integer else real
     if "MEAN" not in arithmetic.through_floats or not use.count:
-        return use.scaled_sum(divisor)
+        return use.scaled_sum(divisor, arithmetic.rounding)
     return truncated if use.is_over_image and use.is_encoded_alike else use.through_floats(real)
 
 

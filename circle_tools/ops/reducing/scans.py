@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools.numerics.fixed_point import quantize_multiplier, rounding_shift
+from circle_tools.numerics.rescale import Rounding, multiply
 from circle_tools.ops.core import (
     Arithmetic,
     Array,
@@ -99,7 +100,9 @@ def arg_min(
         draw, reach=12, exclusive=draw.chance(), reverse=draw.chance()
     ),
 )
-def cumsum(y: Operand, x: Operand, axis: Operand, *, options: CumsumOptions) -> Plan:
+def cumsum(
+    y: Operand, x: Operand, axis: Operand, *, options: CumsumOptions, arithmetic: Arithmetic
+) -> Plan:
     """Sum along an axis up to each value; `exclusive` leaves that value out."""
     along, direction = _from_the_end(x, axis), -1 if options.reverse else 1
 
@@ -118,7 +121,9 @@ def cumsum(y: Operand, x: Operand, axis: Operand, *, options: CumsumOptions) -> 
     centre, saturate = centrer(x), saturator(y)
 
     def run(values: Array, _: Array) -> Array:
-        products = (running(centre(values)) * multiplier + 2**11) >> 12
-        return saturate(rounding_shift(products, -shift))
+        sums = running(centre(values))
+        if arithmetic.rounding is Rounding.SINGLE:
+            return saturate(multiply(sums, multiplier, shift + 19, Rounding.SINGLE))
+        return saturate(rounding_shift((sums * multiplier + 2**11) >> 12, -shift))
 
     return Plan([x.shape], run, stackable=1)

@@ -1,0 +1,14 @@
+"""TFLM with its portable kernels, built to round once."""
+
+from dataclasses import replace
+
+from circle_tools.runtimes.tflm import TFLM
+
+TFLM_SINGLE = replace(
+    TFLM,
+    name="tflm-single",
+    arithmetic=replace(TFLM.arithmetic, fixed_point="single"),
+    release="tflite-micro 90b983c2, with TFLITE_SINGLE_ROUNDING",
+    driver=None,
+    is_target=False,
+)
