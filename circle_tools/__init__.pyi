@@ -46,6 +46,7 @@ from circle_tools.inspection.summary import summarize as summarize
 from circle_tools.ops import Operand as Operand
 from circle_tools.ops import Plan as Plan
 from circle_tools.ops import custom_operator as custom_operator
+from circle_tools.runtimes.runner import Runner as Runner
 from circle_tools.suites.against import Outcome as Outcome
 from circle_tools.suites.against import sweep_against as sweep_against
 from circle_tools.suites.conformance import Conformance as Conformance

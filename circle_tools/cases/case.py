@@ -18,6 +18,7 @@ from circle_tools.executor import Executor
 from circle_tools.executor.inputs import bind
 from circle_tools.graph import Model
 from circle_tools.numerics import Array
+from circle_tools.runtimes.runner import Cause, StartError, cause_of
 from circle_tools.support.files import PathLike
 from circle_tools.support.text import counted
 from circle_tools.verifier import kernel_errors, verify
@@ -32,6 +33,11 @@ class Verdict(NamedTuple):
     reason: str = ""
     """For a refusal that was expected, the refusal."""
     worst: Mismatch | None = None
+
+    @property
+    def cause(self) -> Cause | None:
+        """What a runner did, such as "refusal" or "crash"; None for right outputs or no run."""
+        return cause_of(self.reason)
 
 
 class Vector(Protocol):
@@ -123,23 +129,30 @@ class Deferred:
         return self.to_case().judge()
 
 
-def verdict_on(vector: Vector) -> Verdict:
+def verdict_on(vector: Vector, judge: Callable[[], Verdict] | None = None) -> Verdict:
+    """That of `judge`, by default the vector's own, with any refusal turned into a verdict."""
     try:
-        return vector.judge()
+        return (judge or vector.judge)()
+    except StartError:
+        raise
     except (UnsupportedError, LimitError) as error:
         return Verdict("unsupported", str(error))
     except CircleToolsError as error:
         return Verdict("failed", str(error))
 
 
+def check_count(expected: Sequence[Array], outputs: int) -> None:
+    if len(expected) != outputs or not outputs:
+        raise FileError(
+            f"the model has {counted(outputs, 'output')}, the case values for {len(expected)}"
+        )
+
+
 def compare(
     expected: Sequence[Array], outputs: Sequence[Array], tolerances: Sequence[Tolerance] = ()
 ) -> Verdict:
     """Types and shapes must be equal, and values within their output's tolerance."""
-    if len(expected) != len(outputs) or not outputs:
-        raise FileError(
-            f"the model has {counted(len(outputs), 'output')}, the case values for {len(expected)}"
-        )
+    check_count(expected, len(outputs))
     for number, (wanted, found) in enumerate(zip(expected, outputs, strict=True)):
         if (wanted.dtype, wanted.shape) != (found.dtype, found.shape):
             return Verdict("failed", f"output {number}: {disagreement(wanted, found)}")

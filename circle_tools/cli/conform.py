@@ -16,14 +16,23 @@ from circle_tools.cli.common import (
     protect_vectors,
     tell,
 )
+from circle_tools.cli.runner import Command, Format, Timeout, runner_from
 
 
 def conform(
     paths: VectorPaths,
     patterns: NameFilter = None,
+    command: Command = None,
+    format: Format = None,
+    timeout: Timeout = None,
     jobs: Annotated[
         int | None,
-        typer.Option("--jobs", "-j", min=1, help="Worker processes; by default one for each core."),
+        typer.Option(
+            "--jobs",
+            "-j",
+            min=1,
+            help="Worker processes; by default one for each core, or one with --runner.",
+        ),
     ] = None,
     as_json: AsJson = False,
     junit: Annotated[
@@ -34,7 +43,7 @@ def conform(
     ] = False,
     force: Force = False,
 ) -> None:
-    """Run test vectors on our executor, each with its own format's tolerance.
+    """Run test vectors on our executor or your runner, each with its own format's tolerance.
 
     Exit status: 1 if a case failed; otherwise 2 if a file is unreadable, a path holds no case or
     no case could be run.
@@ -45,7 +54,8 @@ def conform(
     from circle_tools.suites.conformance import conform, results
     from circle_tools.support import files
 
-    found = conform(paths, patterns=patterns or (), jobs=jobs, progress=progress)
+    runner = runner_from(command, format, timeout)
+    found = conform(paths, patterns=patterns or (), jobs=jobs, runner=runner, progress=progress)
     reports = found.reports
     for error in found.errors:
         tell(f"error: {error}")

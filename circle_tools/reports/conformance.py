@@ -1,13 +1,14 @@
 """The results of `conform` as text, JSON or JUnit XML."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args
 from xml.etree import ElementTree
 
 import numpy as np
 
 from circle_tools.cases.case import Status
+from circle_tools.runtimes.runner import OPENINGS, Cause, cause_of
 from circle_tools.suites.conformance import Report, Result, results
 from circle_tools.support.text import counted, printable
 
@@ -33,12 +34,25 @@ def as_text(reports: Sequence[Report], *, shows_passed: bool = False) -> Iterato
         totals.append(f"{counted(unreadable, 'file')} unreadable")
     if others := sum(not it.error and not it.total for it in reports):
         totals.append(f"{counted(others, 'file')} without a case")
+    yield from causes_line(result.verdict[:2] for result in results(reports))
     yield ", ".join(totals)
+
+
+def causes(verdicts: Iterable[tuple[Status, str]]) -> dict[Cause, int]:
+    """From (status, reason) pairs: how many cases a runner did not pass, for each cause."""
+    counts = Counter(cause_of(reason) for status, reason in verdicts if status != "passed")
+    return {cause: counts[cause] for cause in OPENINGS}
+
+
+def causes_line(verdicts: Iterable[tuple[Status, str]]) -> list[str]:
+    counts = [f"{cause} {count}" for cause, count in causes(verdicts).items() if count]
+    return [f"by cause: {', '.join(counts)}"] if counts else []
 
 
 def as_json(reports: Sequence[Report]) -> dict[str, Any]:
     return {
         **_totals(reports),
+        "causes": causes(result.verdict[:2] for result in results(reports)),
         "cases": [_case_json(result) for result in results(reports)],
         "unreadable": [{"path": str(it.path), "reason": it.error} for it in reports if it.error],
     }
@@ -56,7 +70,9 @@ def as_junit(reports: Sequence[Report]) -> str:
             case = ElementTree.SubElement(suite, "testcase", classname=path, name=printable(name))
             if status != "passed":
                 tag = {"failed": "failure", "unsupported": "skipped"}.get(status, status)
-                ElementTree.SubElement(case, tag, message=printable(reason))
+                element = ElementTree.SubElement(case, tag, message=printable(reason))
+                if cause := cause_of(reason):
+                    element.set("type", cause)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
@@ -81,6 +97,7 @@ def _case_json(result: Result) -> dict[str, Any]:
         "name": entry.name,
         "status": status,
         "reason": reason,
+        "cause": result.verdict.cause,
         "path": str(path),
         "operators": list(entry.operators),
         "worst": worst

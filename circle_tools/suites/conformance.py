@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,8 @@ from typing import NamedTuple
 from circle_tools.cases.case import Status, Vector, Verdict, verdict_on
 from circle_tools.errors import CircleToolsError, CircleToolsWarning
 from circle_tools.importers.sources import Sources, matching, read_vectors
+from circle_tools.runtimes.runner import Runner, StartError
+from circle_tools.suites.in_runner import verdict_in
 from circle_tools.support.files import PathLike
 
 
@@ -82,16 +85,20 @@ def conform(
     *,
     patterns: str | Sequence[str] = (),
     jobs: int | None = None,
+    runner: Runner | str | None = None,
     progress: Callable[[Iterable[Report], int], Iterable[Report]] | None = None,
 ) -> Conformance:
     """Run the test vectors in these files and folders, each with its own format's tolerance.
 
     With `patterns`, only cases with one of them in their name count. `jobs` is the number of worker
-    processes, by default one for each core.
+    processes, by default one for each core. With a `runner`, or its command, the cases run there,
+    and by default one at a time, since it may drive a single board.
     """
+    runner = Runner(runner) if isinstance(runner, str) else runner
+    jobs = jobs or (1 if runner else os.cpu_count() or 1)
     sources = Sources(list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths)))
     wanted = [patterns] if isinstance(patterns, str) else patterns
-    finished: Iterable[Report] = judge_all(sources.all, wanted, jobs or os.cpu_count() or 1)
+    finished: Iterable[Report] = judge_all(sources.all, wanted, jobs, runner)
     finished = progress(finished, len(sources.all)) if progress else finished
     by_source = {report.path: report for report in finished}
     reports = [by_source[source] for source in sources.all]
@@ -99,17 +106,33 @@ def conform(
     errors += sources.complaints({each.path for each in reports if each.total or each.error})
     if not errors and not results(reports):
         errors.append("no case has a name that matches the filter")
-    return Conformance(reports, errors)
+    return Conformance(reports, errors + _doubts(results(reports)) if runner else errors)
 
 
-def judge_all(sources: Sequence[Path], patterns: Sequence[str], jobs: int) -> Iterator[Report]:
+def _doubts(found: Sequence[Result]) -> list[str]:
+    """A mistyped command refuses everything, and so would pass every negative case."""
+    verdicts = [result.verdict for result in found]
+    called = [verdict for verdict in verdicts if verdict.cause or verdict.status == "passed"]
+    if not called or any(verdict.cause != "refusal" for verdict in called):
+        return []
+    for verdict in called:
+        if verdict.status == "unsupported":
+            return [f"no model ran at all; first, {verdict.reason}"]
+    message = "every case is negative, so nothing shows that the runner can run a model"
+    warnings.warn(message, CircleToolsWarning, stacklevel=3)
+    return []
+
+
+def judge_all(
+    sources: Sequence[Path], patterns: Sequence[str], jobs: int, runner: Runner | None = None
+) -> Iterator[Report]:
     """A report on each source, in the order in which they are finished."""
     waiting = deque(Report(path) for path in sources)
     workers: dict[object, _Worker] = {}
     try:
         while waiting or workers:
             while waiting and len(workers) < jobs:
-                worker = _Worker(patterns)
+                worker = _Worker(patterns, runner)
                 workers[worker.connection] = worker
                 worker.begin(waiting.popleft())
             for connection in wait([it.connection for it in workers.values()]):
@@ -134,9 +157,10 @@ def judge_all(sources: Sequence[Path], patterns: Sequence[str], jobs: int) -> It
 class _Worker:
     """For each source that it is sent, it answers with a report and then verdict by verdict."""
 
-    def __init__(self, patterns: Sequence[str]) -> None:
+    def __init__(self, patterns: Sequence[str], runner: Runner | None) -> None:
+        self._has_runner = runner is not None
         self.connection, theirs = multiprocessing.Pipe()
-        arguments = theirs, self.connection, patterns
+        arguments = theirs, self.connection, patterns, runner
         self._process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
@@ -159,6 +183,8 @@ class _Worker:
                 path = self.report.path
                 self.report, self.has_read = Report(path, error=f"{path}: {reason}"), True
             return False
+        if isinstance(answer, StartError):
+            raise answer
         if self.has_read:
             self.report.verdicts.append(answer)
         else:
@@ -167,14 +193,20 @@ class _Worker:
         return True
 
     def stop(self) -> None:
+        if self._has_runner:  # It gets a moment to end its runner, and to remove the files.
+            self._process.terminate()
+            self._process.join(5)
         self._process.kill()
         self._process.join()
         self.connection.close()
 
 
-def _serve(connection: Connection, parents: Connection, patterns: Sequence[str]) -> None:
+def _serve(
+    connection: Connection, parents: Connection, patterns: Sequence[str], runner: Runner | None
+) -> None:
     parents.close()  # Or the worker would never see that its parent has gone.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with suppress(EOFError, ConnectionError):
         while True:
             path, start = connection.recv()
@@ -190,4 +222,7 @@ def _serve(connection: Connection, parents: Connection, patterns: Sequence[str])
             report.entries = [Entry(it.name, tuple(it.operators)) for it in chosen]
             connection.send(report)
             for vector in chosen[start:]:
-                connection.send(verdict_on(vector))
+                try:
+                    connection.send(verdict_in(runner, vector) if runner else verdict_on(vector))
+                except StartError as error:
+                    connection.send(error)

@@ -1,0 +1,42 @@
+"""The flags that plug the user's own runtime into `conform`, `sweep` and `compare`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from circle_tools.errors import InputError
+
+if TYPE_CHECKING:
+    from circle_tools.runtimes.runner import Runner
+
+Command = Annotated[
+    str | None,
+    typer.Option(
+        "--runner",
+        metavar="COMMAND",
+        help="Your runtime, called as COMMAND MODEL INPUT_PREFIX OUTPUT_PREFIX.",
+    ),
+]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format", metavar="circle|tflite", help="The model that it is given; by default circle."
+    ),
+]
+Timeout = Annotated[
+    float | None, typer.Option("--timeout", metavar="SECONDS", help="For each call of the runner.")
+]
+
+
+def runner_from(
+    command: str | None, format: str | None, timeout: float | None, against: str | None = None
+) -> "Runner | None":
+    if command is None:
+        if format is not None or timeout is not None:
+            raise InputError(f"{'--timeout' if format is None else '--format'} needs --runner")
+        return None
+    if against is not None:
+        raise InputError("give --against or --runner, not both")
+    from circle_tools.runtimes.runner import Runner
+
+    return Runner(command, format="circle" if format is None else format, timeout=timeout)
