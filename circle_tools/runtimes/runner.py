@@ -74,7 +74,7 @@ class Runner:
             words = shlex.split(command) if isinstance(command, str) else command
         except ValueError as error:
             raise InputError(f"the runner {command!r}: {str(error).lower()}") from None
-        self.words = list(map(os.fspath, [words] if isinstance(words, os.PathLike) else words))
+        self.words = [str(words)] if isinstance(words, os.PathLike) else list(map(str, words))
         if not self.words:
             raise InputError("the runner's command is empty")
         self.format = dialects.named(format).name
