@@ -57,6 +57,13 @@ class Vector(Protocol):
         """Raises a `CircleToolsError` where circle cannot express it."""
 
 
+class Sample(NamedTuple):
+    """The inputs of one run, and the outputs that they must give."""
+
+    inputs: Sequence[Array]
+    expected: Sequence[Array]
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """A model with inputs and the outputs that they must give, or one that must be refused."""
@@ -71,6 +78,14 @@ class Case:
     is_negative: bool = False
     target: str | None = None
     """For a negative case: the runtime whose own limits also count as a reason to refuse."""
+    later: Sequence[Sample] = ()
+    """The samples that run after the first, each on the state that the one before it left."""
+    reset: bool = False
+    """Whether each sample starts from fresh state instead."""
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [Sample(self.inputs, self.expected), *self.later]
 
     @property
     def operators(self) -> Sequence[str]:
@@ -89,8 +104,14 @@ class Case:
         """Run the case on our executor, and say whether it passes."""
         if self.is_negative:
             return self._judge_refusal()
-        outputs = Executor(self.model, self.profile).run(self.inputs)
-        return compare(self.expected, outputs, self.tolerances)
+        executor = Executor(self.model, self.profile)
+        for number, (inputs, expected) in enumerate(self.samples):
+            if self.reset:
+                executor.reset()
+            verdict = compare(expected, executor.run(inputs), self.tolerances)
+            if self.later and verdict.status != "passed":
+                return verdict._replace(reason=f"sample {number}: {verdict.reason}")
+        return verdict
 
     def _judge_refusal(self) -> Verdict:
         findings = kernel_errors(self.model) or verify(self.model, self.target)

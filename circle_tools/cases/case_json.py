@@ -1,13 +1,14 @@
 """What a case is beside its model and tensors, as JSON: for `case.json` and for headers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from circle_tools.cases.case import Case
+from circle_tools.cases.case import Case, Sample
 from circle_tools.cases.tolerance import Tolerance
-from circle_tools.errors import FileError
+from circle_tools.errors import FileError, InputError
 from circle_tools.numerics import Array
 from circle_tools.runtimes import PROFILES
 from circle_tools.support.text import counted, listed, parse_json
@@ -15,7 +16,8 @@ from circle_tools.support.text import counted, listed, parse_json
 HEADER_MARK = "circle-tools case:"
 """In a header, a comment holds the JSON after these words."""
 
-_VERSION = 1
+# A case of one sample is written as version 1, which every release reads.
+_VERSION, _STACKED_VERSION = 1, 2
 _FIELDS = {
     "version": int,
     "name": str,
@@ -23,6 +25,8 @@ _FIELDS = {
     "negative": bool,
     "target": str,
     "tolerances": list,
+    "samples": int,
+    "reset": bool,
 }
 _BOUNDS = {"absolute": int | float | list, "relative": int | float, "ulps": int}
 
@@ -32,15 +36,20 @@ def facts_of(case: Case) -> dict[str, Any]:
         {key: np.asarray(bound).tolist() for key, bound in vars(it).items() if np.any(bound)}
         for it in case.tolerances
     ]
-    values = _VERSION, case.name, case.profile, case.is_negative, case.target, tolerances
+    version, count = (_STACKED_VERSION, len(case.samples)) if case.later else (_VERSION, 0)
+    verdict = case.is_negative, case.target, tolerances
+    values = version, case.name, case.profile, *verdict, count, bool(count) and case.reset
     return {key: value for key, value in zip(_FIELDS, values, strict=True) if value}
 
 
 def with_facts(case: Case, text: str | bytes) -> Case:
     facts = parse_json(text)
-    if isinstance(facts, dict) and facts.get("version", _VERSION) != _VERSION:
-        raise FileError(f"expected version {_VERSION}, found {facts['version']!r}")
+    versions = _VERSION, _STACKED_VERSION
+    if isinstance(facts, dict) and facts.get("version", _VERSION) not in versions:
+        raise FileError(f"expected version {listed(versions)}, found {facts['version']!r}")
     _check_fields(facts, _FIELDS)
+    if "samples" in facts and not case.later:
+        case = unstacked(case, facts["samples"], facts.get("reset", False))
     for key in facts.keys() & {"profile", "target"}:
         PROFILES.named(facts[key])
     tolerances = facts.get("tolerances", [])
@@ -55,6 +64,29 @@ def with_facts(case: Case, text: str | bytes) -> Case:
         target=facts.get("target"),
         tolerances=list(map(_tolerance, tolerances, case.expected)),
     )
+
+
+def stacked(samples: Sequence[Sequence[Array]]) -> list[Array]:
+    """For each tensor, its values in one sample or, along a new first axis, in several."""
+    columns = list(zip(*samples, strict=True))
+    if any(len({values.shape for values in column}) > 1 for column in columns):
+        raise InputError("a tensor's shape varies by sample, so give the samples one at a time")
+    return [np.stack(column) if column[1:] else column[0] for column in columns]
+
+
+def unstacked(case: Case, count: int, reset: bool) -> Case:
+    """The case of `count` samples, which lie along the first axis of this one's arrays."""
+    arrays = [*case.inputs, *case.expected]
+    if count < 1 or not any(array.size for array in arrays):
+        raise FileError(f"there are no values for {counted(count, 'sample')}")
+    for array in arrays:
+        if array.shape[:1] != (count,):
+            raise FileError(f"expected {counted(count, 'sample')}, found shape {list(array.shape)}")
+    first, *later = (
+        Sample(*([array[at, ...] for array in end] for end in (case.inputs, case.expected)))
+        for at in range(count)
+    )
+    return replace(case, inputs=first.inputs, expected=first.expected, later=later, reset=reset)
 
 
 def _tolerance(bounds: Any, expected: Array) -> Tolerance:

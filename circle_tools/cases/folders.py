@@ -12,7 +12,7 @@ from typing import Any
 
 from circle_tools import format
 from circle_tools.cases.case import Case
-from circle_tools.cases.case_json import facts_of, with_facts
+from circle_tools.cases.case_json import facts_of, stacked, with_facts
 from circle_tools.cases.tolerance import rounding_noise
 from circle_tools.errors import CircleToolsError, FileError, located
 from circle_tools.graph import Tensor
@@ -27,12 +27,13 @@ _OWN_FILE = re.compile(r"model\.(circle|tflite)|(input|expected)_\d+\.npy|case\.
 def write_case(case: Case, folder: Path) -> None:
     """What an earlier case of ours left in the folder is replaced; other files stay."""
     model = format.to_bytes(case.model)
+    inputs, expected = map(stacked, zip(*case.samples, strict=True))
     files.make_folder(folder)
     found = _own_files(folder)
     ours = set(found) if files.is_forced() else _written_by_us(found)
     arrays = {
         f"{prefix}_{index}.npy": array
-        for prefix, group in (("input", case.inputs), ("expected", case.expected))
+        for prefix, group in (("input", inputs), ("expected", expected))
         for index, array in enumerate(group)
     }
     written = {f"model.{case.model.format}", *arrays, "case.json"}

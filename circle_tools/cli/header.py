@@ -7,13 +7,15 @@ import typer
 
 from circle_tools.cli import inputs
 from circle_tools.cli.common import CaseChoice, Force, ModelPath, warn_of_unused
-from circle_tools.cli.stored import stored_samples
+from circle_tools.cli.stored import stored_steps
 
 
 def header(
     path: ModelPath,
     sources: inputs.Sources = None,
     seed: inputs.Seed = 0,
+    samples: inputs.Count = 1,
+    reset: inputs.Reset = None,
     style: Annotated[
         str, typer.Option(metavar="onert-micro|c", help="onert-micro's test classes, or plain C.")
     ] = "onert-micro",
@@ -48,24 +50,32 @@ def header(
 
     Example: circle-tools header model.tflite -i input.npy --style c -o model_test.h
     """
-    from circle_tools.codegen.header import header
+    from circle_tools.codegen.header import header_pieces
     from circle_tools.importers.opening import open_model
     from circle_tools.support import files
 
     model, given = open_model(path, case, maps=False), None
     ends, conversion = model.interface(), (quantize, cast, pixels)
     if sources:
-        warn_of_unused({"--random": random, "--seed": seed}, "with -i")
-    is_stored = not (sources or random) and (path.is_dir() or not seed)
-    samples = stored_samples(path, case, model, ends, conversion) if is_stored else None
-    warn_of_unused({"--seed": samples and seed}, "without --random")
-    if samples or sources or not negative:
-        samples = samples or inputs.read_samples(ends.inputs, sources, conversion, seed)
-        given = inputs.only_sample(samples, "a header")
-    text = header(
-        model, given, style=style, name=name, negative=negative, profile=profile, format=format
+        warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
+    elif not random and (path.is_dir() or not seed):
+        given, reset = stored_steps(path, case, model, ends, conversion, reset)
+    if given:
+        warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
+    elif sources or samples > 1 or not negative:
+        given = inputs.read_samples(ends.inputs, sources, conversion, seed, samples)
+    pieces = header_pieces(
+        model,
+        given,
+        style=style,
+        name=name,
+        negative=negative,
+        profile=profile,
+        format=format,
+        reset=reset,
     )
     if output:
-        files.write_text(output, text)
+        with files.replacing(output) as file:
+            file.writelines(piece.encode() for piece in pieces)
     else:
-        sys.stdout.write(text)
+        sys.stdout.writelines(pieces)

@@ -28,6 +28,13 @@ Sources = Annotated[
 ]
 Random = Annotated[bool, typer.Option("--random", help="Use random inputs.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of random inputs.")]
+Count = Annotated[int, typer.Option("--samples", min=1, metavar="N", help="How many random ones.")]
+Reset = Annotated[
+    bool | None,
+    typer.Option(
+        "--reset/--no-reset", help="Start each sample from fresh state, or carry state over."
+    ),
+]
 Quantize = Annotated[
     bool, typer.Option("--quantize", help="Quantize real values for a quantized input.")
 ]

@@ -19,7 +19,7 @@ from circle_tools.cli.common import (
     tell_of_fallbacks,
     warn_of_unused,
 )
-from circle_tools.cli.stored import stored_samples
+from circle_tools.cli.stored import stored_steps
 from circle_tools.support import files
 
 if TYPE_CHECKING:
@@ -35,15 +35,10 @@ def run(
     sources: inputs.Sources = None,
     random: inputs.Random = False,
     seed: inputs.Seed = 0,
-    samples: Annotated[int, typer.Option(min=1, metavar="N", help="How many random ones.")] = 1,
+    samples: inputs.Count = 1,
     profile: inputs.Profile = "tflm",
     signature: Annotated[str | None, typer.Option(metavar="KEY", help="The entry point.")] = None,
-    reset: Annotated[
-        bool | None,
-        typer.Option(
-            "--reset/--no-reset", help="Start each sample from fresh state, or carry state over."
-        ),
-    ] = None,
+    reset: inputs.Reset = None,
     output: Annotated[
         str | None,
         typer.Option(
@@ -77,7 +72,7 @@ def run(
     if isinstance(model, Model):
         executor, ends = Executor(model, profile), model.interface(signature)
         if not (sources or random):
-            given = stored_samples(path, case, model, ends, (quantize, cast, pixels))
+            given, reset = stored_steps(path, case, model, ends, (quantize, cast, pixels), reset)
     else:
         from circle_tools.tosa.evaluator import Evaluator
 

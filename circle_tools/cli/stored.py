@@ -10,7 +10,7 @@ from circle_tools.errors import CircleToolsError, CircleToolsWarning
 from circle_tools.support import files
 
 if TYPE_CHECKING:
-    from circle_tools.cases.case import Vector
+    from circle_tools.cases.case import Case, Vector
     from circle_tools.graph import Interface, Model
     from circle_tools.numerics import Array
 
@@ -23,37 +23,52 @@ def stored_samples(
     conversion: tuple[bool, bool, str | None],
 ) -> "list[list[Array]] | None":
     """The samples for `ends` of the model that `path` and `choice` name, if they have any."""
+    return stored_steps(path, choice, model, ends, conversion, None)[0]
+
+
+def stored_steps(
+    path: Path,
+    choice: str | None,
+    model: "Model",
+    ends: "Interface",
+    conversion: tuple[bool, bool, str | None],
+    reset: bool | None,
+) -> "tuple[list[list[Array]] | None, bool | None]":
+    """The samples, and whether each starts afresh: as `reset` says or else as they were stored."""
     if ends.subgraph_index or not ends.inputs:
-        return None
+        return None, reset
     if (path / "input_0.npy").is_file():
         samples = inputs.read_samples(model.interface().inputs, [str(path)], conversion, 0)
-    elif values := _of_vector(path, choice, model):
+        case = _case(path, choice, model) if samples[1:] else None
+    elif case := _case(path, choice, model):
         flags: dict[str, object] = dict(
             zip(("--quantize", "--cast", "--pixels"), conversion, strict=True)
         )
         warn_of_unused(flags, "on stored inputs")
-        samples = [values]
+        samples = [list(sample.inputs) for sample in case.samples]
     else:
-        return None
+        return None, reset
+    if reset is None and case and case.later:
+        reset = case.reset
     order = [model.main.inputs.index(tensor) for _, tensor in ends.inputs]
-    return [[sample[index] for index in order] for sample in samples]
+    return [[sample[index] for index in order] for sample in samples], reset
 
 
-def _of_vector(path: Path, choice: str | None, model: "Model") -> "list[Array]":
+def _case(path: Path, choice: str | None, model: "Model") -> "Case | None":
     from circle_tools.format.recognition import is_model
 
     if not path.is_dir() and (files.is_stream(path) or is_model(files.read(path))):
-        return []
+        return None
     from circle_tools.importers.sources import read_vectors
 
     try:
         cases = (vector.to_case() for vector in _candidates(list(read_vectors(path)), choice))
-        found = next((case.inputs for case in cases if case.model == model), ())
+        found = next((case for case in cases if case.model == model), None)
     except CircleToolsError as error:  # The model is still of use with other inputs.
         message = f"the stored inputs cannot be used: {error}"
         warnings.warn(message, CircleToolsWarning, stacklevel=2)
-        return []
-    return list(found) if len(found) == len(model.main.inputs) else []
+        return None
+    return found if found and len(found.inputs) == len(model.main.inputs) else None
 
 
 def _candidates(vectors: "list[Vector]", choice: str | None) -> "list[Vector]":

@@ -1,9 +1,8 @@
 """Pieces of C and C++ source. Whatever a name holds, the result is valid code."""
 
 import re
-import textwrap
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from circle_tools.numerics import Array
 
 WIDTH = 100
 _BYTES_PER_ROW = 16
+_BYTES_PER_PIECE = 2**20
 _RESERVED = set(
     """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl
     concept const const_cast consteval constexpr constinit continue co_await co_return co_yield
@@ -61,6 +61,12 @@ def byte_rows(data: bytes | memoryview) -> str:
     return str(memoryview(text)[: text.rfind(b",")], "ascii")
 
 
+def byte_pieces(data: bytes | memoryview) -> Iterator[str]:
+    """The text of `byte_rows`, which is six times the size of the data, a piece at a time."""
+    for start in range(0, len(data), _BYTES_PER_PIECE):
+        yield ",\n" * bool(start) + byte_rows(data[start : start + _BYTES_PER_PIECE])
+
+
 def elements(values: Array, kind: TensorType) -> tuple[str, list[str]]:
     """The C type and the literals of a tensor's flat values, which read back bit for bit.
 
@@ -101,6 +107,11 @@ def initializer(declaration: str, literals: list[str]) -> str:
         and len(line := f"{declaration} = {{{', '.join(literals)}}};") <= WIDTH
     ):
         return line
-    per_row = (WIDTH - 3) // (max(map(len, literals), default=0) + 2)
-    rows = (", ".join(literals[at : at + per_row]) for at in range(0, len(literals), per_row))
-    return f"{declaration} = {{\n" + textwrap.indent(",\n".join(rows), "  ") + "};"
+    return f"{declaration} = {{\n  " + rows(literals, "  ") + "};"
+
+
+def rows(literals: list[str], indent: str) -> str:
+    """The literals with commas, in rows of which all but the first start with `indent`."""
+    per_row = (WIDTH - 1 - len(indent)) // (max(map(len, literals), default=0) + 2)
+    starts = range(0, len(literals), per_row)
+    return f",\n{indent}".join(", ".join(literals[at : at + per_row]) for at in starts)

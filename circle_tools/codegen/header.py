@@ -2,12 +2,15 @@
 
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
 from circle_tools import format as formats
+from circle_tools.cases.case import Sample
+from circle_tools.cases.case_json import stacked
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.codegen import c_text
 from circle_tools.codegen.styles.contents import Contents
@@ -17,14 +20,24 @@ from circle_tools.errors import CircleToolsWarning, InputError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.graph import Model
+from circle_tools.numerics import Array
 from circle_tools.ops.core.prepare import IDEAL_HINT
 from circle_tools.runtimes import ONERT_MICRO, PROFILES, TARGETS, TFLM, Runtime
 from circle_tools.support.text import counted, listed
 from circle_tools.verifier import kernel_errors, verify
 
+
+class _Style(NamedTuple):
+    write: Callable[[Contents], str | Iterator[str]]
+    runtime: Runtime
+    format: str
+    takes_several: bool = True
+    """Whether it can hold more than one sample."""
+
+
 _STYLES = {
-    "onert-micro": (onert_micro, ONERT_MICRO, "circle"),
-    "c": (plain_c, TFLM, "tflite"),
+    "onert-micro": _Style(onert_micro, ONERT_MICRO, "circle", takes_several=False),
+    "c": _Style(plain_c, TFLM, "tflite"),
 }
 _REMARK_WIDTH = 94
 
@@ -39,54 +52,103 @@ def header(
     negative: bool = False,
     profile: str | None = None,
     format: str | None = None,
+    samples: Iterable[Inputs] | None = None,
+    reset: bool | None = None,
 ) -> str:
     """The text of a test header, in the `style` "onert-micro" or "c".
 
     Without `inputs`, they are random from seed 0. Without `outputs`, they are computed under
     `profile`, by default the style's runtime. A `negative` header has no outputs. A loaded model
     keeps its file's bytes, unless it was edited or `format` ("circle", "tflite") is the other.
+    `samples` are several sets of inputs, which run as in `Executor.run_many` with `reset`.
     """
+    if samples is not None and (inputs is not None or outputs is not None):
+        raise InputError("give either `samples`, or one sample's `inputs` and `outputs`")
+    pieces = header_pieces(
+        model,
+        samples if inputs is None else [inputs],
+        outputs=outputs,
+        style=style,
+        name=name,
+        negative=negative,
+        profile=profile,
+        format=format,
+        reset=reset,
+    )
+    return "".join(pieces)
+
+
+def header_pieces(
+    model: Model,
+    samples: Iterable[Inputs] | None,
+    *,
+    outputs: Sequence[ArrayLike] | None = None,
+    style: str,
+    name: str | None,
+    negative: bool,
+    profile: str | None,
+    format: str | None,
+    reset: bool | None,
+) -> Iterator[str]:
+    """The text of `header` a piece at a time, so that a large one is never in memory whole."""
     if style.lower() not in _STYLES:
         raise InputError(f"the style must be {listed(_STYLES)}, found {style!r}")
-    write, own_runtime, own_format = _STYLES[style.lower()]
-    runtime = PROFILES.named(profile) if profile else own_runtime
-    data = _bytes(model, format, own_format, own_runtime)
-    ends = model.interface()
+    chosen = _STYLES[style.lower()]
+    runtime = PROFILES.named(profile) if profile else chosen.runtime
+    data = _bytes(model, format, chosen.format, chosen.runtime)
+    given = [] if samples is None else _bound(model, samples)
+    if given[1:] and (negative or not chosen.takes_several):
+        others = listed(key for key, other in _STYLES.items() if other.takes_several)
+        kind = "a negative header" if negative else f"the style {style}"
+        hint = "" if negative else f"; the style {others} takes several"
+        raise InputError(f"{kind} takes one sample, but the inputs hold {len(given)}{hint}")
 
-    given = None if inputs is None else bind(ends.inputs, inputs)
-    for (label, tensor), values in zip(ends.inputs, given or (), strict=False):
-        if values.shape != tuple(tensor.shape):
-            raise InputError(
-                f"input {label!r}: a device cannot resize it, so expected shape "
-                f"{list(tensor.shape)}, found {list(values.shape)}"
-            )
+    results: list[list[Array]] = [[]]
     if negative:
-        results, remark = None, _refusal(model, runtime)
+        remark = _refusal(model, runtime)
     elif outputs is None:
-        executor = Executor(model, str(runtime))
-        given = random_samples(model.main.inputs)[0] if given is None else given
-        results = executor.run(given)
+        given = given or random_samples(model.main.inputs)
+        results = Executor(model, str(runtime)).run_many(given, reset=reset)
+        stacked(results)  # It refuses shapes that vary.
         remark = f"Reference outputs by circle-tools, profile {runtime} ({runtime.release})."
         _warn_of_limits(model, runtime)
     else:
-        if (given is None and ends.inputs) or len(outputs) != len(ends.outputs):
-            count = counted(len(ends.outputs), "output")
+        ends = model.main.outputs
+        if (not given and model.main.inputs) or len(outputs) != len(ends):
+            count = counted(len(ends), "output")
             raise InputError(f"`outputs` needs the inputs too, and the model's {count}")
-        results = [
-            it.type.cast(values) for it, values in zip(model.main.outputs, outputs, strict=True)
-        ]
+        results = [[it.type.cast(values) for it, values in zip(ends, outputs, strict=True)]]
         remark = "The reference outputs were given, not computed by circle-tools."
 
+    runs = list(map(Sample, given or [[]], results))
     contents = Contents(
         c_text.identifier(name or _default_name(model)),
         data,
         model.main,
         textwrap.wrap(remark, _REMARK_WIDTH),
-        list(zip(model.main.inputs, given or (), strict=False)),
-        None if results is None else list(zip(model.main.outputs, results, strict=True)),
+        list(zip(model.main.inputs, runs[0].inputs, strict=False)),
+        None if negative else list(zip(model.main.outputs, runs[0].expected, strict=True)),
+        samples=runs,
+        reset=bool(reset),
     )
     with located(model.origin.path):
-        return write(contents)
+        text = chosen.write(contents)
+        yield from [text] if isinstance(text, str) else text
+
+
+def _bound(model: Model, samples: Iterable[Inputs]) -> list[list[Array]]:
+    ends = model.interface().inputs
+    given = [bind(ends, sample) for sample in samples]
+    if not given:
+        raise InputError("give at least one sample")
+    for sample in given:
+        for (label, tensor), values in zip(ends, sample, strict=True):
+            if values.shape != tuple(tensor.shape):
+                raise InputError(
+                    f"input {label!r}: a device cannot resize it, so expected shape "
+                    f"{list(tensor.shape)}, found {list(values.shape)}"
+                )
+    return given
 
 
 def _bytes(model: Model, wanted: str | None, own_format: str, runtime: Runtime) -> memoryview:
@@ -134,4 +196,4 @@ def _warn_of_limits(model: Model, runtime: Runtime) -> None:
 
 def _warn(model: Model, message: str) -> None:
     place = f"{model.origin.path}: " if model.origin.path else ""
-    warnings.warn(place + message, CircleToolsWarning, stacklevel=4)
+    warnings.warn(place + message, CircleToolsWarning, stacklevel=5)

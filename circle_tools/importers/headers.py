@@ -13,7 +13,7 @@ import numpy as np
 
 from circle_tools import format, limits
 from circle_tools.cases.case import Case, Vector, Verdict
-from circle_tools.cases.case_json import HEADER_MARK, with_facts
+from circle_tools.cases.case_json import HEADER_MARK, stacked, unstacked, with_facts
 from circle_tools.cases.tolerance import EXACT, Tolerance
 from circle_tools.errors import CircleToolsError, FileError, located
 from circle_tools.format.recognition import is_model
@@ -41,6 +41,10 @@ _MODEL_ARRAY = re.compile(
 _SHORTEST_MODEL = 8
 _TENSOR_NAME = re.compile(r"(?:^|_)(input|output|expected)((?:_data|_?\d)*)$")
 _LENGTH = re.compile(r"\b(\w+)_len\s*=\s*(\d{1,12})\s*;")
+_SETTING = re.compile(
+    r"\b(?:size_t|bool|float|double) (\w+_(?:samples|reset|abs_tolerance|rel_tolerance))\s*=\s*"
+    r"(true|false|\d{1,9}(?:\.\d{0,20})?(?:e[-+]?\d{1,3})?)f?\s*;"
+)
 _MENTION = re.compile(r"\b(\w+)::(?=(\w*))")
 _CLASS = re.compile(r"\b(?:class|struct)\s+\w+\s*(?:final\s*)?:")
 
@@ -64,6 +68,10 @@ class _Header:
             self.arrays = [ArrayDefinition("", document.stem, "char", (), self.code, 1)]
         self.named = {it.name: it for it in self.arrays}
         self.lengths = dict(_LENGTH.findall(self.code)[::-1]) if "_len" in self.code else {}
+        self.settings = {
+            name: float({"true": 1, "false": 0}.get(value, value))
+            for name, value in _SETTING.findall(self.code)
+        }
         self.vectors = defaultdict[str, list[tuple[ArrayDefinition, re.Match[str]]]](list)
         for array in self.arrays:
             if named := _TENSOR_NAME.search(array.name):
@@ -188,14 +196,34 @@ class _Test:
                 case = replace(case, inputs=self._arrays("input", graph.inputs))
         else:
             expected = self._arrays("output", graph.outputs)
-            tolerances = [_FLOAT_TOLERANCE if it.type.is_float else EXACT for it in graph.outputs]
+            tolerances = [self._tolerance(*pair) for pair in enumerate(graph.outputs)]
             inputs = self._arrays("input", graph.inputs)
             case = replace(case, inputs=inputs, expected=expected, tolerances=tolerances)
+            if self._stack:
+                case = unstacked(case, *self._stack, bool(self._setting("reset")))
         if facts := re.search(f"// {HEADER_MARK}(.*)", self.below):
             line = self.array.line + self.below.count("\n", 0, facts.start()) + 1
             with located(f"line {line}"):
                 return with_facts(case, facts[1])
         return case
+
+    def _setting(self, suffix: str) -> float | None:
+        """A constant that the plain C style writes beside the model."""
+        return self.header.settings.get(f"{self.array.name.removesuffix('_model')}_{suffix}")
+
+    @property
+    def _stack(self) -> tuple[int] | tuple[()]:
+        """The axis of samples, if the tensors have one."""
+        count = int(self._setting("samples") or 1)
+        return (count,) if count > 1 else ()
+
+    def _tolerance(self, index: int, tensor: Tensor) -> Tolerance:
+        absolute, relative = (
+            self._setting(f"output_{index}_{kind}_tolerance") for kind in ("abs", "rel")
+        )
+        if absolute is not None:
+            return Tolerance(absolute, relative or 0)
+        return _FLOAT_TOLERANCE if tensor.type.is_float else EXACT
 
     @property
     def _own_name(self) -> str:
@@ -231,10 +259,19 @@ class _Test:
                 f"line {self.array.line}: the model has {counted(len(tensors), role)}, "
                 f"the header values for {len(vectors)}"
             )
-        return list(map(self._shaped, vectors, tensors))
+        return list(map(self._values, vectors, tensors))
 
-    def _shaped(self, vector: ArrayDefinition, tensor: Tensor) -> Array:
-        values, kind, shape = vector.values, tensor.type, tuple(tensor.shape)
+    def _values(self, vector: ArrayDefinition, tensor: Tensor) -> Array:
+        if not self._stack:
+            return self._shaped(vector, vector.values, tensor)
+        if vector.sizes[:1] != self._stack or not vector.declared_size:
+            count = counted(self._stack[0], "row")
+            raise FileError(f"line {vector.line}: expected {count} in {vector.name}, one a sample")
+        rows = np.array_split(vector.values, *self._stack)
+        return stacked([[self._shaped(vector, row, tensor)] for row in rows])[0]
+
+    def _shaped(self, vector: ArrayDefinition, values: Array, tensor: Tensor) -> Array:
+        kind, shape = tensor.type, tuple(tensor.shape)
         with located(f"line {vector.line}: {vector.name}"):
             if tensor.is_dynamic and (sizes := self.header.named.get(f"{vector.name}_shape")):
                 limits.DECLARED_AXES.check(sizes.values.size, sizes.name)

@@ -9,6 +9,7 @@ from circle_tools.cases.case import Case
 from circle_tools.cases.case_json import HEADER_MARK, facts_of
 from circle_tools.cases.folders import write_case
 from circle_tools.codegen.header import header
+from circle_tools.errors import UnsupportedError
 from circle_tools.support import files
 
 _DEVICES = {"con", "prn", "aux", "nul", *(f"{it}{n}" for it in ("com", "lpt") for n in range(10))}
@@ -25,6 +26,8 @@ class Imported:
     def add(self, case: Case, family: str = "") -> None:
         """Under its name or, if that is taken, as `family_name`, `family_name_2` and so on."""
         name = self._claim(case.name, family)
+        if self.as_headers and case.later:
+            raise UnsupportedError("it has several samples, and onert-micro's classes hold one")
         if self.as_headers:
             text = header(
                 case.model,

@@ -86,7 +86,8 @@ def test_folder_needs_no_json(tmp_path):
 @pytest.mark.parametrize(
     ("facts", "message"),
     [
-        ({"version": 2}, "expected version 1, found 2"),
+        ({"version": 3}, "expected version 1 or 2, found 3"),
+        ({"version": 2, "samples": 3}, "expected 3 samples, found shape"),
         ({"tolerance": 1}, "found the field 'tolerance'"),
         ({"profile": "arm"}, "the profile must be"),
         ({"negative": "no"}, "'negative' cannot be 'no'"),

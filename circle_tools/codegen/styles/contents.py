@@ -1,10 +1,15 @@
 """What every style of header is written from."""
 
 import textwrap
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
+from circle_tools.cases.case import Sample
+from circle_tools.cases.tolerance import Tolerance, rounding_noise
 from circle_tools.codegen import c_text
 from circle_tools.errors import CircleToolsError, located
 from circle_tools.graph import Subgraph, Tensor, TensorType
@@ -25,7 +30,15 @@ class Contents:
     remarks: list[str]
     inputs: Vectors
     outputs: Vectors | None
-    """None for a negative test."""
+    """None for a negative test. Both are those of the first sample."""
+    samples: Sequence[Sample] = ()
+    """All of them, with the first."""
+    reset: bool = False
+    """Whether each sample starts from fresh state."""
+
+    def tolerance(self, output: int) -> Tolerance:
+        """How far this output may be from the reference, in every sample."""
+        return rounding_noise(np.stack([sample.expected[output] for sample in self.samples]))
 
 
 def elements(tensor: Tensor, values: Array) -> tuple[str, list[str]]:

@@ -1,22 +1,25 @@
 """A header in plain C."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from circle_tools.cases.tolerance import EXACT, Tolerance
 from circle_tools.codegen import c_text
 from circle_tools.codegen.styles.contents import Contents, elements, sketch
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array
 
+_LARGEST_FLOAT = 3.4e38
 
-def plain_c(contents: Contents) -> str:
+
+def plain_c(contents: Contents, ending: str = "") -> Iterator[str]:
+    """The text in pieces. `ending` is more code, for a style that builds on this one."""
     name = contents.name
     guard = f"CIRCLE_TOOLS_{name.upper()}_H"
-    blocks = [
-        _c_tensor(f"{name}_{role}_{index}", tensor, values)
-        for role, vectors in (("input", contents.inputs), ("output", contents.outputs or []))
-        for index, (tensor, values) in enumerate(vectors)
-    ]
-    return f"""\
+    for tensor, values in contents.inputs + (contents.outputs or []):
+        elements(tensor, values.ravel()[:0])  # A type is refused before any text goes out.
+    yield f"""\
 {c_text.comment([*sketch(contents.graph), "", *contents.remarks])}
 #ifndef {guard}
 #define {guard}
@@ -35,10 +38,24 @@ def plain_c(contents: Contents) -> str:
 #endif
 
 alignas(16) static const unsigned char {name}_model[] = {{
-{c_text.byte_rows(contents.model)}}};
-static const size_t {name}_model_len = {len(contents.model)};
+"""
+    yield from c_text.byte_pieces(contents.model)
+    yield f"}};\nstatic const size_t {name}_model_len = {len(contents.model)};\n\n"
+    if len(contents.samples) > 1:
+        yield f"""\
+/* Each tensor has a row for each sample. With reset, each sample starts from fresh state. */
+static const size_t {name}_samples = {len(contents.samples)};
+static const bool {name}_reset = {str(contents.reset).lower()};
 
-{"".join(blocks)}#ifdef __GNUC__
+"""
+    for index, (tensor, _) in enumerate(contents.inputs):
+        column = [sample.inputs[index] for sample in contents.samples]
+        yield from _tensor(f"{name}_input_{index}", tensor, column, EXACT)
+    for index, (tensor, _) in enumerate(contents.outputs or []):
+        column = [sample.expected[index] for sample in contents.samples]
+        yield from _tensor(f"{name}_output_{index}", tensor, column, contents.tolerance(index))
+    yield f"""\
+{ending}#ifdef __GNUC__
 #pragma GCC diagnostic pop
 #endif
 
@@ -46,19 +63,36 @@ static const size_t {name}_model_len = {len(contents.model)};
 """
 
 
-def _c_tensor(prefix: str, tensor: Tensor, values: Array) -> str:
+def _tensor(
+    prefix: str, tensor: Tensor, column: list[Array], tolerance: Tolerance
+) -> Iterator[str]:
+    """`column` has the tensor's values in each sample."""
+
     def array(suffix: str, kind: str, literals: list[str]) -> str:
         # C has no empty arrays; the length or the rank says that this one is.
         return c_text.initializer(f"static const {kind} {prefix}{suffix}[]", literals or ["0"])
 
-    kind, literals = elements(tensor, values)
+    kind, literals = elements(tensor, column[0])
+    yield f"/* {c_text.comment_text(tensor.name)}: {tensor.type} */\n"
+    if len(column) == 1:
+        yield f"{array('', kind, literals)}\n"
+    else:
+        yield f"static const {kind} {prefix}[{len(column)}][{len(literals) or 1}] = {{\n"
+        for values in column:
+            yield f"  {{{c_text.rows(elements(tensor, values)[1] or ['0'], '   ')}}},\n"
+        yield "};\n"
     lines = [
-        f"/* {c_text.comment_text(tensor.name)}: {tensor.type} */",
-        array("", kind, literals),
         f"static const size_t {prefix}_len = {len(literals)};",
-        array("_shape", "int32_t", [str(size) for size in values.shape]),
-        f"static const size_t {prefix}_rank = {values.ndim};",
+        array("_shape", "int32_t", [str(size) for size in column[0].shape]),
+        f"static const size_t {prefix}_rank = {column[0].ndim};",
     ]
+    if tolerance is not EXACT:
+        absolute = min(float(tolerance.absolute), _LARGEST_FLOAT)
+        lines += [
+            "/* A value passes within abs_tolerance + rel_tolerance * |expected|. */",
+            f"static const float {prefix}_abs_tolerance = {absolute:.2e}f;",
+            f"static const float {prefix}_rel_tolerance = {tolerance.relative:.2e}f;",
+        ]
     if tensor.quantization and tensor.is_quantized:
         quantization = tensor.quantization
         _, scales = c_text.elements(np.array(quantization.scales, np.float32), TensorType.FLOAT32)
@@ -72,4 +106,4 @@ def _c_tensor(prefix: str, tensor: Tensor, values: Array) -> str:
             lines.append(
                 f"static const int32_t {prefix}_quantized_dimension = {quantization.axis};"
             )
-    return "\n".join([*lines, "", ""])
+    yield "\n".join([*lines, "", ""])
