@@ -5,6 +5,7 @@ from circle_tools.cases.case import Verdict as Verdict
 from circle_tools.cases.tolerance import Mismatch as Mismatch
 from circle_tools.cases.tolerance import Tolerance as Tolerance
 from circle_tools.codegen.header import header as header
+from circle_tools.codegen.kernel_header import kernel_header as kernel_header
 from circle_tools.codegen.script import save_script as save_script
 from circle_tools.debugging.comparison import Comparison as Comparison
 from circle_tools.debugging.comparison import LayerComparison as LayerComparison

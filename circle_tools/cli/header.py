@@ -1,17 +1,19 @@
 """`circle-tools header`."""
 
 import sys
+from collections.abc import Iterable
+from itertools import chain
 from typing import Annotated
 
 import typer
 
-from circle_tools.cli import inputs
-from circle_tools.cli.common import CaseChoice, Force, ModelPath, warn_of_unused
+from circle_tools.cli import inputs, several
+from circle_tools.cli.common import CaseChoice, Force, warn_of_unused
 from circle_tools.cli.stored import stored_steps
 
 
 def header(
-    path: ModelPath,
+    paths: several.Paths,
     sources: inputs.Sources = None,
     seed: inputs.Seed = 0,
     samples: inputs.Count = 1,
@@ -22,6 +24,8 @@ def header(
     name: Annotated[
         str | None, typer.Option(help="The stem of its identifiers; by default, the file's name.")
     ] = None,
+    classes: several.Classes = None,
+    banner: several.Banner = None,
     negative: Annotated[
         bool, typer.Option("--negative", help="A model that must be refused: no outputs.")
     ] = False,
@@ -47,13 +51,31 @@ def header(
     """Write a model, its inputs and its reference outputs as a header.
 
     Without -i, the inputs are those of a case folder or a test header, or else random.
+    Several models share one onert-micro header, with upstream's constructors.
 
     Example: circle-tools header model.tflite -i input.npy --style c -o model_test.h
     """
     from circle_tools.codegen.header import header_pieces
     from circle_tools.importers.opening import open_model
-    from circle_tools.support import files
 
+    path, opening = paths[0], several.banner_comment(banner)
+    if paths[1:] or classes:
+        others: dict[str, object] = {
+            "-i": sources,
+            "--seed": seed,
+            "--samples": samples > 1,
+            "--reset": reset is not None,
+            f"--style {style}": style.lower() != "onert-micro",
+            "--negative": negative,
+            "--random": random,
+            "--quantize": quantize,
+            "--cast": cast,
+            "--pixels": pixels,
+            "--case": case,
+        }
+        text = several.several_models(paths, classes or (), name, profile, format, others)
+        _write([opening, text], output)
+        return
     model, given = open_model(path, case, maps=False), None
     ends, conversion = model.interface(), (quantize, cast, pixels)
     if sources:
@@ -74,6 +96,12 @@ def header(
         format=format,
         reset=reset,
     )
+    _write(chain([opening + next(pieces)], pieces), output)
+
+
+def _write(pieces: Iterable[str], output: str | None) -> None:
+    from circle_tools.support import files
+
     if output:
         with files.replacing(output) as file:
             file.writelines(piece.encode() for piece in pieces)

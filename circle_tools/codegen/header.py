@@ -9,10 +9,10 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from circle_tools import format as formats
-from circle_tools.cases.case import Sample
+from circle_tools.cases.case import Case, Sample
 from circle_tools.cases.case_json import stacked
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.codegen import c_text
+from circle_tools.codegen import c_text, clang_format
 from circle_tools.codegen.styles.contents import Contents
 from circle_tools.codegen.styles.onert_micro import onert_micro
 from circle_tools.codegen.styles.plain_c import plain_c
@@ -54,6 +54,7 @@ def header(
     format: str | None = None,
     samples: Iterable[Inputs] | None = None,
     reset: bool | None = None,
+    banner: str = "",
 ) -> str:
     """The text of a test header, in the `style` "onert-micro" or "c".
 
@@ -61,6 +62,7 @@ def header(
     `profile`, by default the style's runtime. A `negative` header has no outputs. A loaded model
     keeps its file's bytes, unless it was edited or `format` ("circle", "tflite") is the other.
     `samples` are several sets of inputs, which run as in `Executor.run_many` with `reset`.
+    A `banner`, such as a licence, comes first as a comment.
     """
     if samples is not None and (inputs is not None or outputs is not None):
         raise InputError("give either `samples`, or one sample's `inputs` and `outputs`")
@@ -75,7 +77,7 @@ def header(
         format=format,
         reset=reset,
     )
-    return "".join(pieces)
+    return "".join([clang_format.banner(banner), *pieces])
 
 
 def header_pieces(
@@ -91,6 +93,30 @@ def header_pieces(
     reset: bool | None,
 ) -> Iterator[str]:
     """The text of `header` a piece at a time, so that a large one is never in memory whole."""
+    contents = _contents(model, samples, outputs, style, name, negative, profile, format, reset)
+    with located(model.origin.path):
+        text = _STYLES[style.lower()].write(contents)
+        yield from [text] if isinstance(text, str) else text
+
+
+def case_contents(case: Case, profile: str, format: str | None) -> Contents:
+    """One of the several models of an onert-micro header."""
+    samples = [sample.inputs for sample in case.samples] if case.inputs else None
+    outputs, name, negative = case.expected or None, case.name, case.is_negative
+    return _contents(case.model, samples, outputs, "onert-micro", name, negative, profile, format)
+
+
+def _contents(
+    model: Model,
+    samples: Iterable[Inputs] | None,
+    outputs: Sequence[ArrayLike] | None,
+    style: str,
+    name: str | None,
+    negative: bool,
+    profile: str | None,
+    format: str | None,
+    reset: bool | None = None,
+) -> Contents:
     if style.lower() not in _STYLES:
         raise InputError(f"the style must be {listed(_STYLES)}, found {style!r}")
     chosen = _STYLES[style.lower()]
@@ -121,7 +147,7 @@ def header_pieces(
         remark = "The reference outputs were given, not computed by circle-tools."
 
     runs = list(map(Sample, given or [[]], results))
-    contents = Contents(
+    return Contents(
         c_text.identifier(name or _default_name(model)),
         data,
         model.main,
@@ -131,9 +157,6 @@ def header_pieces(
         samples=runs,
         reset=bool(reset),
     )
-    with located(model.origin.path):
-        text = chosen.write(contents)
-        yield from [text] if isinstance(text, str) else text
 
 
 def _bound(model: Model, samples: Iterable[Inputs]) -> list[list[Array]]:
@@ -196,4 +219,4 @@ def _warn_of_limits(model: Model, runtime: Runtime) -> None:
 
 def _warn(model: Model, message: str) -> None:
     place = f"{model.origin.path}: " if model.origin.path else ""
-    warnings.warn(place + message, CircleToolsWarning, stacklevel=5)
+    warnings.warn(place + message, CircleToolsWarning, stacklevel=6)

@@ -172,6 +172,8 @@ class _Test:
             return header.are_negative[namespace]
         if not self._vectors("output"):
             return namespace.startswith("neg_") or "NegTestDataBase" in header.code
+        if "by circle-tools" in self.above:  # Our negative models have no outputs.
+            return False
         return namespace.startswith("neg_") and (
             self.operators != ["NEG"] or namespace.startswith("neg_neg")
         )

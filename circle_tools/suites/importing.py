@@ -8,6 +8,7 @@ from pathlib import Path
 from circle_tools.cases.case import Case
 from circle_tools.cases.case_json import HEADER_MARK, facts_of
 from circle_tools.cases.folders import write_case
+from circle_tools.codegen.clang_format import fitted
 from circle_tools.codegen.header import header
 from circle_tools.errors import UnsupportedError
 from circle_tools.support import files
@@ -38,7 +39,7 @@ class Imported:
                 profile=case.profile,
             )
             # The header's own form has no place for the tolerance, which a device's test needs.
-            text += f"\n// {HEADER_MARK} {json.dumps(facts_of(case))}\n"
+            text += "\n" + fitted(f"// {HEADER_MARK} {json.dumps(facts_of(case))}\n")
             files.make_folder(self.folder)
             files.write_text(self.folder / f"{name}.h", text, mark=HEADER_MARK)
         else:

@@ -1,51 +1,73 @@
-"""A header of onert-micro's test-data classes."""
+"""A header of onert-micro's test-data classes, each over one model or a choice of several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from circle_tools.codegen import c_text
-from circle_tools.codegen.styles.contents import Contents, elements, sketch
+from circle_tools.codegen.clang_format import block, exempt, fitted, method
+from circle_tools.codegen.styles.contents import Contents, Vectors, elements, sketch
+from circle_tools.errors import InputError
+from circle_tools.graph import Tensor
+
+_MODEL = "test_kernel_model_circle"
+
+
+class Choice(NamedTuple):
+    """A model, with the arguments of its class's constructor that select it."""
+
+    contents: Contents
+    arguments: dict[str, bool]
+
+
+@dataclass
+class DataClass:
+    """One C++ class. As a template, its element types are parameters with defaults."""
+
+    name: str
+    choices: list[Choice]
+    is_template: bool = False
 
 
 def class_name(name: str, *, is_negative: bool) -> str:
-    camel = c_text.camel_case(name)
-    if is_negative:
-        camel = c_text.camel_case(name.removeprefix("neg_"))
+    camel = c_text.camel_case(name.removeprefix("neg_") if is_negative else name)
     return f"{'Neg' * is_negative}TestData{camel}{'Model' * (camel == 'Base')}"
 
 
-def onert_micro(contents: Contents) -> str:
-    name, outputs = contents.name, contents.outputs
-    is_negative = outputs is None
-    space = f"neg_{name}" if is_negative and not name.startswith("neg_") else name
-    guard = f"ONERT_MICRO_TEST_MODELS_{space.upper()}_H"
-    input_names = [f"input{at + 1}_data" for at in range(len(contents.inputs))]
-    output_names = [f"reference_output_data_{at + 1}" for at in range(len(outputs or ()))]
-    input_names = ["input_data"] if len(input_names) == 1 else input_names
-    output_names = ["reference_output_data"] if len(output_names) == 1 else output_names
+def namespace(contents: Contents) -> str:
+    needs_prefix = contents.outputs is None and not contents.name.startswith("neg_")
+    return f"neg_{contents.name}" if needs_prefix else contents.name
 
-    vectors, types = [], {}
-    for variable, (tensor, values) in zip(
-        input_names + output_names, contents.inputs + (outputs or []), strict=True
-    ):
-        types[variable], literals = elements(tensor, values)
-        declaration = f"const std::vector<{types[variable]}> {variable}"
-        vectors.append(f"{c_text.initializer(declaration, literals)}\n\n")
 
-    members = [
-        "  const unsigned char *get_model_ptr() override final\n"
-        f"  {{\n    return {space}::test_kernel_model_circle;\n  }}\n"
+def getters(role: str, tensors: Sequence[Tensor]) -> list[str]:
+    """The call that returns each "input" or "output" of a class."""
+    types = _types(tensors)
+    return [
+        f"get_{role}_data_by_index({index})"
+        if kind == _commonest(types)
+        else f"get_{role}_data_{index}()"
+        for index, kind in enumerate(types)
     ]
-    base = "NegTestDataBase"
-    if not is_negative:
-        fallback = next(iter(types.values()), "float")
-        given, wanted = (_main_type(it, types, fallback) for it in (input_names, output_names))
-        base = f"TestDataBase<{given}>" if given == wanted else f"TestDataBase<{given}, {wanted}>"
-        members += _getters("input", given, space, {it: types[it] for it in input_names})
-        members += _getters("output", wanted, space, {it: types[it] for it in output_names})
-    body = "\n".join(members)
 
+
+def onert_micro(contents: Contents) -> str:
+    name = class_name(contents.name, is_negative=contents.outputs is None)
+    return with_classes(namespace(contents), [DataClass(name, [Choice(contents, {})])])
+
+
+def with_classes(name: str, classes: Sequence[DataClass]) -> str:
+    """Each class comes after the namespaces of its models."""
+    guard = f"ONERT_MICRO_TEST_MODELS_{name.upper()}_H"
+    parts = []
+    for each in classes:
+        parts += [exempt(_data(choice.contents)) for choice in each.choices]
+        parts.append(fitted(_class(each)))
+    opening, closing = fitted(f"#ifndef {guard}\n#define {guard}\n"), fitted(f"#endif // {guard}\n")
+    body = "\n".join(parts)
     return f"""\
-#ifndef {guard}
-#define {guard}
-
+{opening}
 #include "test_models/TestDataBase.h"
 
 #include <cassert>
@@ -57,52 +79,148 @@ namespace onert_micro
 {{
 namespace test_model
 {{
-namespace {space}
-{{
-{c_text.comment([*sketch(contents.graph), "", *contents.remarks])}
-alignas(16) const unsigned char test_kernel_model_circle[] = {{
-{c_text.byte_rows(contents.model)}}};
 
-{"".join(vectors)}}} // namespace {space}
-
-class {class_name(name, is_negative=is_negative)} : public {base}
-{{
-public:
-{body}}};
-
+{body}
 }} // namespace test_model
 }} // namespace onert_micro
 
-#endif // {guard}
+{closing}"""
+
+
+def _variables(role: str, count: int) -> list[str]:
+    single, numbered = "input_data", "input{}_data"
+    if role == "output":
+        single, numbered = "reference_output_data", "reference_output_data_{}"
+    return [single] if count == 1 else [numbered.format(at + 1) for at in range(count)]
+
+
+def _vectors(contents: Contents, role: str) -> Vectors:
+    return contents.inputs if role == "input" else contents.outputs or []
+
+
+def _types(tensors: Sequence[Tensor]) -> list[str]:
+    return [elements(tensor, np.zeros(0, tensor.type.dtype))[0] for tensor in tensors]
+
+
+def _stored_types(contents: Contents, role: str) -> list[str]:
+    return _types([tensor for tensor, _ in _vectors(contents, role)])
+
+
+def _commonest(types: list[str]) -> str:
+    return max(types, key=types.count, default="")
+
+
+def _data(contents: Contents) -> str:
+    definitions = []
+    for role in "input", "output":
+        vectors = _vectors(contents, role)
+        for variable, vector in zip(_variables(role, len(vectors)), vectors, strict=True):
+            kind, literals = elements(*vector)
+            declaration = f"const std::vector<{kind}> {variable}"
+            definitions.append(f"{c_text.initializer(declaration, literals)}\n\n")
+    return f"""\
+namespace {namespace(contents)}
+{{
+{c_text.comment([*sketch(contents.graph), "", *contents.remarks])}
+alignas(16) const unsigned char {_MODEL}[] = {{
+{c_text.byte_rows(contents.model)}}};
+
+{"".join(definitions)}}} // namespace {namespace(contents)}
 """
 
 
-def _main_type(variables: list[str], types: dict[str, str], fallback: str) -> str:
-    kinds = [types[variable] for variable in variables]
-    return max(kinds, key=kinds.count, default=fallback)
+def _class(data_class: DataClass) -> str:
+    name, types = data_class.name, _shared_types(data_class)
+    head, methods, members = f"class {name} : public NegTestDataBase", [], []
+    if types:
+        given, wanted = (_commonest(types[role]) for role in ("input", "output"))
+        main = {"input": given or wanted or "float", "output": wanted or given or "float"}
+        spelled = {kind: kind for kind in main.values()}
+        head = f"class {name}"
+        if data_class.is_template:
+            spelled = dict(zip(spelled, "TU", strict=False))
+            parameters = ", ".join(f"typename {word} = {kind}" for kind, word in spelled.items())
+            head = f"template <{parameters}> {head}"
+        head += f" : public TestDataBase<{', '.join(spelled.values())}>"
+        if data_class.is_template and len(head) > c_text.WIDTH:
+            head = head.replace("> class", ">\nclass", 1)
+        for role, kinds in types.items():
+            words = [spelled.get(kind, kind) for kind in kinds]
+            variables = dict(zip(_variables(role, len(kinds)), words, strict=True))
+            methods += _getters(role, spelled[main[role]], variables)
+            members += [f"std::vector<{word}> _{variable};" for variable, word in variables.items()]
+    pointer = method("const unsigned char *get_model_ptr() override final", [f"return _{_MODEL};"])
+    public = "\n".join([_constructor(data_class, types), pointer, *methods])
+    members.append(f"const unsigned char *_{_MODEL} = nullptr;")
+    protected = "".join(f"  {member}\n" for member in members)
+    return f"{head}\n{{\npublic:\n{public}\nprotected:\n{protected}}};\n"
 
 
-def _getters(role: str, main_type: str, space: str, types: dict[str, str]) -> list[str]:
+def _shared_types(data_class: DataClass) -> dict[str, list[str]]:
+    """The C types of the inputs and the outputs; none for a class of negative models."""
+    found = {
+        contents.name: {role: _stored_types(contents, role) for role in ("input", "output")}
+        for contents, _ in data_class.choices
+        if contents.outputs is not None
+    }
+    first, *others = found.values() or [{}]
+    if any(other != first for other in others):
+        raise InputError(
+            f"{' and '.join(found)} differ in their inputs' or outputs' types, so they cannot "
+            f"share the class {data_class.name}"
+        )
+    return first
+
+
+def _constructor(data_class: DataClass, types: dict[str, list[str]]) -> str:
+    choices = data_class.choices
+    flags = list(choices[0].arguments)
+    if not flags:
+        return method(f"{data_class.name}()", _assignments(choices[0].contents, types, 4))
+    body = []
+    for contents, arguments in choices:
+        condition = " and ".join("not " * (not value) + flag for flag, value in arguments.items())
+        body += [
+            f"{'else ' * bool(body)}if ({condition})",
+            *block(_assignments(contents, types, 6)),
+        ]
+    if len(choices) < 2 ** len(flags):
+        body += ["else", *block(['assert(false && "No such model");'])]
+    parameters = ", ".join(f"bool {flag}" for flag in flags)
+    return method(f"explicit {data_class.name}({parameters})", body)
+
+
+def _assignments(contents: Contents, types: dict[str, list[str]], indent: int) -> list[str]:
+    """A negative model's vector is left out where it does not fit the class."""
+    pairs = []
+    for role, kinds in types.items():
+        own = _stored_types(contents, role)
+        members, variables = _variables(role, len(kinds)), _variables(role, len(own))
+        for member, variable, kind, own_kind in zip(members, variables, kinds, own, strict=False):
+            if kind == own_kind:
+                pairs.append((member, variable))
+    lines = []
+    for member, variable in [*pairs, (_MODEL, _MODEL)]:
+        left, right = f"_{member} =", f"{namespace(contents)}::{variable};"
+        fits = indent + len(f"{left} {right}") <= c_text.WIDTH
+        lines += [f"{left} {right}"] if fits else [left, f"  {right}"]
+    return lines
+
+
+def _getters(role: str, main_type: str, types: dict[str, str]) -> list[str]:
     """The base class has one type for each role, so a vector of another gets its own getter."""
-    cases, others = "", []
+    cases, others = [], []
     for index, (variable, kind) in enumerate(types.items()):
         if kind == main_type:
-            cases += f"      case {index}:\n        return {space}::{variable};\n"
+            cases += [f"case {index}:", f"  return _{variable};"]
         else:
-            others.append(
-                f"  const std::vector<{kind}> &get_{role}_data_{index}()\n"
-                f"  {{\n    return {space}::{variable};\n  }}\n"
-            )
-    by_index = f"""\
-  const std::vector<{main_type}> &get_{role}_data_by_index(int i) override final
-  {{
-    switch (i)
-    {{
-{cases}      default:
-        assert(false && "Wrong {role} index");
-    }}
-    static const std::vector<{main_type}> none;
-    return none;
-  }}
-"""
-    return [by_index, *others]
+            signature = f"const std::vector<{kind}> &get_{role}_data_{index}()"
+            others.append(method(signature, [f"return _{variable};"]))
+    body = [
+        "switch (i)",
+        *block([*cases, "default:", f'  assert(false && "Wrong {role} index");']),
+        f"static const std::vector<{main_type}> none;",
+        "return none;",
+    ]
+    signature = f"const std::vector<{main_type}> &get_{role}_data_by_index(int i) override final"
+    return [method(signature, body), *others]
