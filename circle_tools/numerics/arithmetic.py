@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from circle_tools.numerics import Array
 from circle_tools.numerics.rescale import Rescaler, Rounding
 
@@ -22,11 +24,19 @@ class Arithmetic:
     scale_product: Literal["float64", "float32"] = _choice(
         "float64", "the type in which a layer multiplies its input's and its weights' scales"
     )
+    tensor_product: Literal["float64", "float32"] = _choice(
+        "float64",
+        "the same for BATCH_MATMUL, LSTM, and FULLY_CONNECTED with one weight scale; SVDF's "
+        "multipliers are wholly of this type",
+    )
     dense_rounding: Literal["float64", "fixed point"] = _choice(
         "float64", "FULLY_CONNECTED with dense weights of at most 8 bits"
     )
     hybrid_dense: Literal["quantizes inputs", "dequantizes weights"] = _choice(
         "quantizes inputs", "FULLY_CONNECTED with float inputs and integer weights"
+    )
+    convolution_sums: Literal["by option", "32 bits"] = _choice(
+        "by option", "the width of the sums of CONV_2D 16x8 without a bias"
     )
     transposed_sums: Literal["by option", "64 bits"] = _choice(
         "by option", "the width of the sums of TRANSPOSE_CONV 16x8 without a bias"
@@ -41,8 +51,9 @@ class Arithmetic:
     softmax_tables: Literal["float64", "float32"] = _choice(
         "float64", "the type in which the tables of SOFTMAX int16 are built"
     )
-    lstm_gates: Literal["fixed point", "interpolated"] = _choice(
-        "fixed point", "integer LSTM; the interpolated form also clamps each product"
+    lstm_gates: Literal["fixed point", "interpolated"] = _choice("fixed point", "integer LSTM")
+    lstm_clamps: Literal["terms", "sums"] = _choice(
+        "terms", "what the interpolated LSTM clamps to 16 bits in its gates and its cell"
     )
     leading_nan: Literal["loses", "wins"] = _choice(
         "loses", "a NaN that comes first in ARG_MAX or ARG_MIN"
@@ -62,3 +73,8 @@ class Arithmetic:
     def rescaler(self, real: Array | float) -> Rescaler:
         """Multiplies by `real` with that rounding."""
         return Rescaler(real, self.rounding)
+
+    def tensor_ratio(self, a: Any, b: Any, target: Any) -> Array:
+        """a * b / target for whole tensors' scales: GetQuantizedConvolutionMultipler."""
+        product = np.multiply(a, b).astype(self.tensor_product)
+        return np.asarray(product.astype(np.float64) / target)

@@ -7,7 +7,7 @@ from circle_tools.runtimes.tflm import TFLM
 TFLM_SINGLE = replace(
     TFLM,
     name="tflm-single",
-    arithmetic=replace(TFLM.arithmetic, fixed_point="single"),
+    arithmetic=replace(TFLM.arithmetic, fixed_point="single", tensor_product="float32"),
     release="tflite-micro 90b983c2, with TFLITE_SINGLE_ROUNDING",
     driver=None,
     is_target=False,

@@ -90,9 +90,10 @@ def conv_2d(
     )
     # There are two hybrid kernels, chosen by whether the weights' scales differ.
     asymmetric = len(set(scales_of(weights))) > 1
-    return layer.plan(
-        arithmetic, fixed_point_rounding(x, bias, options, arithmetic), asymmetric=asymmetric
-    )
+    rounding = fixed_point_rounding(x, bias, options, arithmetic)
+    if bias is None and arithmetic.convolution_sums == "32 bits":
+        rounding = arithmetic.rounding
+    return layer.plan(arithmetic, rounding, asymmetric=asymmetric)
 
 
 def fitting_depth_multiplier(call: Call) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,10 @@ def fully_connected(
         rounding = Rounding.FLOAT64
     else:
         rounding = fixed_point_rounding(x, bias, options, arithmetic)
-    return layer.integer(arithmetic, rounding, offsets=len(scales_of(weights)) == 1)
+    has_one_scale = len(scales_of(weights)) == 1
+    if has_one_scale and arithmetic.tensor_product == "float32":
+        arithmetic = replace(arithmetic, scale_product="float32")
+    return layer.integer(arithmetic, rounding, offsets=has_one_scale)
 
 
 def _shuffled(layer: Layer, name: str) -> Plan:

@@ -111,7 +111,8 @@ def _product(
         return _integer(Span(*a.type.range), 0, lambda sums: sums.astype(np.int32))
     require_symmetric(a, b, y)
     rounding = Rounding.WIDE if a.type is TensorType.INT16 else arithmetic.rounding
-    rescale, saturate = Rescaler(a.scale * b.scale / y.scale, rounding), saturator(y)
+    rescale = Rescaler(arithmetic.tensor_ratio(a.scale, b.scale, y.scale), rounding)
+    saturate = saturator(y)
     span = Span(*a.type.range, a.zero_point)
     return _integer(span, b.zero_point, lambda sums: saturate(rescale(sums)))
 

@@ -38,10 +38,6 @@ def _ratio(a: Any, b: Any, target: Any) -> Array:
     return np.asarray(np.float32(a) * np.float32(b) / np.float32(target))
 
 
-def _wide_ratio(a: Any, b: Any, target: Any) -> Array:
-    return np.asarray(np.multiply(a, b) / target)
-
-
 def _shifter(shift: int) -> Function:
     """`rounding_shift` in four calls."""
     half, amount, sign = np.array(1 << shift - 1), np.array(shift), np.array(63)
@@ -173,19 +169,25 @@ class InterpolatedLstm(IntegerLstm):
     """The form that is made of FULLY_CONNECTED, MUL, LOGISTIC and TANH, with int16 results."""
 
     def choose_arithmetic(self) -> None:
-        if 0 < self.cell_clip < self.cell_scale:  # The other forms take such a clip for none.
+        self.clamps_terms = self.arithmetic.lstm_clamps == "terms"
+        # The other forms take a clip of less than a step for none.
+        if self.clamps_terms and 0 < self.cell_clip < self.cell_scale:
             self.cell_bounds = np.array(0), np.array(0)
         rounding = Rounding.WIDE if self.x.type.bits == 16 else self.rounding
-        self.make_layers(_wide_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding)
+        self.make_layers(
+            self.arithmetic.tensor_ratio, GATE_SCALE, GATE_SCALE, self.early_bias, rounding
+        )
         self.gate_sigmoid = table(transcendental.logistic_16)
         self.gate_tanh, self.cell_tanh = _interpolated_tanh(-12), _interpolated_tanh(self.power)
         self.scale_kept = self.arithmetic.rescaler(2.0**-15).within(2**30)
         admit = self.arithmetic.rescaler(2.0**-30 / self.cell_scale).within(2**30)
-        self.scale_admitted = admit if self.power >= -15 else lambda values: clamp(admit(values))
+        may_clamp = self.clamps_terms and self.power < -15
+        self.scale_admitted = (lambda values: clamp(admit(values))) if may_clamp else admit
         self.scale_hidden = self.storer(2.0**-30 / self.state.scale, self.state.zero_point)
 
     def recur(self, fed: Array, output: Array) -> Array:
-        return clamp(fed + clamp(self.recurrent_layer(output)))
+        share = self.recurrent_layer(output)
+        return clamp(fed + (clamp(share) if self.clamps_terms else share))
 
 
 class NarrowLstm(IntegerLstm):

@@ -108,8 +108,10 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
 def _integer_stages(y: Operand, operands: Operands, arithmetic: Arithmetic) -> Stages:
     x, features, times, state = (operands[name] for name in _NAMES if name != "bias")
     require_symmetric(state)
-    to_state = np.array([x.scale * features.scale / state.scale])
-    to_output = arithmetic.rescaler(state.scale * times.scale / y.scale).within(2**31 - 1)
+    real = np.dtype(arithmetic.tensor_product).type
+    to_state = np.array([real(x.scale) * real(features.scale) / real(state.scale)], np.float64)
+    output_ratio = float(real(state.scale) * real(times.scale) / real(y.scale))
+    to_output = arithmetic.rescaler(output_ratio).within(2**31 - 1)
     span = Span(*x.type.range, x.zero_point)
     *state_bounds, state_zero = map(np.array, (*state.type.range, state.zero_point))
     *y_bounds, y_zero = map(np.array, (*y.type.range, y.zero_point))
