@@ -1,6 +1,6 @@
 """`circle-tools compare`."""
 
-import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +18,7 @@ from circle_tools.cli.common import (
     progress,
     warn_of_unused,
 )
+from circle_tools.cli.stored import stored_steps
 from circle_tools.errors import InputError
 
 _SAMPLES = 100
@@ -28,8 +29,9 @@ def compare(
     against: Annotated[
         str,
         typer.Option(
-            metavar="RUNTIME|DIR|MODEL",
-            help="tflm, litert, xnnpack or onert; onert-micro or profile:NAME; a dump; a model.",
+            metavar="RUNTIME|MODEL|DUMP|LOG",
+            help="tflm, litert, xnnpack or onert; onert-micro or profile:NAME; a model; a dump "
+            "folder or a file of outputs; a board log.",
         ),
     ],
     sources: inputs.Sources = None,
@@ -38,6 +40,8 @@ def compare(
     ] = _SAMPLES,
     seed: inputs.Seed = 0,
     profile: inputs.Profile = "tflm",
+    signature: inputs.Signature = None,
+    reset: inputs.Reset = None,
     html: HtmlPath = None,
     output: Annotated[
         str | None,
@@ -54,36 +58,53 @@ def compare(
 ) -> None:
     """Find the first operator that differs. The exit status is 1 if there is one.
 
+    Against a board log, give the self-test's header as MODEL, since it holds the inputs.
+
     Example: circle-tools compare model.tflite --against litert --samples 200
     """
-    from circle_tools.debugging.comparison import compare
+    from circle_tools.debugging.comparison import compare, is_recording
+    from circle_tools.debugging.device_side import is_log
     from circle_tools.importers.opening import open_model
     from circle_tools.reports import comparison as wording
     from circle_tools.support import files
 
     model = open_model(path, case, maps=False)
+    ends, conversion, given = model.interface(signature), (quantize, cast, pixels), None
+    is_recorded = is_recording(against)
+    is_dump = is_recorded and not is_log(Path(against))
     if sources:
         warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
+        given = inputs.read_samples(ends.inputs, sources, conversion, seed)
     elif pixels is not None:
         raise InputError("--pixels is for inputs that are given with -i")
     else:
-        is_dump = os.path.isdir(against)
         warn_of_unused({"--quantize": quantize, "--cast": cast and not is_dump}, "without -i")
-    given = sources and inputs.read_samples(
-        model.interface().inputs, sources, (quantize, cast, pixels), seed
-    )
+        if is_recorded:
+            warn_of_unused({"--samples": samples != _SAMPLES}, "on what a device recorded")
+        # A dump folder may hold inputs of its own.
+        if is_recorded and not Path(against).is_dir():
+            given, reset = stored_steps(path, case, model, ends, (False, False, None), reset)
     result = compare(
-        model, against, given or samples, profile=profile, seed=seed, cast=cast, progress=progress
+        model,
+        against,
+        given or samples,
+        profile=profile,
+        seed=seed,
+        cast=cast,
+        progress=progress,
+        signature=signature,
+        reset=bool(reset),
     )
     with files.together():
         if html:
+            from circle_tools.inspection.extraction import entered
             from circle_tools.reports.html import comparison_page
 
-            files.write_text(html, comparison_page(model, result))
+            files.write_text(html, comparison_page(entered(model, signature), result))
         if output and result.witness is not None:
             from circle_tools.tensor_files.writing import write_outputs
 
-            write_outputs(output, model.interface().inputs, [result.witness], "input")
+            write_outputs(output, ends.inputs, [result.witness], "input")
     if as_json:
         print_json(wording.as_data(result))
     else:

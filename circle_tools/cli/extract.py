@@ -19,9 +19,14 @@ def extract(
         Path,
         typer.Option("--output", "-o", help="A model file or, with inputs, a case folder."),
     ],
+    subgraph: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Where the operators are; inputs are its own.")
+    ] = 0,
     sources: inputs.Sources = None,
     random: inputs.Random = False,
     seed: inputs.Seed = 0,
+    samples: inputs.Count = 1,
+    reset: inputs.Reset = None,
     profile: inputs.Profile = "tflm",
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
@@ -36,18 +41,20 @@ def extract(
     from circle_tools.cases.folders import write_case
     from circle_tools.format import save
     from circle_tools.importers.opening import open_model
-    from circle_tools.inspection.extraction import extract, extract_case
+    from circle_tools.inspection.extraction import extract, extract_case, rooted
 
-    model = open_model(path, case, maps=False)
+    model = rooted(open_model(path, case, maps=False), subgraph)
     if not (sources or random):
         flags = {"--seed": seed, "--quantize": quantize, "--cast": cast, "--pixels": pixels}
+        flags |= {"--samples": samples > 1, "--reset": reset, "--no-reset": reset is False}
         warn_of_unused(flags | {"--profile": profile != "tflm"}, "without -i or --random")
         save(extract(model, operators), output)
         return
     if sources:
-        warn_of_unused({"--random": random, "--seed": seed}, "with -i")
-    samples = inputs.read_samples(model.interface().inputs, sources, (quantize, cast, pixels), seed)
-    cut = extract_case(model, operators, inputs.only_sample(samples, "extract"), profile)
+        warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
+    conversion = quantize, cast, pixels
+    given = inputs.read_samples(model.interface().inputs, sources, conversion, seed, samples)
+    cut = extract_case(model, operators, profile=profile, samples=given, reset=reset)
     if output.suffix.lower() not in (".circle", ".tflite"):
         write_case(cut, output)
         return

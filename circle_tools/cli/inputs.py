@@ -35,6 +35,7 @@ Reset = Annotated[
         "--reset/--no-reset", help="Start each sample from fresh state, or carry state over."
     ),
 ]
+Signature = Annotated[str | None, typer.Option(metavar="KEY", help="The entry point.")]
 Quantize = Annotated[
     bool, typer.Option("--quantize", help="Quantize real values for a quantized input.")
 ]

@@ -37,7 +37,7 @@ def run(
     seed: inputs.Seed = 0,
     samples: inputs.Count = 1,
     profile: inputs.Profile = "tflm",
-    signature: Annotated[str | None, typer.Option(metavar="KEY", help="The entry point.")] = None,
+    signature: inputs.Signature = None,
     reset: inputs.Reset = None,
     output: Annotated[
         str | None,
@@ -93,10 +93,17 @@ def run(
             results = list(map(evaluator.run, progress(given, len(given))))
         elif dump:
             from circle_tools.cases.dumps import write_dump
+            from circle_tools.executor.tracing import traces
 
-            values = executor.trace(inputs.only_sample(given, "--dump"), signature=signature)
-            write_dump(dump, model.subgraphs[ends.subgraph_index], values)
-            results = [[it.data if it.is_constant else values[it] for _, it in ends.outputs]]
+            traced = list(traces(executor, progress(given, len(given)), reset, signature))
+            write_dump(dump, model.subgraphs[ends.subgraph_index], *traced)
+            results = [
+                [
+                    tensor.data if tensor.is_constant else values[tensor]
+                    for _, tensor in ends.outputs
+                ]
+                for values in traced
+            ]
         else:
             results = executor.run_many(
                 progress(given, len(given)), signature=signature, reset=reset

@@ -1,22 +1,25 @@
 """Find the first operator at which another runtime, device, profile or model parts from ours."""
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from circle_tools import format
-from circle_tools.cases.dumps import read_dump
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.debugging import sides
+from circle_tools.debugging import device_side, sides
 from circle_tools.debugging.error_statistics import ErrorStatistics
-from circle_tools.debugging.sides import Observation, Samples, Values
+from circle_tools.debugging.sides import Observation, Samples
+from circle_tools.debugging.tally import Run, Tally, explaining
 from circle_tools.errors import InputError, UnsupportedError
-from circle_tools.executor import Executor
 from circle_tools.executor.batches import is_large_batch
 from circle_tools.executor.inputs import Inputs, bind
-from circle_tools.executor.running import carries_state
-from circle_tools.graph import Model, Tensor
+from circle_tools.format.recognition import is_model
+from circle_tools.graph import Model
+from circle_tools.inspection.costs import tensor_bytes
+from circle_tools.inspection.extraction import entered
 from circle_tools.numerics import Array
 from circle_tools.runtimes import PACKAGED, PROFILES, TARGETS
 from circle_tools.support import files
@@ -24,6 +27,12 @@ from circle_tools.support.text import listed
 from circle_tools.verifier import verify
 
 _PROFILE_PREFIX = "profile:"
+_MODEL_SUFFIXES = ".circle", ".tflite", ".zip", ".task"
+_LARGE = 2**24
+"""Bytes of weights."""
+_KEPT_BYTES = 2**26
+"""Of the other side's tensors."""
+_MOST_NAMED = 8
 
 
 @dataclass
@@ -53,6 +62,8 @@ class Comparison:
     notes: list[str]
     witness: Sequence[Array] | None = None
     """The inputs of the first sample that shows the first difference."""
+    unit: str = "sample"
+    """What the other side calls one run; a board log counts steps."""
 
     @property
     def first_difference(self) -> LayerComparison | None:
@@ -68,61 +79,85 @@ def compare(
     seed: int = 0,
     cast: bool = False,
     progress: Callable[[Iterable[Observation], int], Iterable[Observation]] | None = None,
+    signature: str | None = None,
+    reset: bool = False,
 ) -> Comparison:
-    """Compare subgraph 0, layer by layer, on given samples or on that many random ones.
+    """Compare subgraph 0 or a signature's, layer by layer, on given samples or that many random.
 
     `against` is a real runtime ("tflm", "litert", "xnnpack", "onert"), a profile ("onert-micro",
-    "profile:litert"), a dump folder, or another model. A dump may hold its own inputs, and with
-    `cast` its arrays may be of other types, where the values fit.
+    "profile:litert"), another model, a dump folder, a file of outputs or a board log. A dump may
+    hold its own inputs, and with `cast` its arrays may be of other types, where the values fit.
+    State carries over from one sample to the next, unless `reset` is set.
     """
-    tally = _Tally(model, str(PROFILES.named(profile)))
+    profile = str(PROFILES.named(profile))
+    if signature is not None and not (samples is None or isinstance(samples, int)):
+        samples = [bind(model.interface(signature).inputs, sample) for sample in samples]
+    model = entered(model, signature)
+    tally = Tally(model, profile, reset)
     name = (
         (against.origin.path or "another model")
         if isinstance(against, Model)
         else os.fspath(against)
     )
-    word, notes = name.lower(), list[str]()
+    word, notes, unit = name.lower(), list[str](), "sample"
     is_word = isinstance(against, str)
     packaged = PACKAGED.find(word) if is_word else None
+    observations: Iterable[Observation]
     if packaged:
         given = _unstacked(model, _samples(model, samples, seed), notes, packaged.resizes)
-        observations = sides.from_runtime(model, word, given, notes)
+        observations = sides.from_runtime(model, word, given, notes, reset)
     elif is_word and (PROFILES.find(word) or word.startswith(_PROFILE_PREFIX)):
         given = _unstacked(model, _samples(model, samples, seed), notes)
-        observations = sides.from_profile(model, word.removeprefix(_PROFILE_PREFIX), given)
+        observations = sides.from_profile(model, word.removeprefix(_PROFILE_PREFIX), given, reset)
         notes.append("The other side is our copy of that runtime's rounding, not the runtime.")
-    elif isinstance(against, Model) or _holds_model(name):
+    elif isinstance(against, Model) or _holds_model(Path(name)):
         other = against if isinstance(against, Model) else format.load(name)
         given = _unstacked(model, _samples(model, samples, seed), notes)
-        observations = sides.from_model(model, other, profile, given)
+        observations = sides.from_model(model, entered(other, signature), profile, given, reset)
     else:
-        given, observations = _from_dump(tally, Path(name), samples, notes, cast)
+        ran = None if samples is None or isinstance(samples, int) else _samples(model, samples, 0)
+        if device_side.is_log(Path(name)):
+            recording, unit = device_side.from_log(model, Path(name), ran, seed), "step"
+        else:
+            recording = device_side.from_dump(model, Path(name), ran, notes, cast)
+        given, observations, tally.unknown = recording
 
+    observations = _read_ahead(observations, model)
     seen = progress(observations, len(given)) if progress else observations
-    for number, (observation, sample) in enumerate(zip(seen, given, strict=True)):
-        tally.add(number, sample, observation)
-    comparison = Comparison(tally.profile, name, len(given), tally.layers(), notes)
-    if not any(layer.own for layer in comparison.layers):
-        raise InputError(f"{name}: it has no operator's output whose inputs are known; give inputs")
+    evidence = _tally_all(tally, given, seen)
+    comparison = Comparison(profile, name, len(given), _layers(tally), notes, unit=unit)
+    _check_conclusive(comparison, tally)
     first = comparison.first_difference
     if first and first.own and first.own.first and not tally.unknown:
         comparison.witness = given[first.own.first[0]]
-        if first.own.first[0] and carries_state(model):
-            notes.append("The model has state, so that sample alone may not show the difference.")
+        if first.own.first[0] and tally.carries_state:
+            notes.append(
+                f"The model has state, so that {unit} alone may not show the difference, and its "
+                "cause may lie in what an earlier one stored."
+            )
     if first and is_word and TARGETS.find(word):
         place = model.main.place(first.operator)
         known = set(verify(model, word)) - set(verify(model))
         notes += [f"Known: {it.message}." for it in known if it.where == f"subgraph 0, {place}"]
+    del tally  # Its executors hold a copy of the weights, which makes room for another profile's.
+    _explain(comparison, model, reset, evidence)
     return comparison
 
 
-def _holds_model(path: str) -> bool:
-    if not os.path.exists(path):
-        kinds = listed(
-            [*dict.fromkeys([*PACKAGED, *PROFILES]), "profile:NAME", "a dump folder", "a model"]
-        )
+def is_recording(against: str) -> bool:
+    """Whether it names what a device left behind: a dump, a file of outputs or a board log."""
+    is_runtime = PACKAGED.find(against) or PROFILES.find(against)
+    return not is_runtime and os.path.exists(against) and not _holds_model(Path(against))
+
+
+def _holds_model(path: Path) -> bool:
+    if not path.exists():
+        names = dict.fromkeys([*PACKAGED, *PROFILES])
+        kinds = listed([*names, "profile:NAME", "a model", "a dump", "a board log"])
         raise InputError(f"{path}: no such runtime or file; expected {kinds}")
-    return not os.path.isdir(path) or os.path.isdir(os.path.join(path, "metadata"))
+    if path.is_dir():
+        return (path / "metadata").is_dir()
+    return path.suffix.lower() in _MODEL_SUFFIXES or is_model(files.read(path))
 
 
 def _samples(model: Model, samples: int | Iterable[Inputs] | None, seed: int) -> Samples:
@@ -166,87 +201,82 @@ def _unstacked(model: Model, samples: Samples, notes: list[str], resizes: bool =
     return rows
 
 
-def _from_dump(
-    tally: "_Tally",
-    folder: Path,
-    samples: int | Iterable[Inputs] | None,
-    notes: list[str],
-    cast: bool,
-) -> tuple[Samples, Iterator[Observation]]:
-    model = tally.model
-    inputs, dumped = model.main.inputs, read_dump(folder, model.main, cast=cast)
-    if samples is None or isinstance(samples, int):
-        # Random values only stand in for missing inputs; nothing that follows from them counts.
-        [filler] = random_samples(inputs)
-        given: Samples = [[dumped.get(*pair) for pair in zip(inputs, filler, strict=True)]]
-        tally.unknown = set(inputs) - dumped.keys()
-    else:
-        given = _samples(model, samples, 0)
-        if len(given) > 1:
-            raise InputError(f"{folder}: a dump holds one sample, but {len(given)} were given")
-    for tensor, value in zip(inputs, given[0], strict=True):
-        if tensor in tally.unknown:
-            notes.append(f"The dump lacks input {tensor.name!r}, so only own errors are known.")
-        elif tensor in dumped and dumped[tensor].tobytes() != value.tobytes():
-            notes.append(f"Input {tensor.name!r} in the dump is not the one that was given.")
-            dumped[tensor] = value
-    for tensor in (it for it in dumped if it.is_constant):
-        if dumped[tensor].tobytes() != tensor.data.tobytes():
-            notes.append(f"Constant {tensor.name!r} in the dump is not the model's.")
-    return given, iter([Observation(dumped)])
+def _read_ahead(observations: Iterable[Observation], model: Model) -> Iterator[Observation]:
+    """Let the other side of a large model finish, and free its weights, before ours starts."""
+    rest, early, size = iter(observations), list[Observation](), 0
+    if sum(tensor_bytes(tensor) for tensor in model.main.tensors if tensor.is_constant) > _LARGE:
+        while size < _KEPT_BYTES and (observation := next(rest, None)):
+            early.append(observation)
+            size += observation.size
+        gc.collect()
+    return chain(early, rest)
 
 
-class _Tally:
-    """Runs our side: by itself, and under each profile with their tensors put in for ours."""
+def _tally_all(tally: Tally, given: Samples, observations: Iterable[Observation]) -> list[Run]:
+    """Give the runs to try other profiles on: the first, and those with a new difference."""
+    evidence, size, differing = list[Run](), 0, 0
+    for number, (observation, sample) in enumerate(zip(observations, given, strict=True)):
+        tally.add(run := Run(number, sample, observation))
+        before, differing = differing, sum(map(tally.differs, tally.own))
+        size += observation.size
+        if size < _KEPT_BYTES or not number or (differing > before and tally.alone is tally.fed):
+            evidence.append(run)
+    return evidence
 
-    def __init__(self, model: Model, profile: str) -> None:
-        self.model, self.profile = model, profile
-        self.alone = Executor(model, profile)
-        names = [each.name for each in PROFILES if not each.is_ideal or each.name == profile]
-        self.fed = {name: Executor(model, name) for name in names}
-        self.unknown: set[Tensor] = set()
-        self.observed: set[Tensor] = set()
-        self.accumulated: dict[int, ErrorStatistics] = {}
-        self.own: dict[tuple[str, int], ErrorStatistics] = {}
 
-    def add(self, number: int, sample: Sequence[Array], theirs: Observation) -> None:
-        self.observed |= theirs.values.keys()
-        runs: dict[str | None, Values] = {None: self.alone.trace(sample)}
-        for name, executor in self.fed.items():
-            runs[name] = executor.trace(sample, substitutes=theirs.values)
-        for index, operator in enumerate(self.model.main.operators):
-            for tensor in filter(theirs.values.__contains__, operator.outputs):
-                points = tensor.quantization.zero_points if tensor.quantization else ()
-                rest = (
-                    theirs.values[tensor],
-                    theirs.unrounded.get(tensor),
-                    points[0] if points else 0,
-                )
-                for run, ours in runs.items():
-                    error = (
-                        self.accumulated.setdefault(index, ErrorStatistics())
-                        if run is None
-                        else self.own.setdefault((run, index), ErrorStatistics())
-                    )
-                    error.add(number, ours[tensor], *rest)
+def _layers(tally: Tally) -> list[LayerComparison]:
+    return [
+        LayerComparison(
+            index,
+            operator.name,
+            tally.since[operator],
+            tally.accumulated.get(operator),
+            tally.own.get(operator),
+        )
+        for index, operator in enumerate(tally.model.main.operators)
+        if operator in tally.since
+    ]
 
-    def layers(self) -> list[LayerComparison]:
-        never_known, unfed = set(self.unknown), set(self.unknown)
-        starts: dict[Tensor | None, int] = {}
-        layers = []
-        for index, operator in enumerate(self.model.main.operators):
-            since = min([index, *(starts[it] for it in operator.inputs if it in starts)])
-            is_fed, is_known = (it.isdisjoint(operator.inputs) for it in (unfed, never_known))
-            hidden = [it for it in operator.outputs if it not in self.observed]
-            starts |= dict.fromkeys(hidden, since)
-            unfed.update(() if is_fed else hidden)
-            never_known.update(() if is_known else operator.outputs)
-            if index in self.accumulated:
-                own = self.own[self.profile, index] if is_fed else None
-                accumulated = self.accumulated[index] if is_known else None
-                layers.append(LayerComparison(index, operator.name, since, accumulated, own))
-                if own and own.count:
-                    layers[-1].explained_by = [
-                        it for it in self.fed if not self.own[it, index].count
-                    ]
-        return layers
+
+def _check_conclusive(comparison: Comparison, tally: Tally) -> None:
+    """Refuse where "no difference", or an operator's name, would be a guess."""
+    graph, name = tally.model.main, comparison.against
+    if tally.wrong_inputs:
+        step, tensor = tally.wrong_inputs[0]
+        fault = f"in step {step}, the checksum of input {tensor.name!r} is not that of our input"
+        if tally.undecided or any(error.count for error in tally.accumulated.values()):
+            raise InputError(
+                f"{name}: {fault}; give the inputs that the board ran, or the header that holds "
+                "them, and log each input before the model runs"
+            )
+        comparison.notes.append(f"Although {fault}, what follows from it agrees.")
+    if tally.undecided:
+        indices = [index for index, tensor in enumerate(graph.tensors) if tensor in tally.undecided]
+        shown = [*indices[:_MOST_NAMED], *["others"] * (len(indices) > _MOST_NAMED)]
+        doubt = (
+            f"the checksum differs for tensor {listed(shown, 'and')}, but rounding noise in floats "
+            "can cause that; log their values too"
+        )
+        if not comparison.first_difference and not tally.undecided.isdisjoint(graph.outputs):
+            raise InputError(f"{name}: {doubt}")
+        comparison.notes.append(f"Not judged: {doubt}.")
+    if not any(layer.own for layer in comparison.layers):
+        raise InputError(f"{name}: it has no operator's output whose inputs are known; give inputs")
+
+
+def _explain(comparison: Comparison, model: Model, reset: bool, evidence: list[Run]) -> None:
+    """Find the other profiles under which an operator that differs does not."""
+    numbers = {run.number for run in evidence}
+    layers = {
+        model.main.operators[layer.operator]: layer
+        for layer in comparison.layers
+        if layer.own and layer.own.first and layer.own.first[0] in numbers
+    }
+    if not layers:
+        return
+    for operator, names in explaining(
+        model, comparison.profile, reset, [*layers], evidence
+    ).items():
+        layers[operator].explained_by = names
+    if len(evidence) < comparison.samples and any(layer.explained_by for layer in layers.values()):
+        comparison.notes.append(f"Other profiles were tried on {len(evidence):,} of the samples.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from circle_tools.cases.tolerance import differing
+from circle_tools.debugging import error_places
 from circle_tools.numerics import Array, Shape
 
 _WIDEST_STEP, _DECADES = 8, (-8, 2)
@@ -29,6 +30,17 @@ class ErrorStatistics:
     _noise: float = field(default=0, repr=False)
     shapes: tuple[Shape, Shape] | None = None
     """Ours and theirs, where they differ; all values then count as differing."""
+    is_lower_bound: bool = False
+    """Whether a checksum differed, so that more values may than `count` and `largest` tell."""
+    _wrong: Array | None = field(default=None, repr=False, compare=False)
+    _is_spread_known: bool = field(default=True, repr=False)
+
+    @property
+    def where(self) -> str | None:
+        """Where all the differing values lie, such as "in the last column", if that stands out."""
+        if self._wrong is None or not self._is_spread_known:
+            return None
+        return error_places.where(self._wrong, self.count)
 
     @property
     def sqnr_db(self) -> float | None:
@@ -56,6 +68,7 @@ class ErrorStatistics:
             self.count += max(theirs.size, 1)
             self.shapes = self.shapes or (ours.shape, theirs.shape)
             self.first = self.first or (sample, ())
+            self._is_spread_known = False
             return
         if exact is None and ours.dtype.kind in "iu" and np.array_equal(ours, theirs):  # Most are.
             centred = theirs.astype(np.float64).ravel() - zero_point
@@ -63,9 +76,45 @@ class ErrorStatistics:
             self.bins[0] += theirs.size
             return
         wrong = differing(theirs, ours)
+        self._mark(sample, wrong)
+        self._measure(ours, theirs, wrong, exact, zero_point)
+
+    def add_head(
+        self, sample: int, ours: Array, head: Array, zero_point: int, has_wrong_checksum: bool
+    ) -> None:
+        """`head` is only their first values, flat."""
+        count = min(head.size, ours.size)
+        self.size += ours.size if has_wrong_checksum else count
+        self.is_real = ours.dtype.kind in "fcV"
+        self._is_spread_known = False
+        # Filled up with ours, since the allowance for noise goes by the size of all values.
+        theirs = ours.copy()
+        theirs.flat[:count] = head[:count]
+        wrong = differing(theirs, ours)
+        self._mark(sample, wrong)
+        found, wanted, marks = (each.ravel()[:count] for each in (ours, theirs, wrong))
+        self._measure(found, wanted, marks, None, zero_point)
+        self.is_lower_bound |= has_wrong_checksum
+        if has_wrong_checksum and not wrong.any():
+            self.count += 1
+            self.first = self.first or (sample, ())
+
+    def _mark(self, sample: int, wrong: Array) -> None:
+        if not wrong.any():
+            return
         self.count += int(wrong.sum())
-        if self.count and not self.first and wrong.size:
+        if not self.first:
             self.first = sample, tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+        if self._wrong is None:
+            self._wrong = wrong
+        elif self._wrong.shape == wrong.shape:
+            self._wrong = self._wrong | wrong
+        else:
+            self._is_spread_known = False
+
+    def _measure(
+        self, ours: Array, theirs: Array, wrong: Array, exact: Array | None, zero_point: Array | int
+    ) -> None:
         if ours.dtype == object:
             return
         wide = np.complex128 if ours.dtype.kind == "c" else np.float64

@@ -1,14 +1,17 @@
 """The other side of a comparison: for each sample, its values of our model's tensors."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from circle_tools.cases.tolerance import disagreement
 from circle_tools.errors import InputError
 from circle_tools.executor import Executor
+from circle_tools.executor.running import carries_state
+from circle_tools.executor.tracing import traces
 from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
 from circle_tools.inspection.costs import tensor_bytes
 from circle_tools.numerics import Array
@@ -19,7 +22,16 @@ Values: TypeAlias = dict[Tensor, Array]
 Samples: TypeAlias = Sequence[Sequence[Array]]
 
 _CHUNK_BYTES = 2**24
+_STATEFUL = re.compile("CUSTOM|RANDOM|MULTINOMIAL")
 _CONVERSIONS = "QUANTIZE", "DEQUANTIZE"
+
+
+class Excerpt(NamedTuple):
+    """Less than a whole tensor: its first values, flat, and perhaps the CRC-32 of all its bytes."""
+
+    head: Array
+    checksum: int | None = None
+    place: str = ""
 
 
 @dataclass
@@ -28,6 +40,26 @@ class Observation:
     """In the types of our tensors."""
     unrounded: Values = field(default_factory=dict)
     """Where theirs had to be quantized: the same in our stored units, before rounding."""
+    excerpts: dict[Tensor, Excerpt] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(array.nbytes for array in (*self.values.values(), *self.unrounded.values()))
+
+    def has(self, tensor: Tensor) -> bool:
+        return tensor in self.values or tensor in self.excerpts
+
+
+def has_state(model: Model) -> bool:
+    """Whether a run may leave anything behind. In doubt, it may."""
+    graph = model.main
+    return (
+        len(model.subgraphs) > 1
+        or carries_state(model)
+        or any(tensor.is_variable or tensor.type is TensorType.RESOURCE for tensor in graph.tensors)
+        or any(_STATEFUL.match(operator.code) for operator in graph.operators)
+    )
 
 
 def computed(graph: Subgraph) -> list[Tensor]:
@@ -36,18 +68,15 @@ def computed(graph: Subgraph) -> list[Tensor]:
 
 
 def from_runtime(
-    model: Model, name: str, samples: Samples, notes: list[str]
+    model: Model, name: str, samples: Samples, notes: list[str], reset: bool
 ) -> Iterator[Observation]:
     """Every tensor is made an output. That can change what a runtime fuses, so it is checked."""
     graph, tensors = model.main, computed(model.main)
     tensors = list(dict.fromkeys([*graph.outputs, *tensors]))
     # Each request gets a new interpreter, so state only lasts within one.
-    has_state = model.subgraphs[1:] or any(
-        it.is_variable or it.type is TensorType.RESOURCE for it in graph.tensors
-    )
-    size = (
-        len(samples) if has_state else max(_CHUNK_BYTES // (sum(map(tensor_bytes, tensors)) + 1), 1)
-    )
+    size = max(_CHUNK_BYTES // (sum(map(tensor_bytes, tensors)) + 1), 1)
+    if has_state(model):
+        size = 1 if reset else len(samples)
     changed = 0
     with OutsideRuntime(name) as runtime:
         for start in range(0, len(samples), size):
@@ -84,12 +113,15 @@ def _opened(
     return [[value for [value] in row] for row in zip(*map(run, parts), strict=True)]
 
 
-def from_profile(model: Model, profile: str, samples: Samples) -> Iterator[Observation]:
-    executor = Executor(model, profile)
-    return (Observation(executor.trace(sample)) for sample in samples)
+def from_profile(
+    model: Model, profile: str, samples: Samples, reset: bool
+) -> Iterator[Observation]:
+    yield from map(Observation, traces(Executor(model, profile), samples, reset))
 
 
-def from_model(model: Model, other: Model, profile: str, samples: Samples) -> Iterator[Observation]:
+def from_model(
+    model: Model, other: Model, profile: str, samples: Samples, reset: bool
+) -> Iterator[Observation]:
     """The other model gets the same real inputs, in its own types."""
     ours, theirs = model.main, other.main
     if [it.size for it in ours.inputs] != [it.size for it in theirs.inputs]:
@@ -103,6 +135,8 @@ def from_model(model: Model, other: Model, profile: str, samples: Samples) -> It
             )
             for value, source, target in zip(sample, ours.inputs, theirs.inputs, strict=True)
         ]
+        if reset:
+            executor.reset()
         traced, seen = executor.trace(inputs), Observation({})
         for tensor, partner in partners.items():
             if partner in traced:

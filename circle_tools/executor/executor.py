@@ -2,7 +2,6 @@
 
 import copy
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from functools import cache
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import CircleToolsWarning, InputError, LimitError, located
+from circle_tools.errors import InputError, LimitError, located
 from circle_tools.executor.batches import CHUNK_ELEMENTS, LARGE_ELEMENTS, Batch
 from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.executor.program import Observer, Program
-from circle_tools.executor.running import carries_state, quietly
+from circle_tools.executor.running import quietly, warn_of_state
 from circle_tools.graph import Interface, Model, Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment, ideal_places
@@ -86,14 +85,8 @@ class Executor:
         one to the next, with a warning unless `reset=False` says that this is meant.
         """
         results = list(self._stream(samples, signature, bool(reset)))
-        if reset is None and len(results) > 1 and carries_state(self.model):
-            warnings.warn(
-                f"the model has state, which each of the {len(results):,} samples passed to the "
-                "next; --reset (reset=True) runs them apart, and --no-reset (reset=False) "
-                "as a stream",
-                CircleToolsWarning,
-                stacklevel=2,
-            )
+        if reset is None:
+            warn_of_state(self.model, len(results))
         return results
 
     def trace(

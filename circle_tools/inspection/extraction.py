@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from circle_tools.cases.case import Case
+from circle_tools.cases.case import Case, Sample
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
+from circle_tools.executor.tracing import traces
 from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
 from circle_tools.graph.quantization import Details
 from circle_tools.verifier.findings import raise_if_unrunnable
@@ -16,25 +17,66 @@ from circle_tools.verifier.structure import model_findings, subgraph_findings
 _SUBGRAPH_FIELD = re.compile(r".*subgraph_ind(ex|ices)|subgraph")
 
 
-def extract(model: Model, operators: str | Iterable[int]) -> Model:
-    """The operators of subgraph 0 with these indices, such as "2-4" or "0,3", and what they need.
+def extract(model: Model, operators: str | Iterable[int], *, subgraph: int = 0) -> Model:
+    """The operators of a subgraph with these indices, such as "2-4" or "0,3", and what they need.
 
     What they read from the others become inputs; what the others read from them, outputs.
     """
-    return _cut(model, operators)[0]
+    return _cut(rooted(model, subgraph), operators)[0]
 
 
 def extract_case(
-    model: Model, operators: str | Iterable[int], inputs: Inputs, profile: str = "tflm"
+    model: Model,
+    operators: str | Iterable[int],
+    inputs: Inputs | None = None,
+    profile: str = "tflm",
+    *,
+    subgraph: int = 0,
+    samples: Iterable[Inputs] | None = None,
+    reset: bool | None = None,
 ) -> Case:
-    """As `extract`, with the values that the cut has inside the whole model for these inputs."""
+    """As `extract`, with the values that the cut has inside the subgraph for that one's inputs.
+
+    `samples` are several sets of inputs, which run as in `Executor.run_many` with `reset`.
+    """
+    if (inputs is None) == (samples is None):
+        raise InputError("give either `inputs` or `samples`")
+    model = rooted(model, subgraph)
     part, copies = _cut(model, operators)
-    values = {copies.get(it): v for it, v in Executor(model, profile).trace(inputs).items()}
-    for tensor in part.main.tensors:  # An input may have been resized, or a declared shape stale.
-        tensor.shape = values[tensor].shape if tensor in values else tensor.shape
-    given, expected = ([values[it] for it in end] for end in (part.main.inputs, part.main.outputs))
-    name = "_".join(dict.fromkeys(it.name.lower() for it in part.main.operators[:3]))
-    return Case(name, part, given, expected, profile=profile)
+    graph, runs = part.main, list[Sample]()
+    given = samples if inputs is None else [inputs]
+    for traced in traces(Executor(model, profile), given or (), reset):
+        values = {copies.get(tensor): array for tensor, array in traced.items()}
+        for tensor in graph.tensors:  # An input may have been resized, or a declared shape stale.
+            tensor.shape = values[tensor].shape if tensor in values else tensor.shape
+        runs.append(Sample(*([values[it] for it in end] for end in (graph.inputs, graph.outputs))))
+    if not runs:
+        raise InputError("give at least one sample")
+    name = "_".join(dict.fromkeys(it.name.lower() for it in graph.operators[:3]))
+    first, *later = runs
+    return Case(name, part, *first, profile=profile, later=later, reset=bool(reset and later))
+
+
+def rooted(model: Model, subgraph: int) -> Model:
+    """The model with this subgraph first. Its tensors and operators keep their indices."""
+    if subgraph == 0:
+        return model
+    if not 0 < subgraph < len(model.subgraphs):
+        with located(model.origin.path):
+            count = len(model.subgraphs)
+            raise InputError(f"there is no subgraph {subgraph}; the model has {count}")
+    return _with_callees(model, subgraph, model.subgraphs[subgraph])[0]
+
+
+def entered(model: Model, signature: str | None) -> Model:
+    """The model whose first subgraph is this signature's, with its inputs in that order."""
+    if signature is None:
+        return model
+    with located(model.origin.path):
+        index, given, wanted = model.interface(signature)
+    inputs, outputs = ([tensor for _, tensor in end] for end in (given, wanted))
+    graph = replace(model.subgraphs[index], inputs=inputs, outputs=outputs)
+    return _with_callees(model, index, graph)[0]
 
 
 def _indices(operators: str | Iterable[int], count: int) -> list[int]:
@@ -71,13 +113,17 @@ def _cut(model: Model, operators: str | Iterable[int]) -> tuple[Model, dict[Tens
         part = Subgraph(
             graph.name, [it for it in graph.tensors if it in used], inputs, outputs, chosen
         )
+    return _with_callees(model, 0, part)
 
-        numbers, graphs = {0: 0}, [part]
-        for subgraph in graphs:
-            for number in (it for operator in subgraph.operators for it in _called(operator)):
-                if number not in numbers and 0 <= number < len(model.subgraphs):
-                    numbers[number] = len(graphs)
-                    graphs.append(model.subgraphs[number])
+
+def _with_callees(model: Model, index: int, first: Subgraph) -> tuple[Model, dict[Tensor, Tensor]]:
+    """A model of copies: of `first`, which stands for subgraph `index`, and of what it calls."""
+    numbers, graphs = {index: 0}, [first]
+    for subgraph in graphs:
+        for number in (it for operator in subgraph.operators for it in _called(operator)):
+            if number not in numbers and 0 <= number < len(model.subgraphs):
+                numbers[number] = len(graphs)
+                graphs.append(model.subgraphs[number])
     copies = {it: replace(it) for subgraph in graphs for it in subgraph.tensors}
     return Model([_copied(it, copies, numbers) for it in graphs], format=model.format), copies
 

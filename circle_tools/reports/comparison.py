@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from circle_tools.debugging.error_statistics import ErrorStatistics
 
 COLUMNS = "count", "largest", "SQNR"
+_ERROR_FIELDS = "count size largest sqnr_db first histogram shapes where is_lower_bound"
 
 
 def title(comparison: "Comparison") -> str:
-    samples = counted(comparison.samples, "sample")
+    samples = counted(comparison.samples, comparison.unit)
     return f"Profile {comparison.profile} against {comparison.against}, {samples}"
 
 
@@ -23,6 +24,8 @@ def cells(error: "ErrorStatistics | None") -> tuple[str, str, str]:
         return "?", "?", "?"
     if error.shapes:
         return f"{error.count:,}", "shape", "-"
+    if error.is_lower_bound:
+        return f"{error.count:,}+", "?", "?"
     ratio = "-" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
     return f"{error.count:,}", f"{error.largest:.3g}", ratio
 
@@ -39,19 +42,30 @@ def conclusions(comparison: "Comparison") -> Iterator[str]:
         if own.shapes:
             ours, theirs = map(list, own.shapes)
             yield f"The shapes differ: ours is {ours}, and the other side has {theirs}."
+        elif own.is_lower_bound and own.first:
+            yield f"Its checksum differs, first in {comparison.unit} {own.first[0]}."
         else:
             amount = f", by up to {own.largest:.3g}" if own.largest else ""  # Strings have none.
             yield f"{own.count:,} of {own.size:,} values differ{amount}."
-        if own.first and not own.shapes:
+        if own.where:
+            yield f"All of them lie {own.where}."
+        if own.first and not own.shapes and (own.first[1] or not own.is_lower_bound):
             sample, index = own.first
-            yield f"The first of them is at {','.join(map(str, index)) or 0} in sample {sample}."
+            subject = "The first wrong value" if own.is_lower_bound else "The first of them"
+            position = ",".join(map(str, index)) or 0
+            yield f"{subject} is at {position} in {comparison.unit} {sample}."
         if first.since < first.operator:
             yield (
                 f"The other side lacks tensors before it, so the cause lies in operators "
                 f"{first.since} to {first.operator}."
             )
         differing = [set(it.explained_by) for it in comparison.layers if it.own and it.own.count]
-        if everywhere := set.intersection(*differing):
+        if own.is_lower_bound and first.explained_by:
+            yield (
+                f"Profile {listed(first.explained_by)} explains this one; compare again with "
+                f"--profile {first.explained_by[0]} to see past it."
+            )
+        elif everywhere := set.intersection(*differing):
             yield f"Profile {listed(sorted(everywhere))} explains every difference."
         elif first.explained_by:
             yield f"Profile {listed(first.explained_by)} explains this one, but not all later ones."
@@ -87,9 +101,8 @@ def as_data(comparison: "Comparison") -> dict[str, Any]:
 
 
 def _layer(layer: "LayerComparison") -> dict[str, Any]:
-    names = "count", "size", "largest", "sqnr_db", "first", "histogram", "shapes"
     errors = {"own": layer.own, "accumulated": layer.accumulated}
     return vars(layer) | {
-        key: error and {name: getattr(error, name) for name in names}
+        key: error and {name: getattr(error, name) for name in _ERROR_FIELDS.split()}
         for key, error in errors.items()
     }

@@ -1,6 +1,7 @@
 """Judge a test case by what the user's runner makes of it."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from circle_tools.cases.case import Case, Vector, Verdict, check_count, compare,
 from circle_tools.errors import InvalidModelError, UnsupportedError
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import bind
+from circle_tools.executor.running import carries_state
 from circle_tools.format import to_bytes
 from circle_tools.graph import Model, Tensor, TensorType, packing
 from circle_tools.importers.tosa import FolderTest
@@ -32,6 +34,8 @@ def _judge(runner: Runner, vector: Vector) -> Verdict:
 
 
 def _positive(runner: Runner, case: Case, vector: Vector) -> Verdict:
+    if case.later:
+        return _each_sample(runner, case)
     check_count(case.expected, len(case.model.main.outputs))
     inputs = bind(case.model.interface().inputs, case.inputs)
     shapes = [values.shape for values in case.expected]
@@ -44,6 +48,17 @@ def _positive(runner: Runner, case: Case, vector: Vector) -> Verdict:
     if verdict.status == "passed":
         return verdict
     return verdict._replace(reason=f"{OPENINGS['wrong value']}: {verdict.reason}")
+
+
+def _each_sample(runner: Runner, case: Case) -> Verdict:
+    if carries_state(case.model) and not case.reset:
+        raise UnsupportedError("its samples pass state on, and a runner starts afresh for each")
+    for number, (inputs, expected) in enumerate(case.samples):
+        single = replace(case, inputs=inputs, expected=expected, later=())
+        verdict = _positive(runner, single, single)
+        if verdict.status != "passed":
+            return verdict._replace(reason=f"{verdict.reason}, in sample {number}")
+    return verdict
 
 
 def _resized(case: Case, inputs: list[Array]) -> Model:

@@ -1,0 +1,216 @@
+"""Our side of a comparison: it runs each sample, and sums each operator's errors."""
+
+import gc
+import warnings
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from circle_tools.debugging.error_statistics import ErrorStatistics
+from circle_tools.debugging.sides import Excerpt, Observation, Values, has_state
+from circle_tools.errors import CircleToolsError, CircleToolsWarning
+from circle_tools.executor import Executor
+from circle_tools.executor.running import carries_state
+from circle_tools.graph import Model, Operator, Tensor, packing
+from circle_tools.numerics import Array
+from circle_tools.runtimes import PROFILES
+
+
+class Run(NamedTuple):
+    """One sample, and what the other side made of it."""
+
+    number: int
+    inputs: Sequence[Array]
+    theirs: Observation
+
+
+@dataclass
+class _Knowledge:
+    """What is known of the other side's tensors, part of the way through one sample."""
+
+    unknown: set[Tensor]
+    """They follow from an input that is not known, so they have no accumulated error."""
+    unfed: set[Tensor]
+    """Our kernels cannot be given their values, so their readers have no own error."""
+    starts: dict[Tensor | None, int] = field(default_factory=dict)
+    """For one that was not seen whole, the first operator that may have made it wrong."""
+    noisy: set[Tensor] = field(default_factory=set)
+    """Floats that may differ by rounding noise, and what follows from them."""
+
+
+class Tally:
+    """Runs our side by itself, and with the other side's tensors put in for ours."""
+
+    def __init__(self, model: Model, profile: str, reset: bool) -> None:
+        self.model, self.reset = model, reset
+        self.unknown: set[Tensor] = set()
+        """The inputs whose values on the other side are not known."""
+        self.fed = Executor(model, profile)
+        # An executor holds its own copy of the weights, so only state is worth a second one.
+        self.alone = Executor(model, profile) if has_state(model) and not reset else self.fed
+        self.carries_state = carries_state(model) and not reset
+        self.has_lost_state = False
+        """Whether a difference that could not be fed to our side may have reached the state."""
+        self.own = defaultdict[Operator, ErrorStatistics](ErrorStatistics)
+        self.accumulated = defaultdict[Operator, ErrorStatistics](ErrorStatistics)
+        self.since: dict[Operator, int] = {}
+        """The operators that were seen, each with the first that its own error may come from."""
+        self.untested: set[Operator] = set()
+        """Those that were seen in some sample in which their inputs were not known."""
+        self.undecided: set[Tensor] = set()
+        """Those whose checksum differs where rounding noise may be the cause."""
+        self.wrong_inputs: list[tuple[int, Tensor]] = []
+
+    def add(self, run: Run) -> None:
+        graph, theirs = self.model.main, run.theirs
+        fed = self._trace(self.fed, run.inputs, theirs.values)
+        needs_own_run = self.alone is not self.fed or any(
+            tensor in fed and not np.array_equal(fed[tensor], values)
+            for tensor, values in theirs.values.items()
+        )
+        alone = self._trace(self.alone, run.inputs, {}) if needs_own_run else fed
+        known = _Knowledge(set(self.unknown), set(self.unknown))
+        for tensor in filter(theirs.excerpts.__contains__, graph.inputs):
+            if _checked(theirs.excerpts[tensor], tensor, fed[tensor]) == "differs":
+                self.wrong_inputs.append((run.number, tensor))
+                self.has_lost_state = self.carries_state
+                known.unfed.add(tensor)
+        for index in range(len(graph.operators)):
+            self._add_operator(index, run, fed, alone, known)
+
+    def differs(self, operator: Operator) -> bool:
+        return operator in self.own and self.own[operator].count > 0
+
+    def _trace(self, executor: Executor, inputs: Sequence[Array], substitutes: Values) -> Values:
+        if self.reset:
+            executor.reset()
+        return executor.trace(inputs, substitutes=substitutes)
+
+    def _add_operator(
+        self, index: int, run: Run, fed: Values, alone: Values, known: _Knowledge
+    ) -> None:
+        operator, theirs = self.model.main.operators[index], run.theirs
+        since = min(known.starts.get(tensor, index) for tensor in (None, *operator.inputs))
+        is_fed = known.unfed.isdisjoint(operator.inputs) and not self.has_lost_state
+        is_known = known.unknown.isdisjoint(operator.inputs)
+        is_noisy = not known.noisy.isdisjoint(operator.inputs)
+        known.unknown.update(() if is_known else operator.outputs)
+        for tensor in operator.outputs:
+            values, excerpt = theirs.values.get(tensor), theirs.excerpts.get(tensor)
+            checked = None
+            if excerpt and values is None:
+                checked = _checked(excerpt, tensor, fed[tensor])
+                values = fed[tensor] if checked == "same" else None
+                excerpt = None if checked == "damaged" else excerpt
+            is_real = fed[tensor].dtype.kind in "fcV" if tensor in fed else False
+            if checked == "differs" and (is_real or is_noisy):
+                known.noisy.add(tensor)
+                if not (is_real and excerpt and excerpt.head.size):
+                    self.undecided.add(tensor)
+                    excerpt = None
+            if values is None:
+                known.starts[tensor] = since
+                known.unfed.update(() if is_fed else [tensor])
+                known.noisy.update([tensor] if is_noisy else ())
+                if excerpt is None:
+                    continue
+
+            errors = [(self.accumulated[operator], alone)] if is_known else []
+            errors += [(self.own[operator], fed)] if is_fed else []
+            self.untested.update(() if is_fed else [operator])
+            if not self.differs(operator):
+                self.since[operator] = since
+            points = tensor.quantization.zero_points if tensor.quantization else ()
+            zero_point = points[0] if points else 0
+            for error, ours in errors:
+                before = error.count
+                if values is not None:
+                    unrounded = theirs.unrounded.get(tensor)
+                    error.add(run.number, ours[tensor], values, unrounded, zero_point)
+                elif excerpt:
+                    is_wrong = not is_real and _checked(excerpt, tensor, ours[tensor]) == "differs"
+                    error.add_head(run.number, ours[tensor], excerpt.head, zero_point, is_wrong)
+                    if ours is fed and error.count > before:
+                        known.unfed.add(tensor)
+                        self.has_lost_state = self.carries_state
+
+
+def _checked(
+    excerpt: Excerpt, tensor: Tensor, ours: Array
+) -> Literal["same", "differs", "damaged"] | None:
+    """What the checksum says, if there is one."""
+    if excerpt.checksum is None:
+        return None
+    checksum = zlib.crc32(packing.pack(ours, tensor.type).tobytes())
+    wrong_digits = 8 - f"{checksum ^ excerpt.checksum:08x}".count("0")
+    # Other values give a checksum so near to ours once in 35 million times.
+    if wrong_digits == 1:
+        message = f"{excerpt.place} has a damaged checksum, and was skipped"
+        warnings.warn(message, CircleToolsWarning, stacklevel=2)
+        return "damaged"
+    return "differs" if wrong_digits else "same"
+
+
+def explaining(
+    model: Model, profile: str, reset: bool, operators: list[Operator], runs: list[Run]
+) -> dict[Operator, list[str]]:
+    """For each of these operators, the other profiles under which it has no own error in `runs`."""
+    part, runs = _part(model, operators, runs)
+    names: dict[Operator, list[str]] = {operator: [] for operator in operators}
+    for other in PROFILES:
+        if not other.is_ideal and other.name != profile:
+            gc.collect()  # The last executor's weights go before the next one's come.
+            with suppress(CircleToolsError), warnings.catch_warnings():
+                warnings.simplefilter("ignore", CircleToolsWarning)
+                for operator in _agreeing(Tally(part, other.name, reset), operators, runs):
+                    names[operator].append(other.name)
+    return names
+
+
+def _agreeing(tally: Tally, operators: list[Operator], runs: Iterable[Run]) -> list[Operator]:
+    for run in runs:
+        tally.add(run)
+        operators = [each for each in operators if not tally.differs(each)]
+        if not operators:
+            break
+    return [each for each in operators if each not in tally.untested]
+
+
+def _part(model: Model, operators: list[Operator], runs: list[Run]) -> tuple[Model, list[Run]]:
+    """The operators, and those between them and the tensors that the other side always has."""
+    if has_state(model):
+        return model, runs
+    graph, chosen = model.main, set(operators)
+    wanted: set[Tensor | None] = set()
+    inputs = list(graph.inputs)
+    for operator in reversed(graph.operators):
+        read = [tensor for tensor in operator.outputs if tensor in wanted]
+        if operator in chosen or not all(_is_always_there(tensor, runs) for tensor in read):
+            chosen.add(operator)
+            wanted.update(operator.inputs)
+        else:
+            inputs += read
+    part = replace(
+        graph,
+        inputs=inputs,
+        outputs=[tensor for operator in operators for tensor in operator.outputs],
+        operators=[operator for operator in graph.operators if operator in chosen],
+    )
+    added = inputs[len(graph.inputs) :]
+    runs = [
+        run._replace(inputs=[*run.inputs, *map(run.theirs.values.__getitem__, added)])
+        for run in runs
+    ]
+    return Model([part], format=model.format), runs
+
+
+def _is_always_there(tensor: Tensor, runs: list[Run]) -> bool:
+    """Whole, and in its declared form, so that it can be a model's input."""
+    found = (run.theirs.values.get(tensor) for run in runs)
+    form = tuple(tensor.shape), tensor.type.dtype
+    return all(values is not None and (values.shape, values.dtype) == form for values in found)
