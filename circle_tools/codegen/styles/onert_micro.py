@@ -177,7 +177,7 @@ def _constructor(data_class: DataClass, types: dict[str, list[str]]) -> str:
     flags = list(choices[0].arguments)
     if not flags:
         return method(f"{data_class.name}()", _assignments(choices[0].contents, types, 4))
-    body = []
+    body: list[str] = []
     for contents, arguments in choices:
         condition = " and ".join("not " * (not value) + flag for flag, value in arguments.items())
         body += [
