@@ -1,21 +1,37 @@
 """`circle-tools sweep`."""
 
+import re
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from circle_tools.cli import inputs
-from circle_tools.cli.common import CANNOT, NO, AsJson, Force, print_json, print_lines, progress
+from circle_tools.cli.common import (
+    CANNOT,
+    NO,
+    AsJson,
+    Force,
+    print_json,
+    print_lines,
+    progress,
+    tell,
+)
+from circle_tools.errors import InputError
 from circle_tools.support.text import counted
 
 if TYPE_CHECKING:
+    from circle_tools.cases.case import Case
     from circle_tools.suites.against import Outcome
+    from circle_tools.suites.writing import Style
 
 
 def sweep(
-    operators: Annotated[list[str], typer.Argument(metavar="OPERATOR...", help="Such as CONV_2D.")],
+    context: typer.Context,
+    operators: Annotated[
+        list[str] | None, typer.Argument(metavar="OPERATOR...", help="Such as CONV_2D.")
+    ] = None,
     against: Annotated[
         str | None,
         typer.Option(metavar="RUNTIME", help="Check tflm, litert, xnnpack or onert."),
@@ -24,7 +40,15 @@ def sweep(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Write the suite, or the failures."),
     ] = None,
-    cases: Annotated[int, typer.Option(min=1, metavar="N", help="Cases for each type row.")] = 16,
+    cases: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            show_default=False,
+            help="Cases for each type row; by default every designed class, and at least 16.",
+        ),
+    ] = 16,
     seed: inputs.Seed = 0,
     types: Annotated[
         list[str] | None,
@@ -34,8 +58,22 @@ def sweep(
     ] = None,
     profile: Annotated[
         str | None,
-        typer.Option(metavar="P", help="By default that of --against, or else onert-micro."),
+        typer.Option(metavar="P", help="By default that of --against, or else of the style."),
     ] = None,
+    style: Annotated[
+        str,
+        typer.Option(
+            metavar="onert-micro|c|kernel",
+            help="onert-micro's tests, TFLite models with plain C, or tables for a bare kernel.",
+        ),
+    ] = "onert-micro",
+    like: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Make the cases of this model's layers.")
+    ] = None,
+    beyond_spec: Annotated[
+        bool,
+        typer.Option("--beyond-spec", help="Add cases outside the quantization specification."),
+    ] = False,
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
@@ -43,35 +81,64 @@ def sweep(
 
     Example: circle-tools sweep CONV_2D ADD --type q8 -o suite
     """
+    from circle_tools.importers.opening import open_model
     from circle_tools.suites.against import sweep_against
-    from circle_tools.suites.sweeping import sweep
-    from circle_tools.suites.writing import write_suite
+    from circle_tools.suites.drawing import EVERY_CLASS
+    from circle_tools.suites.writing import style_named, write_suite
 
-    if against:
-        running = sweep_against(
-            against, operators, cases=cases, seed=seed, profile=profile, types=types or ()
-        )
-        outcomes = list(progress(running, None))
-        if output and (failures := [it.case for it in outcomes if it.status == "failed"]):
-            write_suite(output, "failures", failures)
-        _report(outcomes, as_json)
-        return
-    profile, written = profile or "onert-micro", []
-    suites = {
-        it: sweep(it, cases=cases, seed=seed, profile=profile, types=types or ())
-        for it in operators
+    if not operators and like is None:
+        raise InputError("name an operator, such as CONV_2D, or give --like MODEL")
+    chosen = style_named(style)
+    source = context.get_parameter_source("cases")
+    choice: dict[str, Any] = {
+        "operators": operators or (),
+        "cases": EVERY_CLASS if source and source.name == "DEFAULT" else cases,
+        "seed": seed,
+        "types": types or (),
+        "like": like and open_model(like, None, maps=False),
+        "beyond_spec": beyond_spec,
     }
-    for name, suite in suites.items():
-        if output:
-            write_suite(output, name, suite)
-        written += suite
-    negative = sum(case.is_negative for case in written)
+    if not against:
+        _generate(choice, profile or str(chosen.runtime), output, chosen, as_json)
+        return
+    outcomes = list(progress(sweep_against(against, profile=profile, **choice), None))
+    if output and (failures := [it.case for it in outcomes if it.status == "failed"]):
+        write_suite(output, "failures", failures, chosen)
+    _report(outcomes, as_json)
+
+
+def _generate(
+    choice: dict[str, Any], profile: str, output: Path | None, style: "Style", as_json: bool
+) -> None:
+    from circle_tools.runtimes import PROFILES
+    from circle_tools.suites.drawing import drawn
+    from circle_tools.suites.sweeping import by_operator, cases_of
+    from circle_tools.suites.writing import write_suite
+    from circle_tools.support import files
+
+    runtime = PROFILES.named(profile)
+    suites: dict[str, list[Case]] = {}
+    making = (
+        (code, case)
+        for code, groups in by_operator(drawn(profile=runtime, **choice)).items()
+        for case in cases_of(groups, negatives=style.has_negatives)
+    )
+    for code, case in progress(making, None):
+        suites.setdefault(code, []).append(case)
+    if output:
+        with files.together():
+            for code, suite in progress(suites.items(), len(suites)):
+                write_suite(output, code, suite, style)
+
+    cases = [case for suite in suites.values() for case in suite]
     if as_json:
-        print_json({"cases": [{"name": it.name, "negative": it.is_negative} for it in written]})
-    else:
-        print_lines(f"  {case.name}" for case in written if not output)
-        ending = "" if output else "; -o DIR writes them"
-        print(f"{counted(len(written), 'case')} ({negative} negative), profile {profile}{ending}")
+        rows = [{"name": case.name, "negative": case.is_negative} for case in cases]
+        print_json({"profile": runtime.name, "cases": rows})
+        return
+    print_lines(f"  {case.name}" for case in cases if not output)
+    negative = sum(case.is_negative for case in cases)
+    ending = "" if output else "; -o DIR writes them"
+    print(f"{counted(len(cases), 'case')} ({negative} negative), profile {runtime}{ending}")
 
 
 def _report(outcomes: list["Outcome"], as_json: bool) -> None:
@@ -80,11 +147,13 @@ def _report(outcomes: list["Outcome"], as_json: bool) -> None:
     counts = {"passed": 0, "failed": 0, "unsupported": 0} | Counter(it.status for it in outcomes)
     if as_json:
         rows = [{"name": it.case.name, "status": it.status, "reason": it.reason} for it in outcomes]
-        print_json(counts | {"cases": rows})
+        profile = outcomes[0].case.profile if outcomes else None
+        print_json({**counts, "profile": profile, "cases": rows})
     else:
         firsts: dict[tuple[str, str], Outcome] = {}  # Of each type row, which a name starts with.
         for outcome in (it for it in outcomes if it.status != "passed"):
-            firsts.setdefault((outcome.case.name.rpartition("_s")[0], outcome.status), outcome)
+            row = re.sub(r"(_(r|op)\d+)_.*", r"\1", outcome.case.name)
+            firsts.setdefault((row, outcome.status), outcome)
         for case, status, reason in firsts.values():
             operator = case.model.main.operators[-1]
             operands = filter(None, (*operator.inputs, *operator.outputs))
@@ -95,6 +164,8 @@ def _report(outcomes: list["Outcome"], as_json: bool) -> None:
                     *(it for text in (reason, *details) for it in wrapped(text, 2)),
                 ]
             )
+        for profile in {outcome.case.profile for outcome in outcomes}:
+            tell(f"note: the expected values are those of the profile {profile}")
         print(", ".join(f"{count} {status}" for status, count in counts.items()))
     if counts["failed"] or not counts["passed"]:
         raise typer.Exit(NO if counts["failed"] else CANNOT)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from circle_tools.cases.case import Case, Status
 from circle_tools.cases.random_models import RandomModel
 from circle_tools.errors import CircleToolsError, InputError
+from circle_tools.graph import Model
 from circle_tools.runtimes import PROFILES
 from circle_tools.runtimes.process import OutsideRuntime
 from circle_tools.suites.checking import confirmed_fault, fault, shrunk
-from circle_tools.suites.drawing import Seed, drawn
+from circle_tools.suites.drawing import EVERY_CLASS, Seed, drawn
 from circle_tools.verifier import verify
 
 
@@ -26,23 +27,24 @@ def sweep_against(
     runtime: str,
     operators: str | Iterable[str],
     *,
-    cases: int = 16,
+    cases: int = EVERY_CLASS,
     seed: int = 0,
     profile: str | None = None,
     types: Iterable[str] = (),
+    like: Model | None = None,
+    beyond_spec: bool = False,
 ) -> Iterator[Outcome]:
     """Run the positive cases of `sweep` in a real runtime. Each row's first failure is shrunk."""
     with OutsideRuntime(runtime) as outside:
         rules = PROFILES.named(
             profile or (outside.name if PROFILES.find(outside.name) else "litert")
         )
-        for _, groups in drawn(operators, cases, seed, rules, types):
-            for group in groups:
-                has_failed = False
-                for source, sample in group:
-                    outcome = _judged(outside, source, sample, shrinks=not has_failed)
-                    has_failed |= outcome.status == "failed"
-                    yield outcome
+        for group in drawn(operators, cases, seed, rules, types, like, beyond_spec):
+            has_failed = False
+            for source, sample in group.samples:
+                outcome = _judged(outside, source, sample, shrinks=not has_failed)
+                has_failed |= outcome.status == "failed"
+                yield outcome
 
 
 def _judged(

@@ -1,78 +1,242 @@
 """Which samples a suite has, and how each can be drawn again."""
 
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from circle_tools import ops
 from circle_tools.cases.case import Case
 from circle_tools.cases.random_models import RandomModel, draw_model
-from circle_tools.errors import InputError
+from circle_tools.errors import CircleToolsWarning, InputError
 from circle_tools.executor import Executor
+from circle_tools.graph import Model
 from circle_tools.ops.core.definition import Definition
 from circle_tools.ops.core.rows import Row
 from circle_tools.runtimes import Runtime
+from circle_tools.suites.designs.catalogue import designs_of
+from circle_tools.suites.designs.design import Design
+from circle_tools.suites.model_layers import layer_samples
+from circle_tools.suites.specification import liberties, narrow_weights
 from circle_tools.suites.ties import solve_for_ties
 from circle_tools.support.text import listed
 from circle_tools.verifier import verify
 
 # How many seeds may be tried for each case that the runtime should take.
 _TRIES = 25
+_INPUTS_PER_LAYER = 2
+
+
+class _EveryClass(int):
+    """The count of cases when none is asked for: this many, or more if the classes need more."""
+
+
+EVERY_CLASS = _EveryClass(16)
 
 
 class Seed(NamedTuple):
     """All that is needed to draw one sample again."""
 
-    definition: Definition
-    row: Row
-    seed: int
+    name: str
     profile: Runtime
+    make: Callable[[Sequence[float]], RandomModel | None]
 
-    def draw(self, replay: list[float] | None = None) -> RandomModel | None:
+    def draw(self, replay: Sequence[float] = ()) -> RandomModel | None:
         """None where the profile's runtime has the kernel, yet is known to refuse this use."""
-        sample = draw_model(self.definition, self.row, self.seed, replay or ())
-        if self.seed % 2:
-            solve_for_ties(sample, self.profile)
-        is_own = self.profile.has_kernel(self.definition, self.row) and self.profile.is_target
-        target = str(self.profile) if is_own else None
-        return (
-            None if any(it.severity == "error" for it in verify(sample.model, target)) else sample
-        )
+        return self.make(replay)
 
     def case(self, sample: RandomModel) -> Case:
-        names = (choice[0].name for choice in (*self.row.inputs, *self.row.outputs))
-        name = "_".join([self.definition.method.rstrip("_"), *dict.fromkeys(names)])
-        place = self.definition.rows.index(self.row)
         expected = Executor(sample.model, str(self.profile)).run(sample.inputs)
-        label = f"{name}_r{place}_s{self.seed}"
-        return Case(label, sample.model, sample.inputs, expected, profile=str(self.profile))
+        return Case(self.name, sample.model, sample.inputs, expected, profile=str(self.profile))
+
+
+Drawn: TypeAlias = tuple[Seed, RandomModel]
+
+
+class Group(NamedTuple):
+    """The samples of one type row, or of one of a model's layers. They are made when asked for."""
+
+    definition: Definition
+    samples: Iterator[Drawn]
+    to_break: Iterator[Drawn]
+    """Small ones, of which negative cases can be made."""
 
 
 def drawn(
-    operators: str | Iterable[str], count: int, seed: int, profile: Runtime, types: Iterable[str]
-) -> Iterator[tuple[Definition, list[list[tuple[Seed, RandomModel]]]]]:
-    if count < 1 or seed < 0:
-        raise InputError(f"expected 1 or more cases and a seed of 0 or more, found {count}, {seed}")
+    operators: str | Iterable[str],
+    cases: int,
+    seed: int,
+    profile: Runtime,
+    types: Iterable[str],
+    like: Model | None = None,
+    beyond_spec: bool = False,
+) -> list[Group]:
+    """The groups of a suite. The arguments are those of `sweep`."""
+    if cases < 1 or seed < 0:
+        raise InputError(f"expected 1 or more cases and a seed of 0 or more, found {cases}, {seed}")
     names, wanted = [operators] if isinstance(operators, str) else operators, set(types)
-    chosen = {it: _rows(it, profile, wanted) for it in map(ops.named, names)}
-    seeds = range(seed * _TRIES * count, (seed + 1) * _TRIES * count)
-    for definition, rows in chosen.items():
-        groups = []
-        for row in rows:
-            sources = (Seed(definition, row, number, profile) for number in seeds)
-            groups.append(list(islice(((it, one) for it in sources if (one := it.draw())), count)))
-        yield definition, groups
+    definitions = list(dict.fromkeys(map(ops.named, names)))
+    if like is not None:
+        if beyond_spec:
+            raise InputError("a model's own layers are taken as they are, so drop --beyond-spec")
+        count = _INPUTS_PER_LAYER if cases is EVERY_CLASS else cases
+        return _like(like, definitions, count, seed, profile, wanted)
+    groups = []
+    for definition in definitions:
+        for row in _rows(definition, profile, wanted):
+            source = _RowSource(definition, row, profile)
+            seeds = range(seed * _TRIES * cases, (seed + 1) * _TRIES * cases)
+            samples = source.samples(cases, seed, seeds, beyond_spec=beyond_spec)
+            groups.append(Group(definition, samples, source.random(seeds)))
+    return groups
+
+
+class _RowSource(NamedTuple):
+    definition: Definition
+    row: Row
+    profile: Runtime
+
+    def samples(self, count: int, seed: int, seeds: range, *, beyond_spec: bool) -> Iterator[Drawn]:
+        """The designed classes first, then random samples up to `count`."""
+        designs = designs_of(self.definition, self.row)
+        sources = (self._seed(one.purpose, seed, partial(self._designed, one)) for one in designs)
+        made = 0
+        for pair in islice(_accepted(sources), None if count is EVERY_CLASS else count):
+            made += 1
+            yield pair
+        yield from islice(self.random(seeds), max(count - made, 0))
+        if beyond_spec:
+            yield from islice(self._beyond(seeds), count)
+
+    def random(self, seeds: range) -> Iterator[Drawn]:
+        purposes = "random", "random_near_ties"
+        return _accepted(self._seed(purposes[seed % 2], seed, self._inside) for seed in seeds)
+
+    def _beyond(self, seeds: range) -> Iterator[Drawn]:
+        for seed in seeds:
+            sample = self._random(seed, ())
+            if sample and (taken := liberties(self.definition, self.row, sample.model)):
+                yield self._seed("_".join(["beyond_spec", *taken]), seed, self._random), sample
+
+    def _seed(
+        self, purpose: str, seed: int, make: Callable[[int, Sequence[float]], RandomModel | None]
+    ) -> Seed:
+        kinds = (choice[0].name for choice in (*self.row.inputs, *self.row.outputs))
+        stem = "_".join([self.definition.method.rstrip("_"), *dict.fromkeys(kinds)])
+        place = self.definition.rows.index(self.row)
+        return Seed(f"{stem}_r{place}_{purpose}_s{seed}", self.profile, partial(make, seed))
+
+    def _designed(self, design: Design, seed: int, replay: Sequence[float]) -> RandomModel | None:
+        """A class that uses the operator's own sampler may need several tries."""
+        for attempt in range(seed * _TRIES, seed * _TRIES + (_TRIES if design.is_random else 1)):
+            sample = design.drawn(self.definition, self.row, attempt, replay)
+            if not sample or liberties(self.definition, self.row, sample.model):
+                continue
+            if self._is_taken(sample):
+                if design.is_solved:
+                    solve_for_ties(sample, self.profile)
+                return sample
+        return None
+
+    def _inside(self, seed: int, replay: Sequence[float]) -> RandomModel | None:
+        sample = draw_model(self.definition, self.row, seed, replay)
+        narrow_weights(self.definition, sample.model)
+        is_inside = not liberties(self.definition, self.row, sample.model)
+        return self._finished(sample, seed) if is_inside else None
+
+    def _random(self, seed: int, replay: Sequence[float]) -> RandomModel | None:
+        return self._finished(draw_model(self.definition, self.row, seed, replay), seed)
+
+    def _finished(self, sample: RandomModel, seed: int) -> RandomModel | None:
+        if seed % 2:
+            solve_for_ties(sample, self.profile)
+        return sample if self._is_taken(sample) else None
+
+    def _is_taken(self, sample: RandomModel) -> bool:
+        is_own = self.profile.has_kernel(self.definition, self.row) and self.profile.is_target
+        findings = verify(sample.model, str(self.profile) if is_own else None)
+        return not any(finding.severity == "error" for finding in findings)
+
+
+def _accepted(sources: Iterable[Seed]) -> Iterator[Drawn]:
+    return ((source, sample) for source in sources if (sample := source.draw()))
+
+
+def _like(
+    model: Model,
+    definitions: Sequence[Definition],
+    count: int,
+    seed: int,
+    profile: Runtime,
+    types: set[str],
+) -> list[Group]:
+    def is_wanted(definition: Definition, row: Row | None) -> bool:
+        is_named = not definitions or definition in definitions
+        return is_named and (not types or row in _typed_rows(definition, types))
+
+    def kept(sample: RandomModel, replay: Sequence[float]) -> RandomModel:
+        return sample
+
+    groups = []
+    lacking: dict[str, None] = {}
+    for definition, row, samples in layer_samples(model, is_wanted, count, seed, profile):
+        pairs = [(Seed(name, profile, partial(kept, one)), one) for name, one in samples.items()]
+        groups.append(Group(definition, iter(pairs), iter(())))
+        if not (row and profile.has_kernel(definition, row)):
+            lacking[definition.code] = None
+    found = {group.definition for group in groups}
+    absent = [definition.code for definition in definitions if definition not in found]
+    if absent or not groups:
+        kinds = f" of {listed(sorted(types))}" if types else ""
+        place = model.origin.path or "the model"
+        raise InputError(
+            f"{place} has no {listed(absent) if absent else 'operator'}{kinds} to test"
+        )
+    if lacking:
+        _warn_of_no_kernel(profile, f"this model's {listed(lacking)}")
+    return groups
+
+
+def _typed_rows(definition: Definition, types: set[str]) -> list[Row]:
+    position = _x_position(definition)
+    kinds = {kind for row in definition.rows for kind in row.inputs.at(position)}
+    # A type's full name stands for its quantized kind, where the operator has one.
+    short = {str(kind.type): kind.name for kind in sorted(kinds, key=lambda one: one.is_quantized)}
+    if definition.quantization == "same":  # Its plain integers are tried with scales.
+        alike = {"q8": "i8", "q16": "i16", "qu8": "u8"}
+        short |= {name: alike[name] for name in alike.keys() - {kind.name for kind in kinds}}
+    wanted = {short.get(name.lower(), name.lower()) for name in types}
+    return [
+        row
+        for row in definition.rows
+        if not wanted or any(kind.name in wanted for kind in row.inputs.at(position))
+    ]
+
+
+def _x_position(definition: Definition) -> int:
+    return definition.names.index("x") if "x" in definition.names else 0
 
 
 def _rows(definition: Definition, profile: Runtime, types: set[str]) -> list[Row]:
-    position = definition.names.index("x") if "x" in definition.names else 0
-    firsts = {row: {kind.name for kind in row.inputs.at(position)} for row in definition.rows}
-    kinds = {kind for row in definition.rows for kind in row.inputs.at(position)}
-    # A type's full name stands for its quantized kind, where the operator has one.
-    short = {str(it.type): it.name for it in sorted(kinds, key=lambda kind: kind.is_quantized)}
-    wanted = {short.get(name.lower(), name.lower()) for name in types}
-    rows = [row for row, names in firsts.items() if names & wanted or not wanted]
+    rows = _typed_rows(definition, types)
     if not rows:
-        known = listed(sorted(set().union(*firsts.values())), "and")
+        position = _x_position(definition)
+        names = {kind.name for row in definition.rows for kind in row.inputs.at(position)}
+        known = listed(sorted(names), "and")
         raise InputError(f"{definition.code} takes no {listed(sorted(types))}, only {known}")
-    return [row for row in rows if profile.has_kernel(definition, row)] or rows
+    own = [row for row in rows if profile.has_kernel(definition, row)]
+    lacking = [
+        name for name in sorted(types) if set(own).isdisjoint(_typed_rows(definition, {name}))
+    ]
+    if lacking or not own:
+        kinds = f" on {listed(lacking)}" if lacking else ""
+        _warn_of_no_kernel(profile, f"{definition.code}{kinds}")
+    borrowed = _typed_rows(definition, set(lacking)) if lacking else []
+    return [row for row in rows if row in own or row in borrowed] or rows
+
+
+def _warn_of_no_kernel(profile: Runtime, what: str) -> None:
+    if not profile.is_ideal:
+        message = f"{profile} has no kernel for {what}, so the expected values are not its own"
+        warnings.warn(f"{message}; --profile names another", CircleToolsWarning, stacklevel=2)

@@ -2,27 +2,61 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from circle_tools.cases.case import Case
 from circle_tools.cases.folders import write_case
 from circle_tools.codegen import c_text
 from circle_tools.codegen.gtest import gtest_file
 from circle_tools.codegen.header import header
-from circle_tools.errors import CircleToolsWarning, UnsupportedError
+from circle_tools.errors import CircleToolsWarning, InputError, UnsupportedError
+from circle_tools.format import dialects
+from circle_tools.runtimes import ONERT_MICRO, TFLM, Runtime
 from circle_tools.support import files
+from circle_tools.support.text import listed
 
 
-def write_suite(folder: Path, title: str, cases: Sequence[Case]) -> None:
-    """`<name>/` and `<name>.h` for each case, and `<Title>.test.cpp` for all."""
+class Style(NamedTuple):
+    """One of the forms in which a suite is written."""
+
+    name: str
+    runtime: Runtime
+    """The profile, unless another is asked for."""
+    has_negatives: bool = True
+
+
+_STYLES = Style("onert-micro", ONERT_MICRO), Style("c", TFLM)
+
+
+def style_named(name: str) -> Style:
+    styles = {style.name: style for style in _STYLES}
+    if name.lower() not in styles:
+        raise InputError(f"the style must be {listed(styles)}, found {name!r}")
+    return styles[name.lower()]
+
+
+def write_suite(folder: Path, title: str, cases: Sequence[Case], style: Style = _STYLES[0]) -> None:
+    """`<name>/` and `<name>.h` for each case; in onert-micro's style also `<Title>.test.cpp`."""
     files.make_folder(folder)
     with files.together():
-        included = [case for case in cases if _write_case(folder, case)]
+        if style.name == "c":
+            for case in cases:
+                _write_case(folder, _as_tflite(case), style)
+            return
+        included = [case for case in cases if _write_case(folder, case, style)]
         stem = c_text.camel_case(c_text.identifier(title))
         files.write_text(folder / f"{stem}.test.cpp", gtest_file(title, included), mark="SweepTest")
 
 
-def _write_case(folder: Path, case: Case) -> bool:
+def _as_tflite(case: Case) -> Case:
+    """What only circle can express stays circle."""
+    model = replace(case.model, format=dialects.holding(case.model, "tflite"))
+    return replace(case, model=model)
+
+
+def _write_case(folder: Path, case: Case, style: Style) -> bool:
     """Write its folder, and tell whether it got a header too."""
     name = c_text.identifier(case.name)
     write_case(case, folder / name)
@@ -32,6 +66,7 @@ def _write_case(folder: Path, case: Case) -> bool:
             text = header(
                 case.model,
                 case.inputs or None,
+                style=style.name,
                 name=name,
                 negative=case.is_negative,
                 profile=case.profile,

@@ -99,7 +99,7 @@ def test_suite_catches_the_fault(fault, seed):
 def test_solved_cases_part_double_from_single_rounding(code):
     parted = 0
     for case in ct.sweep(code, types=["q8"]):
-        if not case.is_negative and int(case.name.rpartition("_s")[2]) % 2:
+        if not case.is_negative and "ties" in case.name:
             [operator], known = (
                 case.model.main.operators,
                 ct.Executor(case.model).trace(case.inputs),
@@ -137,7 +137,8 @@ def test_runtime_is_checked_and_a_failure_is_shrunk(cli, tflm, tmp_path):
     assert (status, out) == (0, "4 passed, 0 failed, 0 unsupported\n")
     outcomes = ct.sweep_against("tflm", "RELU6", types=["q8"], cases=4, seed=1)
     failure = next(it for it in outcomes if it.status == "failed")
-    assert failure.case.inputs[0].size <= 2 and "ignores the quantization" in failure.reason
+    assert "length17" in failure.case.name
+    assert failure.case.inputs[0].size <= 3 and "ignores the quantization" in failure.reason
 
 
 # onert-micro's test helpers, with the expected output in place of a run.

@@ -1,0 +1,1 @@
+"""Classes of cases that enter the branches of optimized kernels by design."""

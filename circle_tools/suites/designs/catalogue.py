@@ -1,0 +1,167 @@
+"""The classes of each operator that CMSIS-NN, ESP-NN or XNNPACK optimizes."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from circle_tools.numerics import Shape
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
+from circle_tools.suites.designs.design import Design, DesignDraw, purpose_of, zero_point_within
+from circle_tools.suites.designs.layers import layer_designs
+from circle_tools.suites.designs.pairs import pair_designs
+from circle_tools.suites.designs.pools import pool_designs
+
+_LENGTHS = 17, 64, 7, 33, 8, 65, 16, 31, 9
+
+
+def _softmax_designs(definition: Definition, row: Row) -> list[Design]:
+    """`span` is the real range of the input's type, which sets the kernel's shift."""
+    classes: list[tuple[str, Shape, float, float]] = [
+        ("", (3, 19), 8, 1),
+        ("past_the_cutoff", (6, 12), 60, 1),
+        ("beta", (4, 10), 16, 0.4),
+        ("large_beta", (2, 3, 7), 6, 2.5),
+        ("small_scale", (4, 9), 0.7, 1),
+        ("equal_values", (3, 8), 12, 1),
+        ("negative", (4, 21), 16, 1),
+        ("one_winner", (5, 5), 40, 1),
+        ("many_rows", (2, 3, 11, 2), 10, 1),
+        *(("", (4, length), 5, 1) for length in (1, 3, 4, 15, 16, 17, 31, 32, 33, 63, 64, 65)),
+        ("", (1, 259), 24, 1),
+        ("", (2, 1001), 40, 1),
+    ]
+    return [
+        Design(
+            purpose_of(purpose, f"length{shape[-1]}"), partial(_softmax, purpose, shape, span, beta)
+        )
+        for purpose, shape, span, beta in classes
+    ]
+
+
+def _softmax(purpose: str, shape: Shape, span: float, beta: float, draw: DesignDraw) -> None:
+    """A few values of each row are near its largest, so that their shares are not all 0."""
+    shape, kind = draw.sizes(*shape), draw.type(0)
+    shares = draw.rng.random((math.prod(shape[:-1]), shape[-1]))
+    if span > 1:
+        shares **= max(shape[-1] / 32, 1)
+        for index, values in enumerate(shares):
+            # A kernel's remainder loop must see a row's winner too.
+            winners = [-1 - index % len(values), *draw.rng.integers(len(values), size=2)]
+            winners = winners[: 1 if purpose == "one_winner" else None]
+            values[winners] = (1 - draw.rng.uniform(0, 2 / span, len(winners))).clip(min=0)
+            values[winners[0]] = 1
+    if purpose == "equal_values":
+        shares[0] = 0
+    shares = shares * np.c_[draw.rng.uniform(0.85, 1, len(shares))].round(1)
+    shares *= 0.49 if purpose == "negative" else 1
+    if kind.is_float:
+        x = draw.tensor(0, shape, values=(shares - 0.5) * span)
+    else:
+        low, high = kind.range
+        x = draw.tensor(
+            0,
+            shape,
+            values=np.rint(low + shares * (high - low)).astype(kind.dtype),
+            scale=draw.scale(span / (high - low), 1.2),
+            zero_point=zero_point_within(draw, kind, 0, 1),
+        )
+    draw.apply(x, beta=beta)
+
+
+def _matmul_designs(definition: Definition, row: Row) -> list[Design]:
+    if row.inputs[0] != row.inputs.at(1):
+        return []
+    sizes = [(3, 17, 5), (4, 16, 8), (1, 65, 17), (5, 7, 16)]
+    sizes += [(9, 32, 3), (2, 259, 33), (8, 4, 65), (2, 63, 9)]
+    return [
+        Design(
+            purpose_of(
+                f"rows{rows}_depth{depth}_columns{columns}",
+                index & 1 and "adjoint_lhs",
+                index & 2 and "adjoint_rhs",
+            ),
+            partial(_matmul, (rows, depth, columns), bool(index & 1), bool(index & 2)),
+        )
+        for index, (rows, depth, columns) in enumerate(sizes)
+    ]
+
+
+def _matmul(sizes: Shape, flips_a: bool, flips_b: bool, draw: DesignDraw) -> None:
+    batch, rows, depth, columns = draw.sizes(2, *sizes)
+    kind = draw.type(0)
+    shapes = (
+        (batch, depth, rows) if flips_a else (batch, rows, depth),
+        (draw.choice(1, batch), *((columns, depth) if flips_b else (depth, columns))),
+    )
+    steps = 2 ** ((kind.bits or 8) - 1)
+    a, b = (
+        draw.tensor(
+            position,
+            shape,
+            scale=draw.scale(4 / steps, 1.2),
+            zero_point=zero_point_within(draw, kind, 0.45, 0.55),
+        )
+        for position, shape in enumerate(shapes)
+    )
+    output = {}
+    if draw.kind(0, output=True).is_quantized:
+        scale = draw.scale(14 * math.sqrt(depth) / steps, 1.2)
+        output = {"scale": scale, "zero_point": zero_point_within(draw, kind, 0.4, 0.6)}
+    draw.apply(a, b, adjoint_lhs=flips_a, adjoint_rhs=flips_b, **output)
+
+
+def _resize_designs(definition: Definition, row: Row) -> list[Design]:
+    return [Design(f"channels{count}", partial(_resize, count)) for count in _LENGTHS]
+
+
+def _resize(channels: int, draw: DesignDraw) -> None:
+    shape, mode = draw.sizes(1, 3, 4, channels), draw.integer(0, 2)
+    size = np.array(draw.choice((6, 8), (5, 7), (2, 3)), np.int32)
+    draw.apply(draw.tensor(0, shape), size, align_corners=mode == 1, half_pixel_centers=mode == 2)
+
+
+class _CellDraw(DesignDraw):
+    """The samplers of recurrent layers draw their counts of features and cells from 1 to 20."""
+
+    def integer(self, low: int, high: int) -> int:
+        return self.size(self.length) if (low, high) == (1, 20) else super().integer(low, high)
+
+
+def _length_designs(draw: type[DesignDraw], definition: Definition, row: Row) -> list[Design]:
+    """The operator's own sampler, with an innermost size at or beside a vector length."""
+
+    def sample(length: int, source: DesignDraw) -> None:
+        assert definition.sample is not None
+        source.length = length
+        definition.sample(source)
+
+    return [
+        Design(f"length{count}", partial(sample, count), is_random=True, draw=draw)
+        for count in _LENGTHS
+    ]
+
+
+_FAMILIES: dict[str, Callable[[Definition, Row], list[Design]]] = {
+    "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV": layer_designs,
+    "AVERAGE_POOL_2D MAX_POOL_2D": pool_designs,
+    "ADD SUB MUL MAXIMUM MINIMUM": pair_designs,
+    "SOFTMAX": _softmax_designs,
+    "BATCH_MATMUL": _matmul_designs,
+    "RESIZE_BILINEAR": _resize_designs,
+    "SVDF UNIDIRECTIONAL_SEQUENCE_LSTM": partial(_length_designs, _CellDraw),
+    (
+        "ABS CEIL CONCATENATION COS DEQUANTIZE DIV ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG "
+        "LOGISTIC MEAN NEG PAD PADV2 PRELU QUANTIZE REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_N1_TO_1 "
+        "ROUND RSQRT SIN SQRT SQUARE SQUARED_DIFFERENCE SUM TANH TRANSPOSE"
+    ): partial(_length_designs, DesignDraw),
+}
+DESIGNED = {code: family for codes, family in _FAMILIES.items() for code in codes.split()}
+
+
+def designs_of(definition: Definition, row: Row) -> list[Design]:
+    """The most general ones come first, since a short suite has only those."""
+    family = DESIGNED.get(definition.code)
+    return family(definition, row) if family else []

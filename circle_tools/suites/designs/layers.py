@@ -1,0 +1,365 @@
+"""Classes of convolutions and dense layers.
+
+Optimized kernels branch on the window and on how channels, widths and depths divide by their
+vector length. So each common window meets three kinds of channel counts: multiples of 16, other
+multiples of 4, and counts with a remainder. The other classes each have one purpose.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.convolution import Convolution, Depthwise, Transposed
+from circle_tools.numerics.windows import Window
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
+from circle_tools.suites.designs import layer_values as kinds
+from circle_tools.suites.designs.design import Design, DesignDraw, activation_in_turn, purpose_of
+from circle_tools.suites.designs.layer_values import Operands, Values, draw_layer
+
+
+class Layer(NamedTuple):
+    """One class. A dense layer is one with a 1x1 filter, whose `size` is its input's outer axes."""
+
+    filter: Shape
+    strides: Shape
+    padding: Literal["SAME", "VALID"]
+    size: Shape
+    """Of the input; for a transposed convolution, of the output."""
+    depth: int
+    channels: int
+    values: Values = kinds.PLAIN
+    batch: int = 1
+    dilations: Shape = (1, 1)
+    groups: int = 1
+    per_channel: bool = True
+
+
+_1, _2, _3, _5 = (1, 1), (2, 2), (3, 3), (5, 5)
+
+# Each window with an input size for each kind of channels. Those of stride 2 have one parity.
+_WINDOWS: list[tuple[Shape, Shape, Literal["SAME", "VALID"], Sequence[Shape]]] = [
+    (_3, _1, "SAME", [(3, 17), (4, 8), (5, 9)]),
+    (_1, _1, "VALID", [(3, 5), (4, 4), (3, 6)]),
+    (_3, _2, "SAME", [(6, 10), (4, 16), (8, 14)]),
+    (_3, _2, "SAME", [(5, 17), (7, 9), (5, 7)]),
+    (_3, _1, "VALID", [(4, 10), (5, 17), (5, 7)]),
+    (_3, _2, "VALID", [(7, 11), (5, 9), (5, 19)]),
+    (_3, _2, "VALID", [(6, 8), (8, 12), (6, 10)]),
+    (_1, _2, "SAME", [(5, 9), (4, 8), (6, 5)]),
+    (_5, _1, "SAME", [(6, 7), (5, 8), (6, 9)]),
+    (_5, _2, "SAME", [(6, 10), (8, 8), (6, 14)]),
+    (_5, _2, "SAME", [(7, 9), (5, 7), (7, 11)]),
+    (_5, _1, "VALID", [(6, 9), (7, 8), (6, 11)]),
+    (_5, _2, "VALID", [(7, 11), (8, 12), (7, 10)]),
+]
+_CONV_CHANNELS = (
+    [(16, 16), (32, 32), (16, 32), (32, 16), (16, 16)],
+    [(8, 8), (4, 12), (12, 4), (8, 24), (24, 8), (4, 4), (20, 20)],
+    [(7, 17), (19, 19), (3, 9), (17, 7), (9, 15), (5, 18), (15, 5), (6, 11)],
+)
+_DEPTHWISE_CHANNELS = (
+    [(count, count) for count in (32, 16, 16, 32, 48, 16, 64)],
+    [(count, count) for count in (24, 8, 12, 20, 8, 4, 40)],
+    [(count, count) for count in (19, 17, 23, 33, 18, 31, 21)],
+)
+
+
+def _shared(depth: int, channels: int, whole: int = 16) -> list[Layer]:
+    """The classes of both convolutions, for channel counts with a remainder and without one."""
+    odd = partial(Layer, depth=depth, channels=channels)
+    even = partial(Layer, depth=whole, channels=whole)
+    return [
+        odd(_3, _1, "SAME", (4, 5), values=kinds.MIXED_SHIFTS),
+        odd(_3, _1, "SAME", (4, 6), values=kinds.TIES),
+        odd(_3, _1, "SAME", (4, 5), values=kinds.NO_BIAS),
+        odd(_3, _2, "SAME", (6, 7), values=kinds.CLAMPED),
+        odd(_3, _2, "SAME", (7, 6), values=kinds.LARGE_BIAS),
+        odd(_3, _1, "SAME", (3, 5), values=kinds.EXTREMES),
+        odd(_3, _1, "VALID", (5, 6), values=kinds.LEFT_SHIFTS),
+        odd(_3, _1, "SAME", (3, 4), values=kinds.NEAR_TIES, per_channel=False),
+        even(_3, _2, "SAME", (6, 6), values=kinds.NO_BIAS),
+        even(_3, _1, "SAME", (3, 4), values=kinds.LARGE_BIAS),
+        even(_3, _1, "SAME", (4, 4), values=kinds.ZERO_OFFSET, batch=3),
+        even(_5, _1, "SAME", (5, 5), values=kinds.LOW_EXTREMES),
+        # One row, with and without columns at its end that no window reaches.
+        even((1, 3), _1, "SAME", (1, 33)),
+        odd((1, 5), _1, "VALID", (1, 19)),
+        even((1, 3), (1, 2), "VALID", (1, 16)),
+        even((1, 5), (1, 2), "SAME", (1, 18), batch=2),
+        even((1, 4), (1, 2), "SAME", (1, 15)),
+        even((1, 7), (1, 3), "SAME", (1, 23)),
+        odd((1, 3), _1, "SAME", (3, 7)),
+        odd((3, 1), (2, 1), "SAME", (15, 1)),
+        # Height and width must not be mixed up, and an even filter has more padding after.
+        odd((2, 3), (1, 2), "SAME", (5, 8)),
+        odd((4, 2), (2, 1), "SAME", (7, 5), batch=2),
+        even(_3, (2, 1), "SAME", (6, 5)),
+        even(_3, (1, 2), "SAME", (4, 7)),
+        odd(_2, _2, "VALID", (4, 7)),
+        odd(_2, _3, "SAME", (7, 8)),
+        even(_3, _1, "SAME", (5, 6), dilations=_2),
+        odd(_3, _1, "VALID", (7, 9), dilations=(2, 3)),
+        odd((2, 3), _2, "SAME", (6, 9), dilations=(3, 1)),
+        even((1, 3), _1, "SAME", (1, 12), dilations=(1, 2)),
+        # The filter overhangs both sides at once.
+        odd(_5, _1, "SAME", (2, 3)),
+        even(_3, _1, "SAME", (1, 1), batch=2),
+        even(_3, _1, "SAME", (4, 2)),
+    ]
+
+
+_CONVOLUTIONS = [
+    *_shared(5, 11),
+    Layer(_1, _1, "VALID", (3, 3), 16, 7, kinds.MIXED_SHIFTS),
+    Layer(_1, _1, "VALID", (2, 7), 9, 16, kinds.SHIFTED_TIES),
+    Layer(_1, _1, "SAME", (3, 3), 8, 13, kinds.NO_BIAS),
+    Layer(_1, _1, "VALID", (1, 7), 32, 9, kinds.CLAMPED, batch=3),
+    Layer(_1, _1, "VALID", (3, 3), 24, 6, kinds.LARGE_BIAS),
+    Layer(_1, _1, "VALID", (3, 4), 64, 33, kinds.EXTREMES),
+    Layer(_1, _1, "VALID", (1, 1), 65, 64),
+    Layer(_1, _1, "VALID", (2, 5), 63, 65),
+    Layer(_1, _1, "VALID", (1, 9), 31, 63),
+    Layer(_1, _1, "VALID", (3, 3), 4, 131),
+    Layer(_1, _1, "VALID", (1, 11), 259, 2),
+    Layer(_1, (1, 2), "VALID", (3, 7), 33, 31),
+    Layer(_1, _1, "VALID", (5, 53), 2, 3),
+    Layer(_1, _1, "VALID", (3, 3), 1536, 5, kinds.LARGE_SUMS),
+    Layer(_3, _1, "VALID", (4, 4), 173, 5, kinds.LARGE_SUMS),
+    Layer(_3, _1, "VALID", (4, 4), 128, 4, kinds.CANCELLED_SUMS),
+    Layer(_3, _1, "SAME", (3, 3), 65, 6),
+    Layer(_3, _1, "SAME", (3, 3), 4, 67),
+    Layer(_3, _2, "SAME", (8, 64), 3, 8),
+    Layer(_3, _1, "SAME", (2, 65), 1, 4),
+    Layer(_3, _1, "SAME", (33, 31), 2, 1),
+    Layer((7, 7), _2, "SAME", (10, 12), 3, 16),
+    Layer((10, 4), _2, "SAME", (13, 10), 1, 8),
+    Layer((1, 3), (1, 2), "VALID", (1, 17), 2, 5),
+    Layer((3, 4), _1, "VALID", (3, 4), 8, 10, batch=2),
+    Layer(_3, _1, "SAME", (4, 5), 12, 9, groups=3),
+    Layer(_1, _1, "VALID", (3, 3), 16, 8, groups=2),
+]
+_DEPTHWISE = [
+    *_shared(19, 19),
+    *(Layer(_3, _1, "SAME", (3, 5), count, count) for count in (1, 3, 5, 7, 9, 15, 63, 65, 131)),
+    Layer(_3, _1, "SAME", (2, 65), 8, 8),
+    Layer(_3, _2, "SAME", (4, 64), 4, 4),
+    Layer(_3, _1, "SAME", (33, 31), 2, 2),
+    Layer(_3, _2, "SAME", (5, 4), 264, 264),
+    Layer((7, 7), _1, "SAME", (7, 8), 8, 8),
+    Layer((3, 4), _1, "VALID", (3, 4), 12, 12, batch=2),
+    Layer((33, 33), _1, "VALID", (34, 35), 5, 5, kinds.LARGE_SUMS),
+    Layer((29, 29), _1, "VALID", (30, 30), 4, 4, kinds.CANCELLED_SUMS),
+    # Depth multipliers.
+    Layer(_3, _1, "SAME", (4, 5), 8, 16),
+    Layer(_3, _2, "SAME", (5, 6), 5, 15, batch=2),
+    Layer(_3, _1, "SAME", (4, 4), 3, 12, kinds.NO_BIAS),
+    Layer(_5, _1, "VALID", (6, 8), 4, 16),
+    Layer(_3, _2, "VALID", (7, 7), 2, 16),
+    Layer((10, 8), _2, "SAME", (13, 10), 1, 8),
+    Layer(_3, _1, "SAME", (4, 5), 1, 17),
+]
+_TRANSPOSED = [
+    Layer(_3, _2, "SAME", (6, 8), 8, 9),
+    Layer(_5, _2, "SAME", (8, 10), 4, 5),
+    Layer(_2, _2, "VALID", (6, 8), 16, 16),
+    Layer(_3, _2, "SAME", (6, 6), 17, 8),
+    Layer((4, 4), _2, "SAME", (8, 6), 7, 4, batch=2),
+    Layer(_3, _1, "SAME", (4, 9), 5, 17),
+    Layer(_5, _2, "SAME", (8, 8), 20, 3),
+    Layer(_3, _1, "VALID", (5, 7), 33, 7, batch=2),
+    Layer((4, 4), _2, "SAME", (6, 10), 32, 12),
+    Layer(_3, _2, "VALID", (7, 9), 3, 15),
+    Layer(_3, _2, "VALID", (8, 10), 4, 4),
+    Layer(_3, _2, "SAME", (5, 7), 9, 6),
+    Layer(_3, _2, "SAME", (7, 5), 24, 6),
+    Layer(_3, _3, "SAME", (6, 9), 18, 5),
+    Layer(_5, _3, "SAME", (9, 9), 2, 8),
+    Layer(_2, _3, "SAME", (6, 9), 6, 5),
+    Layer(_1, _2, "SAME", (4, 6), 8, 4),
+    Layer(_1, _1, "VALID", (3, 5), 65, 33),
+    Layer((1, 4), (1, 2), "SAME", (1, 34), 4, 7),
+    Layer((3, 2), (2, 1), "SAME", (6, 5), 1, 1),
+    *(
+        Layer(_3, _2, "SAME", (6, 6), 5, 7, values)
+        for values in (kinds.MIXED_SHIFTS, kinds.TIES, kinds.NO_BIAS, kinds.LARGE_BIAS)
+    ),
+    Layer(_3, _2, "SAME", (6, 6), 8, 5, kinds.EXTREMES),
+    Layer(_3, _1, "VALID", (5, 5), 192, 3, kinds.LARGE_SUMS),
+]
+
+
+def _dense(
+    rows: Shape, depth: int, units: int, values: Values = kinds.PLAIN, per_channel: bool = False
+) -> Layer:
+    return Layer(_1, _1, "VALID", rows, depth, units, values, per_channel=per_channel)
+
+
+# Depths and units: at and beside each vector length, and each of those beside the other's.
+_DENSE_SIZES = [
+    *[(17, 19), (16, 16), (67, 7), (64, 33), (7, 8), (32, 5), (33, 32), (8, 15), (15, 9), (4, 3)],
+    *[(63, 64), (65, 4), (3, 17), (31, 31), (9, 65), (5, 63), (1, 6), (2, 2), (128, 10), (48, 1)],
+    *[(22, 131), (259, 12), (12, 18), (1027, 6), (4100, 3)],
+]
+_DENSE = [
+    *(_dense((1,), depth, units) for depth, units in _DENSE_SIZES),
+    *(
+        _dense((rows,), depth, units, per_channel=per_channel)
+        for rows, depth, units in [(2, 19, 7), (3, 16, 17), (4, 32, 8), (5, 35, 10), (9, 70, 5)]
+        for per_channel in (False, True)
+    ),
+    _dense((17,), 8, 4),
+    _dense((2, 3), 12, 9),
+    _dense((1,), 64, 19, per_channel=True),
+    _dense((1,), 21, 67, per_channel=True),
+    _dense((6,), 19, 11, kinds.MIXED_SHIFTS, per_channel=True),
+    _dense((4,), 18, 11, kinds.LEFT_SHIFTS),
+    _dense((1,), 32, 35, kinds.LEFT_SHIFTS),
+    _dense((8,), 19, 11, kinds.TIES),
+    _dense((8,), 32, 19, kinds.SHIFTED_TIES),
+    _dense((1,), 20, 67, kinds.SHIFTED_TIES),
+    _dense((1,), 40, 35, kinds.NEAR_TIES),
+    _dense((3,), 19, 11, kinds.NO_BIAS),
+    _dense((1,), 32, 16, kinds.NO_BIAS),
+    _dense((5,), 17, 11, kinds.CLAMPED),
+    _dense((1,), 16, 23, kinds.CLAMPED),
+    _dense((2,), 24, 8, kinds.ZERO_OFFSET),
+    _dense((2,), 33, 11, kinds.LARGE_BIAS),
+    _dense((3,), 64, 7, kinds.LARGE_BIAS, per_channel=True),
+    _dense((3,), 35, 9, kinds.EXTREMES),
+    _dense((2,), 64, 8, kinds.LOW_EXTREMES),
+    _dense((2,), 2051, 7, kinds.LARGE_SUMS),
+    _dense((1,), 2048, 4, kinds.LARGE_SUMS),
+    _dense((2,), 1280, 5, kinds.CANCELLED_SUMS),
+]
+
+
+def _windows(channels: Sequence[Sequence[tuple[int, int]]]) -> Iterator[Layer]:
+    """Kernels often keep their fastest path for a batch of one, so most batches are that."""
+    for turn in range(len(channels)):
+        for index, (size, strides, padding, inputs) in enumerate(_WINDOWS):
+            kind = (index + turn + 2) % len(channels)  # So that a short suite has each kind too.
+            counts = channels[kind][index % len(channels[kind])]
+            batch = 2 if kind == (1, 0, 2, 1)[index % 4] else 1
+            yield Layer(size, strides, padding, inputs[kind], *counts, batch=batch)
+
+
+def _interleaved(first: Sequence[Layer], second: Sequence[Layer]) -> list[Layer]:
+    pairs = [layer for pair in zip(first, second, strict=False) for layer in pair]
+    return [*pairs, *first[len(second) :], *second[len(first) :]]
+
+
+def layer_designs(definition: Definition, row: Row) -> list[Design]:
+    """There are none for hybrid and shuffled rows, which no library in view optimizes."""
+    code = definition.code
+    x, weights, bias = (
+        row.inputs.at(definition.names.index(name))[0].name for name in ("x", "weights", "bias")
+    )
+    if (x == "f32") != (weights == "f32") or len(row.outputs) > 1:
+        return []
+    layers = {
+        "CONV_2D": _interleaved([*_windows(_CONV_CHANNELS)], _CONVOLUTIONS),
+        "DEPTHWISE_CONV_2D": _interleaved([*_windows(_DEPTHWISE_CHANNELS)], _DEPTHWISE),
+        "TRANSPOSE_CONV": _TRANSPOSED,
+        "FULLY_CONNECTED": _interleaved(_DENSE[: len(_DENSE_SIZES)], _DENSE[len(_DENSE_SIZES) :]),
+    }[code]
+    designs = []
+    for index, layer in enumerate(layers):
+        is_about_scales = layer.values not in (kinds.PLAIN, kinds.NO_BIAS) or (
+            code == "FULLY_CONNECTED" and layer.per_channel
+        )
+        if x == "f32" and is_about_scales:
+            continue
+        if x == "q16" and bias != "i64" and layer.values.inputs == "high":
+            continue  # Beside a narrow bias, the sums have 32 bits.
+        activation = activation_in_turn(index)
+        if layer.values == kinds.CLAMPED:
+            activation = "RELU6"
+        elif layer.values.has_ties or layer.values.bias != "centring" or bias == "i16":
+            activation = "NONE"
+        sample = _sample_dense if code == "FULLY_CONNECTED" else _sample_window
+        designs.append(
+            Design(
+                purpose_of(*_words(code, layer), activation),
+                partial(sample, layer, activation),
+                is_solved=layer.values == kinds.NEAR_TIES,
+            )
+        )
+    return designs
+
+
+def _words(code: str, layer: Layer) -> list[object]:
+    def pair(sizes: Shape) -> str:
+        return "x".join(map(str, sizes))
+
+    if code == "FULLY_CONNECTED":
+        sizes = f"rows{pair(layer.size)}_depth{layer.depth}_units{layer.channels}"
+        return [layer.values.purpose, sizes, layer.per_channel and "per_channel"]
+    channels = f"in{layer.depth}_out{layer.channels}"
+    if code == "DEPTHWISE_CONV_2D":
+        channels = f"channels{layer.depth}_multiplier{layer.channels // layer.depth}"
+    return [
+        layer.values.purpose,
+        pair(layer.filter),
+        f"stride{pair(layer.strides[: len(set(layer.strides))])}",
+        layer.dilations != _1 and f"dilation{pair(layer.dilations)}",
+        layer.padding,
+        f"{'to' if code == 'TRANSPOSE_CONV' else 'on'}{pair(layer.size)}",
+        channels,
+        layer.groups > 1 and f"groups{layer.groups}",
+        layer.batch > 1 and f"batch{layer.batch}",
+        not layer.per_channel and "per_tensor",
+    ]
+
+
+def _sample_dense(layer: Layer, activation: str, draw: DesignDraw) -> None:
+    *rows, depth, units = draw.sizes(*layer.size, layer.depth, layer.channels)
+    shapes = Operands((*rows, depth), (units, depth), 0, lambda x, weights: x @ weights.T)
+    operands, output = draw_layer(
+        draw, shapes, layer.values, activation, per_channel=layer.per_channel
+    )
+    keeps = len(rows) > 1
+    draw.apply(*operands, fused_activation_function=activation, keep_num_dims=keeps, **output)
+
+
+def _sample_window(layer: Layer, activation: str, draw: DesignDraw) -> None:
+    code, groups = draw.definition.code, layer.groups
+    batch, size, kernel = draw.size(layer.batch), draw.sizes(*layer.size), draw.sizes(*layer.filter)
+    window = Window(size, kernel, layer.strides, layer.dilations, layer.padding)
+    options: dict[str, Any] = {"padding": layer.padding, "fused_activation_function": activation}
+    options["stride_h"], options["stride_w"] = layer.strides
+    if code != "TRANSPOSE_CONV":
+        options["dilation_h_factor"], options["dilation_w_factor"] = layer.dilations
+
+    depth = draw.size(layer.depth // groups)
+    if code == "DEPTHWISE_CONV_2D":
+        channels = depth * draw.size(layer.channels // layer.depth)
+        weights_shape, axis = (1, *kernel, channels), 3
+    else:
+        channels = groups * draw.size(layer.channels // groups)
+        weights_shape, axis = (channels, *kernel, depth), 0
+
+    def sums(x: Array, weights: Array) -> Array:
+        if code == "TRANSPOSE_CONV":
+            return Transposed(window, weights)(x)
+        if code == "DEPTHWISE_CONV_2D":
+            return Depthwise(window, weights[0])(x)
+        return Convolution(window, weights, None, groups)(x)
+
+    x_shape = (batch, *(window.output if code == "TRANSPOSE_CONV" else size), groups * depth)
+    (x, weights, bias), output = draw_layer(
+        draw,
+        Operands(x_shape, weights_shape, axis, sums),
+        layer.values,
+        activation,
+        per_channel=layer.per_channel,
+    )
+    if code == "TRANSPOSE_CONV":
+        draw.apply(
+            np.array([batch, *size, channels], np.int32), weights, x, bias, **options, **output
+        )
+    else:
+        draw.apply(x, weights, bias, **options, **output)

@@ -1,0 +1,122 @@
+"""Classes of pools."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.definition import Definition
+from circle_tools.ops.core.rows import Row
+from circle_tools.suites.designs.design import (
+    Design,
+    DesignDraw,
+    activation_in_turn,
+    draw_clamp,
+    purpose_of,
+)
+
+
+class Pool(NamedTuple):
+    filter: Shape
+    strides: Shape
+    padding: str
+    size: Shape
+    channels: int
+    batch: int = 1
+    values: str = ""
+
+
+_1, _2, _3 = (1, 1), (2, 2), (3, 3)
+_POOLS = [
+    Pool(_2, _2, "VALID", (6, 8), 19),
+    Pool(_3, _1, "SAME", (4, 5), 17),
+    Pool(_3, _2, "SAME", (6, 8), 16),
+    Pool((7, 7), _1, "VALID", (7, 7), 67),
+    Pool(_3, _2, "SAME", (5, 7), 7, batch=2),
+    Pool(_2, _2, "SAME", (5, 7), 9),
+    Pool(_3, _1, "SAME", (4, 4), 19, values="negative"),
+    Pool((20, 20), _1, "VALID", (20, 21), 11, values="large_sums"),
+    Pool(_2, _2, "VALID", (5, 9), 16, batch=2),
+    Pool(_2, _2, "VALID", (4, 34), 4),
+    Pool(_2, _2, "VALID", (4, 6), 35, values="negative"),
+    Pool(_2, _2, "SAME", (3, 6), 32),
+    Pool(_2, _1, "SAME", (4, 9), 3),
+    Pool(_3, _1, "SAME", (3, 17), 8),
+    Pool(_3, _1, "SAME", (3, 4), 32, batch=2),
+    Pool(_3, _1, "VALID", (5, 6), 15),
+    Pool(_3, _2, "SAME", (6, 7), 33),
+    Pool(_3, _2, "SAME", (7, 6), 12),
+    Pool(_3, _2, "SAME", (5, 5), 16, values="negative"),
+    Pool(_3, _2, "VALID", (7, 8), 31),
+    Pool(_3, _2, "VALID", (6, 7), 64),
+    Pool((5, 5), _1, "SAME", (6, 7), 5),
+    Pool((5, 5), _2, "SAME", (8, 7), 20),
+    Pool((4, 4), (4, 4), "SAME", (9, 10), 6, batch=3),
+    Pool((2, 3), (1, 2), "SAME", (5, 8), 18),
+    Pool((4, 2), (2, 1), "VALID", (9, 5), 24),
+    Pool((1, 3), (1, 2), "SAME", (1, 130), 2),
+    Pool((1, 2), (1, 2), "VALID", (1, 17), 65),
+    Pool((3, 1), (2, 1), "SAME", (33, 1), 1),
+    Pool(_2, _3, "SAME", (7, 8), 63),
+    Pool(_1, _2, "VALID", (3, 5), 8),
+    Pool((5, 5), _1, "SAME", (2, 3), 10),
+    Pool((4, 4), (4, 4), "VALID", (4, 4), 131, batch=2),
+    Pool((8, 8), (8, 8), "VALID", (8, 8), 32),
+    Pool((25, 5), (25, 5), "VALID", (25, 5), 16, batch=2),
+    Pool((24, 24), (24, 24), "VALID", (24, 24), 16, values="large_sums"),
+]
+
+
+def pool_designs(definition: Definition, row: Row) -> list[Design]:
+    designs = []
+    for index, pool in enumerate(_POOLS):
+        activation = "NONE" if pool.values else activation_in_turn(index)
+        filter_, strides, size = (
+            "x".join(map(str, pair)) for pair in (pool.filter, pool.strides, pool.size)
+        )
+        words = pool.values, filter_, f"stride{strides}", pool.padding, f"on{size}"
+        batch = pool.batch > 1 and f"batch{pool.batch}"
+        purpose = purpose_of(*words, f"channels{pool.channels}", batch, activation)
+        designs.append(Design(purpose, partial(_sample, pool, activation)))
+    return designs
+
+
+def _sample(pool: Pool, activation: str, draw: DesignDraw) -> None:
+    shape, kernel = draw.sizes(pool.batch, *pool.size, pool.channels), draw.sizes(*pool.filter)
+    kind, shares = draw.type(0), _shares(draw, pool, shape)
+    if kind.is_float:
+        low, high = {"RELU6": (-1, 7), "RELU": (-1, 4)}.get(activation, (-1.3, 1.3))
+        x = draw.tensor(0, shape, values=low + shares * (high - low))
+    else:
+        clamp = draw_clamp(draw, kind, activation)
+        # The values reach past the clamp, so that a few results do too.
+        margin = (clamp.high - clamp.low) / 8
+        low = max(clamp.zero_point + clamp.low - margin, kind.range[0])
+        high = min(clamp.zero_point + clamp.high + margin, kind.range[1])
+        stored = np.rint(low + shares * (high - low)).astype(kind.dtype)
+        x = draw.tensor(0, shape, values=stored, scale=clamp.scale, zero_point=clamp.zero_point)
+    draw.apply(
+        x,
+        filter_height=kernel[0],
+        filter_width=kernel[1],
+        stride_h=pool.strides[0],
+        stride_w=pool.strides[1],
+        padding=pool.padding,
+        fused_activation_function=activation,
+    )
+
+
+def _shares(draw: DesignDraw, pool: Pool, shape: Shape) -> Array:
+    """Values from 0 to 1, whose pooled values are spread over that range too."""
+    shares = draw.rng.random(shape)
+    if draw.definition.code == "MAX_POOL_2D":
+        shares **= math.prod(pool.filter) * 0.6
+    elif pool.values == "large_sums":
+        shares = 0.25 * shares * draw.rng.random(shape[-1])
+        shares[..., ::2] = 1 - shares[..., ::2]
+    else:  # Each channel has its own level.
+        levels = draw.rng.permutation(np.linspace(0, 1, shape[-1] + 2)[1:-1])
+        shares = (shares + 1.3 * levels - 0.65).clip(0, 1)
+    return shares * 0.49 if pool.values == "negative" else shares
