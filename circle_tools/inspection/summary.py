@@ -3,9 +3,11 @@
 from typing import Any
 
 from circle_tools import ops  # noqa: F401  Registers the definitions.
+from circle_tools.errors import CircleToolsError
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
 from circle_tools.inspection import costs
 from circle_tools.ops.core.definition import find
+from circle_tools.runtimes.tflm.memory import BUILDS, Arena, arenas
 from circle_tools.runtimes.tflm.resolver import tflm_resolver
 
 Summary = dict[str, Any]
@@ -21,7 +23,8 @@ def summarize(model: Model) -> Summary:
         "file_bytes": model.origin.size,
         "weight_bytes": costs.weight_bytes(indices),
         "peak_activation_bytes": subgraphs[0]["peak_activation_bytes"] if subgraphs else 0,
-        "macs": sum(subgraph["macs"] for subgraph in subgraphs),
+        "macs": costs.total_macs(model.operators()),
+        **arena_summary(model),
         "subgraphs": subgraphs,
         "signatures": [
             {
@@ -35,6 +38,30 @@ def summarize(model: Model) -> Summary:
         "metadata": [{"name": it.name, "bytes": len(it.data)} for it in model.metadata],
         "archive_bytes": len(model.archive),
         "tflm_resolver": tflm_resolver(model),
+    }
+
+
+def arena_summary(model: Model) -> Summary:
+    """TFLM's arena for each build, and its parts; or None for each, and the reason."""
+    try:
+        found, reason = arenas(model), None
+    except CircleToolsError as error:
+        found, reason = {}, str(error)
+    return {
+        "arena": {build: found[build].used if found else None for build in BUILDS},
+        "arena_details": {build: _arena(found[build]) if found else None for build in BUILDS},
+        "arena_unknown": reason,
+    }
+
+
+def _arena(arena: Arena) -> Summary:
+    peak = arena.peak
+    return {
+        "planned": arena.planned,
+        "persistent": arena.persistent,
+        "to_allocate": arena.to_allocate,
+        "peak": peak
+        and {"subgraph": peak[0], "operator": peak[1], "bytes": arena.live_bytes[peak]},
     }
 
 
@@ -52,7 +79,7 @@ def _subgraph(number: int, subgraph: Subgraph) -> Summary:
         "name": subgraph.name,
         "inputs": [_index(tensor, indices) for tensor in subgraph.inputs],
         "outputs": [_index(tensor, indices) for tensor in subgraph.outputs],
-        "macs": sum(operator["macs"] for operator in operators),
+        "macs": costs.total_macs(subgraph.operators),
         "peak_activation_bytes": costs.peak_activation_bytes(subgraph),
         "operators": operators,
         "tensors": [tensor_summary(*pair) for pair in enumerate(subgraph.tensors)],

@@ -9,10 +9,10 @@ from circle_tools.errors import CircleToolsError
 from circle_tools.format import dialects
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
 from circle_tools.inspection import costs
-from circle_tools.inspection.summary import operand_names
+from circle_tools.inspection.summary import Summary, arena_summary, operand_names
 from circle_tools.ops.core.use import custom_attributes
 from circle_tools.runtimes.tflm.resolver import tflm_resolver
-from circle_tools.support.text import counted, printable
+from circle_tools.support.text import counted, listed, printable
 
 WIDTH = 80
 _FEW_VALUES = 8
@@ -29,29 +29,40 @@ def wrapped(text: str, indent: int = 0, hanging: int = 2) -> list[str]:
     )
 
 
-def overview(model: Model) -> Iterator[str]:
+def overview(model: Model, memory: Summary | None = None) -> Iterator[str]:
+    """`memory` is the model's `arena_summary`, if the caller has it already."""
     operators = list(model.operators())
     tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
     yield f"{dialects.named(model.format).title} model, {counted(model.origin.size, 'byte')}"
     if model.description:
         yield model.description
     yield (
-        f"{counted(len(operators), 'operator')}, {sum(map(costs.macs, operators)):,} MACs, "
+        f"{counted(len(operators), 'operator')}, {_macs(costs.total_macs(operators))}, "
         f"{counted(costs.weight_bytes(tensors), 'byte')} of constants"
     )
     counts = Counter(operator.name for operator in operators).most_common()
     yield ", ".join(f"{name}({count})" if count > 1 else name for name, count in counts)
     if model.subgraphs:
-        peak = counted(costs.peak_activation_bytes(model.main), "byte")
-        yield f"peak live activations: {peak} (a lower bound for the arena)"
+        details = (memory or arena_summary(model))["arena_details"]["tflm"]
+        if details:
+            size = counted(details["to_allocate"], "byte")
+            yield f"TFLM with portable kernels needs an arena of {size} on a 32-bit board"
+        else:
+            peak = counted(costs.peak_activation_bytes(model.main), "byte")
+            yield f"peak live activations: {peak} (a lower bound; the arena is unknown)"
         if any(tensor.is_dynamic for tensor in model.main.inputs):
             stored = " and ".join(str(list(tensor.shape)) for tensor in model.main.inputs)
             yield f"sizes are dynamic: MACs and activations are for the stored {stored}"
 
 
+def _macs(count: int | None) -> str:
+    return "unknown MACs" if count is None else f"{count:,} MACs"
+
+
 def model_lines(model: Model) -> Iterator[str]:
     """Lines that start in the first column are headings."""
-    for index, fact in enumerate(overview(model)):
+    memory = arena_summary(model)
+    for index, fact in enumerate(overview(model, memory)):
         yield from wrapped(fact, 2 * bool(index), 0)
     for number, subgraph in enumerate(model.subgraphs):
         prefix = f"Subgraph {number} {_name(subgraph.name, 40)}: " if model.subgraphs[1:] else ""
@@ -75,7 +86,28 @@ def model_lines(model: Model) -> Iterator[str]:
             )
         if model.archive:
             yield f"  a ZIP archive after the model: {counted(len(model.archive), 'byte')}"
+    yield from ("", "TFLM arena on a 32-bit board, in bytes", *_arena_lines(model, memory))
     yield from ("", "TFLM resolver", *(f"  {line}" for line in tflm_resolver(model)))
+
+
+def _arena_lines(model: Model, memory: Summary) -> Iterator[str]:
+    if memory["arena_unknown"]:
+        yield from wrapped(f"unknown: {memory['arena_unknown']}", 2)
+        return
+    row = "  {:<16}{:>12}{:>12}{:>12}{:>13}".format
+    yield row("kernels", "planned", "persistent", "used", "to allocate")
+    builds_by_peak: dict[str, list[str]] = {}
+    for build, details in memory["arena_details"].items():
+        used = memory["arena"][build]
+        sizes = details["planned"], details["persistent"], used, details["to_allocate"]
+        yield row(build, *(f"{size:,}" for size in sizes))
+        if peak := details["peak"]:
+            place = model.subgraphs[peak["subgraph"]].place(peak["operator"])
+            place = f"subgraph {peak['subgraph']}, {place}" if peak["subgraph"] else place
+            builds_by_peak.setdefault(place, []).append(build)
+    for place, builds in builds_by_peak.items():
+        whose = f" for {listed(builds, 'and')}" if len(builds_by_peak) > 1 else ""
+        yield from wrapped(f"The peak{whose} is at {place}.", 2)
 
 
 def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
@@ -91,7 +123,7 @@ def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
         macs = costs.macs(operator)
         version = f" v{operator.version}" if operator.version != 1 else ""
         yield f"  {index} {printable(operator.name)}{version}" + (
-            f", {macs:,} MACs" if macs else ""
+            "" if macs == 0 else f", {_macs(macs)}"
         )
         yield from wrapped(options_text(operator), 6, 0)
         roles = [*operand_names(operator), *["->"] * len(operator.outputs)]

@@ -2,6 +2,8 @@
 
 from circle_tools.graph import Model, Operator
 from circle_tools.runtimes.tflm.description import TFLM
+from circle_tools.runtimes.tflm.memory import variable_count
+from circle_tools.support.text import counted
 
 # Where TFLM's method is not "Add" and the operator's name in title case.
 _METHODS = {
@@ -23,7 +25,13 @@ _CUSTOM_METHODS = {
 
 def tflm_resolver(model: Model) -> list[str]:
     lines = sorted(map(_line, {it.name: it for it in model.operators()}.values()))
-    return [f"tflite::MicroMutableOpResolver<{len(lines)}> resolver;", *lines]
+    lines.insert(0, f"tflite::MicroMutableOpResolver<{len(lines)}> resolver;")
+    if count := variable_count(model):
+        lines += [
+            f"// The model has {counted(count, 'resource variable')}. Give the interpreter a",
+            f"// MicroAllocator and tflite::MicroResourceVariables::Create(allocator, {count}).",
+        ]
+    return lines
 
 
 def _line(operator: Operator) -> str:

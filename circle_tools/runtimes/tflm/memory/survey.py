@@ -1,0 +1,132 @@
+"""What the allocator learns from a model, whichever kernels it is built with."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from circle_tools import limits
+from circle_tools.errors import UnsupportedError, located, require
+from circle_tools.format.dialects import COMPRESSION_METADATA
+from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
+from circle_tools.ops.core.call import Call
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.definition import find
+from circle_tools.ops.core.inference import Inference
+from circle_tools.ops.core.operand import Operand
+from circle_tools.runtimes.tflm.description import TFLM
+from circle_tools.runtimes.tflm.memory.kernels import PORTABLE, no_buffers, stored_bytes
+from circle_tools.runtimes.tflm.memory.planner import NOT_PLANNED
+
+_CALLED = {
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
+    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+    "CALL_ONCE": ("init_subgraph_index",),
+}
+_CUSTOM = "CIRCULAR_BUFFER", "TFLM_DECODE", "TFLite_Detection_PostProcess"
+
+
+class Survey:
+    """A model's operators with their declared operands, and the steps at which its tensors live.
+
+    It refuses a model for which the allocator's figure would be a guess, or of no use.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
+        limits.PLANNED_ITEMS.check(len(self.tensors), "its plan")
+        if any(entry.name == COMPRESSION_METADATA for entry in model.metadata):
+            raise UnsupportedError("the room for compressed weights is not known")
+        self.calls: list[Call] = []
+        environment = Environment(model, TFLM)
+        for number, subgraph in enumerate(model.subgraphs):
+            self._check(environment, subgraph, f"subgraph {number}, " if number else "")
+        self.offsets = self._offline_offsets()
+
+        self.step = 0
+        self.lifetimes: dict[Tensor | Operator, tuple[int, int]] = {}
+        """The first and the last step of each, where -1 stands for none."""
+        self.operator_steps: dict[tuple[int, int], int] = {}
+        self._mark(0, depth=0)
+
+    def _check(self, environment: Environment, subgraph: Subgraph, prefix: str) -> None:
+        inference = Inference(environment)
+        for tensor in (*subgraph.tensors, *subgraph.inputs, *subgraph.outputs):
+            _check_tensor(tensor)
+        for tensor in subgraph.inputs:
+            inference.add_input(tensor, tuple(tensor.shape))
+        for index, operator in enumerate(subgraph.operators):
+            with located(prefix + subgraph.place(index)):
+                self.calls.append(_checked_call(inference, operator))
+
+    def _offline_offsets(self) -> list[int]:
+        """The plan's words are a version, a subgraph, a count, and an offset for each tensor."""
+        offsets = [NOT_PLANNED] * len(self.tensors)
+        for entry in self.model.metadata:
+            if entry.name == "OfflineMemoryAllocation":
+                words = np.frombuffer(entry.data, "<i4", len(entry.data) // 4).tolist()
+                count, offsets = len(offsets), words[3 : 3 + len(offsets)]
+                fits = words[2:3] == [count] and len(offsets) == count
+                require(fits, "its offline memory plan is for other tensors")
+        return offsets
+
+    def _mark(self, number: int, depth: int) -> None:
+        """Walk a subgraph in order, and each subgraph that it calls where the call is."""
+        require(0 <= number < len(self.model.subgraphs), f"there is no subgraph {number}")
+        limits.CALL_DEPTH.check(depth, "its plan")
+        subgraph = self.model.subgraphs[number]
+        self._touch(subgraph.inputs, creates=True)
+        for index, operator in enumerate(subgraph.operators):
+            self._advance()
+            self.operator_steps.setdefault((number, index), self.step)
+            self._touch([operator, *operator.outputs], creates=True)
+            for field in _CALLED.get(operator.code, ()):
+                self._advance()
+                self._mark(getattr(operator.options, field, 0), depth + 1)
+            self._touch([operator, *filter(None, operator.inputs), *operator.outputs])
+        self._touch(subgraph.outputs, creates=True)
+
+    def _advance(self) -> None:
+        self.step += 1
+        limits.PLANNED_ITEMS.check(self.step, "its plan")
+
+    def _touch(self, items: Iterable[Tensor | Operator], creates: bool = False) -> None:
+        for item in items:
+            first, _ = self.lifetimes.get(item, (-1, -1))
+            self.lifetimes[item] = self.step if creates and first < 0 else first, self.step
+
+
+def _check_tensor(tensor: Tensor) -> None:
+    require(not isinstance(tensor, MissingTensor), f"{tensor.name} does not exist")
+    require(min(tensor.shape, default=0) >= 0, f"{tensor} has a negative size")
+    if tensor.sparsity:
+        raise UnsupportedError(f"TFLM cannot read {tensor}, which is sparse")
+    if stored_bytes(tensor) >= 2**31:
+        raise UnsupportedError(f"TFLM cannot hold {tensor}")
+
+
+def _checked_call(inference: Inference, operator: Operator) -> Call:
+    """The operator with its declared shapes, which must be the real ones."""
+    for tensor in filter(None, (*operator.inputs, *operator.outputs)):
+        _check_tensor(tensor)
+    is_custom = operator.code == "CUSTOM"
+    if operator.name not in (_CUSTOM if is_custom else PORTABLE):
+        raise UnsupportedError(
+            "its kernel's needs are not known" if is_custom else "TFLM has no kernel for it"
+        )
+    if find(operator) is None:
+        outputs = [Operand(tensor) for tensor in operator.outputs]
+        model = inference.environment.model
+        return Call(model, operator, inference.inputs_of(operator), outputs, None, ())
+    prepared = inference.add(operator)
+    if not TFLM.has_kernel(prepared.definition, prepared.row):
+        raise UnsupportedError("TFLM has no kernel for its types")
+    goes_by_size = PORTABLE[operator.name].buffers is no_buffers
+    for tensor in operator.outputs:
+        shape = inference.operands[tensor].shape
+        if shape != tuple(tensor.shape) and not (goes_by_size and math.prod(shape) == tensor.size):
+            raise UnsupportedError(f"TFLM allocates by the declared shape, and {tensor} is stale")
+        if tensor in inference.shapeless:
+            inference.add_input(tensor, shape)
+    return prepared.call
