@@ -21,9 +21,11 @@ from circle_tools.cases.random_models import draw_model
 from circle_tools.cases.tolerance import Tolerance
 from circle_tools.cli.common import open_model, open_source
 from circle_tools.importers.sources import Sources, read_vectors
+from circle_tools.reports.comparison import lines
 from circle_tools.tensor_files import Conversion, read_inputs
 from circle_tools.tensor_files.writing import write_outputs
 from tests.cases.cases import doubling, mistyped
+from tests.debugging import test_devices
 from tests.format.test_nnpackage import make_package
 from tests.importers import test_headers, test_recipe
 from tests.importers.nnapi import specs, test_evaluator, test_specs
@@ -99,6 +101,7 @@ def headers(folder):
     xxd = f"unsigned char a[] = {{\n{array}\n}};\nunsigned int a_len = {array.count('x')};\n"
     numbered = "".join(f"{at} {it}\n" for at, it in enumerate(starts[0].splitlines(), 1))
     joined = starts[0] + starts[4]
+    starts.append(ct.header(odd.model, samples=[odd.inputs] * 2, style="c"))
     return [Slot(folder / "a.h", conform_and_convert, [*starts, array, xxd, numbered, joined])]
 
 
@@ -191,4 +194,15 @@ def tensors(folder):
     ]
 
 
-TARGETS = {it.__name__: it for it in (models, headers, nnapi, webnn, tosa, recipes, tensors)}
+def logs(folder):
+    def compare(path):
+        for dtype in "int32", "float32":
+            for samples in None, [[values] for values in test_devices.X.astype(dtype)]:
+                with REFUSALS:
+                    list(lines(ct.compare(test_devices.negations(dtype), path, samples)))
+
+    starts = ["\n".join(test_devices.log_lines(fault=(1, 2), shown=count)) for count in (0, 6, 48)]
+    return [Slot(folder / "a.log", compare, [*starts, f"\x1b[32m{starts[0]}".encode("utf-16")])]
+
+
+TARGETS = {it.__name__: it for it in (models, headers, nnapi, webnn, tosa, recipes, tensors, logs)}

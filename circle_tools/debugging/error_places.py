@@ -14,10 +14,15 @@ _MOST_LISTED = 6
 _WIDEST_BORDER = 3
 
 
-def where(wrong: Array, count: int) -> str | None:
-    """Such as "in the last column". `wrong` marks the places of `count` errors in all samples."""
-    places = {}
+def where(wrong: Array, count: int, seen: int | None = None) -> str | None:
+    """Such as "in the last column". `wrong` marks the places of `count` errors in all samples.
+
+    If only the first `seen` values were compared, an axis that those do not span tells nothing.
+    """
+    places, seen = {}, wrong.size if seen is None else seen
     for axis, size in enumerate(wrong.shape):
+        if math.prod(wrong.shape[axis:]) > seen:
+            continue
         others = tuple(other for other in range(wrong.ndim) if other != axis)
         indices = np.flatnonzero(wrong.any(others)).tolist()
         # The indices were chosen after the fact, from this many sets of their size.
@@ -26,7 +31,7 @@ def where(wrong: Array, count: int) -> str | None:
         if indices and sets + count * math.log(len(indices) / size) < math.log(_CHANCE):
             places[axis] = _described(indices, size, _axis_name(axis, wrong.ndim))
     phrases = [f"in {place}" for place in places.values() if place]
-    if wrong.ndim == 4 and not (places.get(1) or places.get(2)):
+    if wrong.ndim == 4 and seen == wrong.size and not (places.get(1) or places.get(2)):
         phrases = [*filter(None, [_border(np.asarray(wrong.any((0, 3))), count)]), *phrases]
     return listed(phrases, "and") if phrases else None
 

@@ -33,14 +33,16 @@ class ErrorStatistics:
     is_lower_bound: bool = False
     """Whether a checksum differed, so that more values may than `count` and `largest` tell."""
     _wrong: Array | None = field(default=None, repr=False, compare=False)
-    _is_spread_known: bool = field(default=True, repr=False)
+    """The places of the differing values, in all samples."""
+    _seen: int | None = field(default=None, repr=False)
+    """If not all, then how many of the first values every sample had in those places."""
 
     @property
     def where(self) -> str | None:
         """Where all the differing values lie, such as "in the last column", if that stands out."""
-        if self._wrong is None or not self._is_spread_known:
+        if self._wrong is None or self.is_lower_bound:
             return None
-        return error_places.where(self._wrong, self.count)
+        return error_places.where(self._wrong, self.count, self._seen)
 
     @property
     def sqnr_db(self) -> float | None:
@@ -68,7 +70,7 @@ class ErrorStatistics:
             self.count += max(theirs.size, 1)
             self.shapes = self.shapes or (ours.shape, theirs.shape)
             self.first = self.first or (sample, ())
-            self._is_spread_known = False
+            self._seen = 0
             return
         if exact is None and ours.dtype.kind in "iu" and np.array_equal(ours, theirs):  # Most are.
             centred = theirs.astype(np.float64).ravel() - zero_point
@@ -86,7 +88,7 @@ class ErrorStatistics:
         count = min(head.size, ours.size)
         self.size += ours.size if has_wrong_checksum else count
         self.is_real = ours.dtype.kind in "fcV"
-        self._is_spread_known = False
+        self._seen = count if self._seen is None else min(self._seen, count)
         # Filled up with ours, since the allowance for noise goes by the size of all values.
         theirs = ours.copy()
         theirs.flat[:count] = head[:count]
@@ -110,7 +112,7 @@ class ErrorStatistics:
         elif self._wrong.shape == wrong.shape:
             self._wrong = self._wrong | wrong
         else:
-            self._is_spread_known = False
+            self._seen = 0
 
     def _measure(
         self, ours: Array, theirs: Array, wrong: Array, exact: Array | None, zero_point: Array | int

@@ -33,8 +33,13 @@ class Run(NamedTuple):
 class _Knowledge:
     """What is known of the other side's tensors, part of the way through one sample."""
 
+    run: Run
+    fed: Values
+    """Our tensors, each computed from theirs where those are whole."""
+    alone: Values
+    """Our tensors, computed from the inputs."""
     unknown: set[Tensor]
-    """They follow from an input that is not known, so they have no accumulated error."""
+    """Theirs that follow from an input that is not known, and so have no accumulated error."""
     unfed: set[Tensor]
     """Our kernels cannot be given their values, so their readers have no own error."""
     starts: dict[Tensor | None, int] = field(default_factory=dict)
@@ -74,14 +79,14 @@ class Tally:
             for tensor, values in theirs.values.items()
         )
         alone = self._trace(self.alone, run.inputs, {}) if needs_own_run else fed
-        known = _Knowledge(set(self.unknown), set(self.unknown))
+        known = _Knowledge(run, fed, alone, set(self.unknown), set(self.unknown))
         for tensor in filter(theirs.excerpts.__contains__, graph.inputs):
             if _checked(theirs.excerpts[tensor], tensor, fed[tensor]) == "differs":
                 self.wrong_inputs.append((run.number, tensor))
                 self.has_lost_state = self.carries_state
                 known.unfed.add(tensor)
         for index in range(len(graph.operators)):
-            self._add_operator(index, run, fed, alone, known)
+            self._add_operator(index, known)
 
     def differs(self, operator: Operator) -> bool:
         return operator in self.own and self.own[operator].count > 0
@@ -91,53 +96,66 @@ class Tally:
             executor.reset()
         return executor.trace(inputs, substitutes=substitutes)
 
-    def _add_operator(
-        self, index: int, run: Run, fed: Values, alone: Values, known: _Knowledge
-    ) -> None:
-        operator, theirs = self.model.main.operators[index], run.theirs
+    def _add_operator(self, index: int, known: _Knowledge) -> None:
+        operator = self.model.main.operators[index]
         since = min(known.starts.get(tensor, index) for tensor in (None, *operator.inputs))
         is_fed = known.unfed.isdisjoint(operator.inputs) and not self.has_lost_state
-        is_known = known.unknown.isdisjoint(operator.inputs)
-        is_noisy = not known.noisy.isdisjoint(operator.inputs)
-        known.unknown.update(() if is_known else operator.outputs)
+        for marked in known.unknown, known.noisy:
+            if not marked.isdisjoint(operator.inputs):
+                marked.update(operator.outputs)
         for tensor in operator.outputs:
-            values, excerpt = theirs.values.get(tensor), theirs.excerpts.get(tensor)
-            checked = None
-            if excerpt and values is None:
-                checked = _checked(excerpt, tensor, fed[tensor])
-                values = fed[tensor] if checked == "same" else None
-                excerpt = None if checked == "damaged" else excerpt
-            is_real = fed[tensor].dtype.kind in "fcV" if tensor in fed else False
-            if checked == "differs" and (is_real or is_noisy):
-                known.noisy.add(tensor)
-                if not (is_real and excerpt and excerpt.head.size):
-                    self.undecided.add(tensor)
-                    excerpt = None
-            if values is None:
-                known.starts[tensor] = since
-                known.unfed.update(() if is_fed else [tensor])
-                known.noisy.update([tensor] if is_noisy else ())
-                if excerpt is None:
-                    continue
+            theirs = self._usable(tensor, known)
+            is_wrong = False
+            if theirs is not None:
+                if not self.differs(operator):
+                    self.since[operator] = since
+                if tensor not in known.unknown:
+                    _add(self.accumulated[operator], known.run, tensor, known.alone[tensor], theirs)
+                if is_fed:
+                    is_wrong = _add(
+                        self.own[operator], known.run, tensor, known.fed[tensor], theirs
+                    )
+                else:
+                    self.untested.add(operator)
+            if isinstance(theirs, np.ndarray):
+                known.noisy.discard(tensor)
+                continue
+            known.starts[tensor] = since
+            if is_wrong or not is_fed:
+                known.unfed.add(tensor)
+            self.has_lost_state |= is_wrong and self.carries_state
 
-            errors = [(self.accumulated[operator], alone)] if is_known else []
-            errors += [(self.own[operator], fed)] if is_fed else []
-            self.untested.update(() if is_fed else [operator])
-            if not self.differs(operator):
-                self.since[operator] = since
-            points = tensor.quantization.zero_points if tensor.quantization else ()
-            zero_point = points[0] if points else 0
-            for error, ours in errors:
-                before = error.count
-                if values is not None:
-                    unrounded = theirs.unrounded.get(tensor)
-                    error.add(run.number, ours[tensor], values, unrounded, zero_point)
-                elif excerpt:
-                    is_wrong = not is_real and _checked(excerpt, tensor, ours[tensor]) == "differs"
-                    error.add_head(run.number, ours[tensor], excerpt.head, zero_point, is_wrong)
-                    if ours is fed and error.count > before:
-                        known.unfed.add(tensor)
-                        self.has_lost_state = self.carries_state
+    def _usable(self, tensor: Tensor, known: _Knowledge) -> Array | Excerpt | None:
+        """Their whole values, or else the part of an excerpt that can show an error."""
+        theirs = known.run.theirs
+        excerpt = theirs.excerpts.get(tensor)
+        if tensor in theirs.values or excerpt is None:
+            return theirs.values.get(tensor)
+        ours = known.fed[tensor]
+        verdict, is_real = _checked(excerpt, tensor, ours), ours.dtype.kind in "fcV"
+        if verdict == "same":
+            return ours
+        if verdict == "differs" and (is_real or tensor in known.noisy):
+            known.noisy.add(tensor)
+            if is_real and excerpt.head.size:
+                return Excerpt(excerpt.head)
+            self.undecided.add(tensor)
+            return None
+        return None if verdict == "damaged" else excerpt
+
+
+def _add(
+    error: ErrorStatistics, run: Run, tensor: Tensor, ours: Array, theirs: Array | Excerpt
+) -> bool:
+    """Add one sample's errors, and tell whether there were any."""
+    points = tensor.quantization.zero_points if tensor.quantization else ()
+    zero_point, before = points[0] if points else 0, error.count
+    if isinstance(theirs, Excerpt):
+        has_wrong_checksum = _checked(theirs, tensor, ours) == "differs"
+        error.add_head(run.number, ours, theirs.head, zero_point, has_wrong_checksum)
+    else:
+        error.add(run.number, ours, theirs, run.theirs.unrounded.get(tensor), zero_point)
+    return error.count > before
 
 
 def _checked(
