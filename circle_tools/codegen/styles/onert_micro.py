@@ -1,7 +1,7 @@
 """A header of onert-micro's test-data classes, each over one model or a choice of several."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from circle_tools.errors import InputError
 from circle_tools.graph import Tensor
 
 _MODEL = "test_kernel_model_circle"
+_MODEL_OPENING = f"alignas(16) const unsigned char {_MODEL}[] = {{\n"
 
 
 class Choice(NamedTuple):
@@ -52,9 +53,14 @@ def getters(role: str, tensors: Sequence[Tensor]) -> list[str]:
     ]
 
 
-def onert_micro(contents: Contents) -> str:
+def onert_micro(contents: Contents) -> Iterator[str]:
+    """The text in pieces: it is laid out around an empty array, which is then filled."""
     name = class_name(contents.name, is_negative=contents.outputs is None)
-    return with_classes(namespace(contents), [DataClass(name, [Choice(contents, {})])])
+    only = DataClass(name, [Choice(replace(contents, model=b""), {})])
+    head, opening, rest = with_classes(namespace(contents), [only]).rpartition(_MODEL_OPENING)
+    yield head + opening
+    yield from c_text.byte_pieces(contents.model)
+    yield rest
 
 
 def with_classes(name: str, classes: Sequence[DataClass]) -> str:
@@ -122,8 +128,7 @@ def _data(contents: Contents) -> str:
 namespace {namespace(contents)}
 {{
 {c_text.comment([*sketch(contents.graph), "", *contents.remarks])}
-alignas(16) const unsigned char {_MODEL}[] = {{
-{c_text.byte_rows(contents.model)}}};
+{_MODEL_OPENING}{c_text.byte_rows(contents.model)}}};
 
 {"".join(definitions)}}} // namespace {namespace(contents)}
 """
