@@ -150,6 +150,25 @@ def profiles_page() -> str:
                 users[_spelt(value)].append(f"`{profile}`")
         others = "<br>".join(f"{', '.join(names)}: {value}" for value, names in users.items())
         lines.append(f"| {choice.metadata['about']} | {_spelt(choice.default)} | {others} |")
+    lines += ["", "## Special cases", ""]
+    lines += ["For these calls a profile makes the usual choices, but for those named here.", ""]
+    lines += ["| Profile | Calls | Choices |", "|---|---|---|"]
+    for profile in PROFILES:
+        for case in profile.special_cases:
+            values = (
+                (choice, getattr(case.arithmetic, choice.name)) for choice in fields(Arithmetic)
+            )
+            made = (
+                f"{choice.metadata['about']}: {_spelt(value)}"
+                for choice, value in values
+                if value != choice.default
+            )
+            lines.append(f"| `{profile}` | {case.what} | {'<br>'.join(made)} |")
+    lines += ["", "## Results in doubt", "", "A run warns of these, and so does `verify`.", ""]
+    lines += ["| Profiles | Some uses of | The runtime |", "|---|---|---|"]
+    for doubt in dict.fromkeys(doubt for profile in PROFILES for doubt in profile.doubts):
+        names = ", ".join(f"`{profile}`" for profile in PROFILES if doubt in profile.doubts)
+        lines.append(f"| {names} | {', '.join(doubt.operators)} | {doubt.what} |")
     return "\n".join([*lines, ""])
 
 

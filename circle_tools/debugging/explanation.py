@@ -6,14 +6,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from circle_tools.debugging.rescaling import Rescaling, operand_values, prepared_for, rescaling_of
+from circle_tools.debugging.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
 from circle_tools.graph import Model
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.fixed_point import high_multiply, round_half_away, saturating_left_shift
-from circle_tools.numerics.rescale import Rescaler, Rounding, short_multiplier
+from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding, short_multiplier
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.encoding import Encoding, encoding_of, is_encoded
 from circle_tools.ops.core.inference import Prepared
@@ -55,7 +55,7 @@ def explain(
 def _kernel_steps(
     prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int], runtime: Runtime
 ) -> Explanation:
-    rescaling = rescaling_of(prepared, values, runtime.arithmetic)
+    rescaling = rescaling_of(prepared, values)
     assert prepared.plan is not None
     outputs = np.asarray(prepared.plan.run(*values))
     steps = dict(_steps(rescaling, _index(at, outputs.shape), outputs.shape))
@@ -115,9 +115,11 @@ def _steps(
     yield "real multiplier", float(real)
     yield "exact product", float(value * real)
     yield "rounding", rounding.name.lower()
-    if rounding is not Rounding.FLOAT64:
+    if rounding not in (Rounding.FLOAT64, Rounding.FLOAT32):
         yield "multiplier", int(rescaler.multiplier)
         yield "shift", int(rescaler.shift)
+    if rounding is Rounding.FLOAT32:
+        yield "float32 product", float(np.float32(value) * np.float32(real))
     if rounding is Rounding.WIDE:
         yield "15-bit multiplier", int(short_multiplier(rescaler.multiplier))
     if rounding is Rounding.DOUBLE:

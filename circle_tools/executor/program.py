@@ -14,7 +14,7 @@ from circle_tools.executor.steps import Ready, Step, Waiting, chained
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
-from circle_tools.ops.core.context import Environment, located_notes
+from circle_tools.ops.core.context import Environment, located_notes, with_places
 from circle_tools.ops.core.inference import Inference
 from circle_tools.ops.core.prepare import departure_message
 from circle_tools.support.text import counted
@@ -172,17 +172,29 @@ class Program:
 
 
 def _warn_of_departures(environment: Environment) -> None:
-    """Once for each executor: a result that is far from what the model means."""
-    if environment.has_warned or not environment.notes:
-        return
-    notes = located_notes(environment)
-    found = [(place, note.departure) for place, note in notes if not note.is_ideal]
+    """Once for each executor: a result that is far from what the model means, or is in doubt."""
+    if environment.notes and not environment.has_warned:
+        found = [
+            f"{place}: {departure_message([environment.profile], note.departure)}"
+            for place, note in located_notes(environment)
+            if not note.is_ideal
+        ]
+        environment.has_warned = _warn_of_first(found, environment)
+    if environment.doubts and not environment.has_doubted:
+        found = [
+            f"{place}: {environment.profile} {doubt}, so its result may differ from ours"
+            for place, doubt in with_places(environment.model, environment.doubts)
+        ]
+        environment.has_doubted = _warn_of_first(found, environment)
+
+
+def _warn_of_first(found: Sequence[str], environment: Environment) -> bool:
+    """Returns whether there was anything to warn of."""
     if found:
-        environment.has_warned = True
-        (place, departure), path = found[0], environment.model.origin.path
         more = f" (and so for {counted(len(found) - 1, 'more operator')})" if found[1:] else ""
-        message = f"{place}: {departure_message([environment.profile], departure)}{more}"
-        warnings.warn(f"{path}: {message}" if path else message, CircleToolsWarning, stacklevel=2)
+        path, message = environment.model.origin.path, found[0] + more
+        warnings.warn(f"{path}: {message}" if path else message, CircleToolsWarning, stacklevel=3)
+    return bool(found)
 
 
 def _at_rest(variable: Tensor) -> Array:

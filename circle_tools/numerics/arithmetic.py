@@ -38,6 +38,24 @@ class Arithmetic:
     convolution_sums: Literal["by option", "32 bits"] = _choice(
         "by option", "the width of the sums of CONV_2D 16x8 without a bias"
     )
+    products: Literal["fixed point", "upward", "float32", "single, from float32"] = _choice(
+        "fixed point", "the last rescaling of integer layers, BATCH_MATMUL and MUL"
+    )
+    multipliers: Literal["31 bits", "short"] = _choice(
+        "31 bits", "8-bit ADD, SUB, LEAKY_RELU, RESIZE_BILINEAR, and QUANTIZE within one type"
+    )
+    float_ties: Literal["away", "to even"] = _choice(
+        "away",
+        "from floats to 8 bits: QUANTIZE, the tables of LOGISTIC, TANH and ELU, the bounds of a"
+        " fused activation and the inputs of a hybrid layer",
+    )
+    sums_8: Literal["fixed point", "float32"] = _choice("fixed point", "8-bit MEAN and SUM")
+    multiply_add: Literal["rounds twice", "fused"] = _choice(
+        "rounds twice", "a float32 product and sum in 8-bit tables, sums and RESIZE_BILINEAR"
+    )
+    softmax_8: Literal["fixed point", "float32", "16-bit table"] = _choice(
+        "fixed point", "8-bit SOFTMAX; LOG_SOFTMAX is in float32 under both of the others"
+    )
     transposed_sums: Literal["by option", "64 bits"] = _choice(
         "by option", "the width of the sums of TRANSPOSE_CONV 16x8 without a bias"
     )
@@ -78,3 +96,14 @@ class Arithmetic:
         """a * b / target for whole tensors' scales: GetQuantizedConvolutionMultipler."""
         product = np.multiply(a, b).astype(self.tensor_product)
         return np.asarray(product.astype(np.float64) / target)
+
+    def product_rescaler(
+        self, first: float, second: Array | float, output: float, usual: Rescaler
+    ) -> Rescaler:
+        """From a product of values of two scales to the `output` scale, as `products` says."""
+        if self.products == "fixed point":
+            return usual
+        if self.products == "upward":
+            return Rescaler(usual.real, Rounding.UPWARD)
+        real = np.float32(first) * np.asarray(second, np.float32) / np.float32(output)
+        return Rescaler(real, Rounding.FLOAT32 if self.products == "float32" else Rounding.SINGLE)

@@ -10,14 +10,20 @@ STEPS = Span(-255, 255)
 """Holds all that `quantize_rows` returns."""
 
 
-def quantize_rows(values: Array, *, asymmetric: bool) -> tuple[Array, Array]:
+def quantize_rows(values: Array, *, asymmetric: bool, to_even: bool = False) -> tuple[Array, Array]:
     """(steps, scales), with values close to steps * scales: the kernels' BatchQuantizeFloats.
 
     Each row, along the last axis, has its own scale. Both are float32; the steps are the int8
-    values less their zero point.
+    values less their zero point. The kernel that rounds ties `to_even` is always asymmetric.
     """
     low = values.min(axis=-1, keepdims=True, initial=0)
     high = values.max(axis=-1, keepdims=True, initial=0)
+    if to_even:
+        factors = np.float32(255) / np.where(low == high, np.float32(255), high - low)
+        first, last = low * factors, high * factors
+        exact = np.where((first - 128) + (last + 127) > 0, -128 - first, 127 - last)
+        points = np.rint(exact.clip(-128, 127))
+        return np.rint(values * factors).clip(-128 - points, 127 - points), np.float32(1) / factors
     if not asymmetric:
         levels = np.float32(127)
         extent = np.where(low == high, levels, np.maximum(high, -low))
@@ -42,10 +48,13 @@ def signed(weights: Array) -> Array:
 class HybridDense:
     """Float (..., K) values times integer (N, K) weights with one scale, or one for each row."""
 
-    def __init__(self, weights: Array, scales: Array | float, *, asymmetric: bool) -> None:
-        self.dense, self.asymmetric = Dense(signed(weights), STEPS), asymmetric
+    def __init__(
+        self, weights: Array, scales: Array | float, *, asymmetric: bool, to_even: bool = False
+    ) -> None:
+        self.dense = Dense(signed(weights), STEPS)
+        self.asymmetric, self.to_even = asymmetric, to_even
         self.scales = np.asarray(scales, np.float32)
 
     def __call__(self, values: Array) -> Array:
-        steps, scales = quantize_rows(values, asymmetric=self.asymmetric)
+        steps, scales = quantize_rows(values, asymmetric=self.asymmetric, to_even=self.to_even)
         return np.asarray(self.dense(steps).astype(np.float32) * (scales * self.scales))

@@ -1,7 +1,8 @@
 """From a layer's accumulators to its outputs: bias, rescale, zero point, clamp.
 
 `Requantizer.plain` is the formula. For 8-bit outputs there is a shortcut through one straight line
-in float64, which is taken only where it is proven to give the same bytes.
+in float64, which is taken only where it is proven to give the same bytes. A rounding in float32
+needs no proof, since its shortcut makes the same steps in place.
 """
 
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ _ROW_LENGTH = 4096
 _FEW = 2048
 # Added to each result: a cast then rounds down, and the low byte is still the stored value.
 _LIFT = 256
+# Added to a small float32, it rounds ties to even and leaves the whole number in the low bits.
+_ROUNDER = np.array(1.5 * 2**23, np.float32)
 
 
 @dataclass
@@ -49,7 +52,9 @@ class Requantizer:
         return np.asarray(np.clip(scaled + self.zero_point, *self.bounds), self.dtype)
 
     @cached_property
-    def shortcut(self) -> "_Line | None":
+    def shortcut(self) -> "_Line | _Float32Steps | None":
+        if self.dtype.itemsize == 1 and self.rescaler.rounding is Rounding.FLOAT32:
+            return _Float32Steps(self)
         if (
             self.dtype.itemsize != 1
             or self.rescaler.rounding not in (*FIXED_POINT, Rounding.FLOAT64)
@@ -59,6 +64,42 @@ class Requantizer:
             return None
         line = _Line(self)
         return line if line.is_proven() else None
+
+    def repeated(self, term: Array) -> Array:
+        """A value for each channel, as one long row that divides the accumulators."""
+        most = min(max(_ROW_LENGTH // term.size, 1), self.rows)
+        return np.tile(term, (1, next(n for n in range(most, 0, -1) if self.rows % n == 0)))
+
+
+class _Float32Steps:
+    """`Requantizer.plain` for a rounding in float32, without a wider copy."""
+
+    def __init__(self, source: Requantizer) -> None:
+        # Where float32 holds both terms, its sum is the exact one rounded once.
+        is_narrow = max(source.reach.max(initial=0), np.abs(source.bias).max(initial=0)) <= 2**24
+        self.bias = source.repeated(source.bias.astype(np.float32 if is_narrow else np.float64))
+        self.multiplier = source.repeated(source.rescaler.real.astype(np.float32))
+        self.low, self.high = (
+            np.array(end - source.zero_point, np.float32) for end in source.bounds
+        )
+        self.zero_point = np.array(source.zero_point, source.dtype)
+
+    def record(self, tape: Tape, accumulators: Array) -> Array:
+        if not accumulators.flags.c_contiguous or accumulators.dtype != self.bias.dtype:
+            accumulators = tape.copy(accumulators, self.bias.dtype)
+        rows = accumulators.reshape(-1, self.bias.size)
+        steps = tape.buffer(rows.shape, np.float32)
+        tape.do(np.add, rows, self.bias, steps)
+        tape.do(np.multiply, steps, self.multiplier, steps)
+        if steps.size <= _FEW:
+            tape.do(np.maximum, steps, self.low, out=steps)
+            tape.do(np.minimum, steps, self.high, out=steps)
+        else:
+            tape.do(steps.clip, self.low, self.high, steps)
+        tape.do(np.add, steps, _ROUNDER, steps)
+        outputs = tape.copy(steps.view(np.int32).reshape(accumulators.shape), self.zero_point.dtype)
+        tape.do(np.add, outputs, self.zero_point, outputs)
+        return outputs
 
 
 class _Line:
@@ -102,9 +143,7 @@ class _Line:
             # lines only part where both round to 0. Each of the two terms carries half of `zero`.
             half = np.full(self.slope.shape, zero / 2)
             terms = [self.slope, self.offset - self.tie_step + half, half, half + self.tie_step]
-        most = min(max(_ROW_LENGTH // self.slope.size, 1), source.rows)
-        repeats = next(n for n in range(most, 0, -1) if source.rows % n == 0)
-        return [np.tile(term, (1, repeats)) for term in terms]
+        return [source.repeated(term) for term in terms]
 
     def record(self, tape: Tape, accumulators: Array) -> Array:
         source, (slope, offset, *bounds) = self.source, self.rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Rounding(Enum):
     SINGLE = "once, with ties upward"
     WIDE = "once, with ties upward, after cutting the multiplier to 15 bits"
     FLOAT64 = "the float64 product, with ties away from zero"
+    FLOAT32 = "the float32 product, with ties to even"
 
 
 FIXED_POINT = Rounding.DOUBLE, Rounding.SINGLE
@@ -41,6 +43,9 @@ class Rescaler:
         if self.rounding is Rounding.FLOAT64:
             product = round_half_away(values * self.real)
             return np.asarray(np.clip(product, INT32_MIN, INT32_MAX), np.int64)
+        if self.rounding is Rounding.FLOAT32:
+            product = np.rint(np.asarray(values, np.float32) * self.real.astype(np.float32))
+            return np.asarray(np.clip(product, INT32_MIN, -INT32_MIN), np.int64)
         return multiply(values, self.multiplier, self.shift, self.rounding)
 
     def radius(self, integer_bits: int) -> int:
@@ -65,6 +70,17 @@ class Rescaler:
             return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
         offsets = np.array([up, down])
         return lambda values: (values * multiplier + offsets[values >> sign]) >> shift
+
+
+class Rescaling(NamedTuple):
+    """output = clamp(rescaler(value) + zero_point). Arrays broadcast to the output's shape."""
+
+    terms: dict[str, Array]
+    """What leads up to `value`, in order."""
+    value: Array
+    rescaler: Rescaler
+    zero_point: int
+    bounds: tuple[int, int]
 
 
 def short_multiplier(multiplier: Array | int) -> Array:

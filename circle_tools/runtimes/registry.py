@@ -13,10 +13,10 @@ from circle_tools.runtimes.onert_micro import ONERT_MICRO
 from circle_tools.runtimes.runtime import Runtime
 from circle_tools.runtimes.tflm import TFLM
 from circle_tools.runtimes.tflm_single import TFLM_SINGLE
-from circle_tools.runtimes.xnnpack import XNNPACK
+from circle_tools.runtimes.xnnpack import XNNPACK, XNNPACK_ARM64
 from circle_tools.support.text import listed
 
-RUNTIMES = [TFLM, TFLM_SINGLE, LITERT, ONERT_MICRO, XNNPACK, ONERT, IDEAL]
+RUNTIMES = [TFLM, TFLM_SINGLE, LITERT, ONERT_MICRO, XNNPACK, XNNPACK_ARM64, ONERT, IDEAL]
 
 
 def register(runtime: Runtime) -> Runtime:

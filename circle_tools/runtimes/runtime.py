@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from circle_tools.graph import Model, Tensor
 from circle_tools.numerics import Array
-from circle_tools.ops.core import Call
+from circle_tools.ops.core import Arithmetic, Call
+from circle_tools.ops.core.call import Condition
 from circle_tools.ops.core.context import Profile
 from circle_tools.ops.core.definition import Definition
 from circle_tools.ops.core.inference import Prepared
@@ -40,6 +41,14 @@ class Driver(NamedTuple):
     """The extra of circle-tools that installs the package."""
 
 
+class SpecialCase(NamedTuple):
+    """Calls that a runtime hands to other kernels, which round in another way."""
+
+    what: str
+    condition: Condition
+    arithmetic: Arithmetic
+
+
 @dataclass(frozen=True, eq=False)
 class Runtime(Profile):
     """One release of one runtime. `dataclasses.replace` makes a variant of it."""
@@ -49,6 +58,10 @@ class Runtime(Profile):
     kernels: Mapping[str, str] = field(default_factory=dict)
     """For each operator that it has, the type rows that it takes, as `kernel_table` explains."""
     caveats: Sequence[Caveat] = ()
+    special_cases: Sequence[SpecialCase] = ()
+    """The first that a call meets takes the place of `arithmetic`."""
+    doubts: Sequence[Caveat] = ()
+    """Uses whose rounding depends on the processor, or is not known. A run warns of them too."""
     model_rules: Sequence[Callable[[Model], Objections]] = ()
     tensor_rules: Sequence[Callable[[Tensor], Objections]] = ()
     operator_rules: Sequence[Callable[[Prepared], Objections]] = ()
@@ -61,6 +74,14 @@ class Runtime(Profile):
     def has_kernel(self, definition: Definition, row: Row) -> bool:
         patterns = self.kernels.get(definition.code)
         return patterns is not None and row in _chosen_rows(definition, patterns)
+
+    def arithmetic_for(self, call: Call) -> Arithmetic:
+        met = (case.arithmetic for case in self.special_cases if call.meets(case.condition))
+        return next(met, self.arithmetic)
+
+    def doubt(self, call: Call) -> str:
+        named = (doubt for doubt in self.doubts if call.operator.name in doubt.operators)
+        return next((doubt.what for doubt in named if call.meets(doubt.condition)), "")
 
     def rows(self, definition: Definition) -> list[Row]:
         return [row for row in definition.rows if self.has_kernel(definition, row)]

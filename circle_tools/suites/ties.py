@@ -3,10 +3,10 @@
 import numpy as np
 
 from circle_tools.cases.random_models import RandomModel
-from circle_tools.debugging.rescaling import Rescaling, operand_values, prepared_for, rescaling_of
+from circle_tools.debugging.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.errors import UnsupportedError
 from circle_tools.numerics import Array
-from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding
 from circle_tools.runtimes import Runtime
 
 _BIAS_OFFSETS = np.arange(-2048, 2048)
@@ -22,7 +22,7 @@ def solve_for_ties(sample: RandomModel, profile: Runtime) -> bool:
     values = operand_values(operator, given)
     try:
         prepared = prepared_for(sample.model, operator, values, profile)
-        rescaling = rescaling_of(prepared, values, profile.arithmetic)
+        rescaling = rescaling_of(prepared, values)
     except UnsupportedError:
         return False
 
@@ -39,7 +39,7 @@ def solve_for_ties(sample: RandomModel, profile: Runtime) -> bool:
         # Each element tries the values in its own order, so that they do not all pick the same.
         steps = np.arange(256).reshape(-1, *[1] * old.ndim)
         candidates = (old.astype(np.int64) - low + steps) % (high - low + 1) + low
-        best = _nearest_tie(rescaling_of(prepared, [candidates, values[1]], profile.arithmetic))
+        best = _nearest_tie(rescaling_of(prepared, [candidates, values[1]]))
         solved = np.take_along_axis(candidates, np.asarray(best)[None], 0)[0]
     else:
         return False

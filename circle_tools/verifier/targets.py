@@ -39,6 +39,8 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
         yield "error", f"{target} refuses this use: {prepared.note.refusal}"
         return
     yield from objections(target, target.operator_rules, prepared)
+    if doubt := target.doubt(prepared.call):
+        yield "warning", f"{target} {doubt}, so its result may differ from ours"
     for caveat in target.caveats_met(prepared.call):
         if caveat.is_refusal:
             yield "error", f"{target} refuses {caveat.what}"

@@ -106,7 +106,7 @@ def test_solved_cases_part_double_from_single_rounding(code):
             )
             values = operand_values(operator, known)
             _, value, rescaler, *_ = rescaling_of(
-                prepared_for(case.model, operator, values, TFLM), values, TFLM.arithmetic
+                prepared_for(case.model, operator, values, TFLM), values
             )
             both = [
                 np.vectorize(rescaled, [int])(value.astype(object), rescaler.real, it)

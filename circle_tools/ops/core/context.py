@@ -1,8 +1,8 @@
 """What a kernel can reach beyond its operands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from circle_tools.errors import UnsupportedError
 from circle_tools.graph import Model, Operator
@@ -11,6 +11,8 @@ from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.definition import Definition
 from circle_tools.ops.core.rows import Row
+
+T = TypeVar("T")
 
 
 def _cannot_run(index: int, inputs: Sequence[Array]) -> list[Array]:
@@ -31,6 +33,13 @@ class Profile:
 
     def has_kernel(self, definition: Definition, row: Row) -> bool:
         return False
+
+    def arithmetic_for(self, call: Call) -> Arithmetic:
+        return self.arithmetic
+
+    def doubt(self, call: Call) -> str:
+        """Why the runtime's result may not be ours, in words that follow its name."""
+        return ""
 
     def refuses(self, call: Call) -> bool:
         return False
@@ -71,16 +80,23 @@ class Environment:
     """For each subgraph, the input shapes that callers gave, and the output shapes that follow."""
     notes: dict[Operator, Note] = field(default_factory=dict)
     has_warned: bool = False
+    doubts: dict[Operator, str] = field(default_factory=dict)
+    """Why the runtime's result of an operator may not be ours."""
+    has_doubted: bool = False
+
+
+def with_places(model: Model, remarks: Mapping[Operator, T]) -> list[tuple[str, T]]:
+    """Each remark with its operator's place, in the model's order."""
+    return [
+        (f"subgraph {number}, {subgraph.place(index)}", remarks[operator])
+        for number, subgraph in enumerate(model.subgraphs if remarks else ())
+        for index, operator in enumerate(subgraph.operators)
+        if operator in remarks
+    ]
 
 
 def located_notes(environment: Environment) -> list[tuple[str, Note]]:
-    """Each note with its operator's place, in the model's order."""
-    return [
-        (f"subgraph {number}, {subgraph.place(index)}", environment.notes[operator])
-        for number, subgraph in enumerate(environment.model.subgraphs if environment.notes else ())
-        for index, operator in enumerate(subgraph.operators)
-        if operator in environment.notes
-    ]
+    return with_places(environment.model, environment.notes)
 
 
 def ideal_places(environment: Environment) -> list[str]:

@@ -127,7 +127,7 @@ class Inference:
 
     def _try(self, prepared: Prepared, notes: list[dict[Operator, Note]], call: Call) -> Plan:
         """Prepare with other sizes. It leaves no trace, but for adding its notes to `notes`."""
-        apart = replace(self.environment, call_shapes={}, notes={})
+        apart = replace(self.environment, call_shapes={}, notes={}, doubts={})
         plan = prepare(prepared.definition, prepared.row, call, apart)
         notes.append(apart.notes)
         return plan

@@ -10,6 +10,7 @@ import numpy as np
 from circle_tools.errors import InvalidModelError, require
 from circle_tools.graph import Quantization, Tensor
 from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.rescale import Rescaling
 from circle_tools.support.text import listed
 
 T = TypeVar("T")
@@ -142,6 +143,8 @@ class Plan:
     record: Callable[..., Array] | None = None
     """A stackable `run` for a `Tape`, which it takes first. It is used where all inputs but the
     first are constants; that one is contiguous, and only holds its values when the tape plays."""
+    rescaling: Callable[..., Rescaling] | None = None
+    """Takes what `run` takes, and lays open the steps to a quantized output."""
 
     @classmethod
     def constant(cls, value: Array) -> "Plan":

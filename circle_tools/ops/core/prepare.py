@@ -111,7 +111,9 @@ def prepare(definition: Definition, row: Row, call: Call, environment: Environme
     """
     profile, operator = environment.profile, call.operator
     is_own = profile.has_kernel(definition, row)
-    arithmetic = profile.arithmetic if is_own or profile.is_ideal else _BORROWED
+    arithmetic = profile.arithmetic_for(call) if is_own or profile.is_ideal else _BORROWED
+    if is_own and (doubt := profile.doubt(call)):
+        environment.doubts[operator] = doubt
     use = Use(definition, row, call, environment, arithmetic)
     if row not in definition.rows:
         _require_zero_points(use)

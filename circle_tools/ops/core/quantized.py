@@ -9,6 +9,7 @@ import numpy as np
 from circle_tools.errors import UnsupportedError, require
 from circle_tools.graph import Quantization
 from circle_tools.numerics import Array
+from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.numerics.fixed_point import round_half_away
 from circle_tools.numerics.tables import Int16Table
 from circle_tools.ops.core.operand import Operand
@@ -28,10 +29,16 @@ def real_bounds(activation: str) -> tuple[float, float]:
     return _REAL_BOUNDS[activation]
 
 
-def stored_bounds(y: Operand, activation: str = "NONE") -> tuple[int, int]:
+def stored_bounds(
+    y: Operand, activation: str = "NONE", arithmetic: Arithmetic | None = None
+) -> tuple[int, int]:
     """The clamp of a quantized output: the kernels' CalculateActivationRangeQuantized."""
-    steps = round_half_away(np.array(real_bounds(activation), np.float32) / np.float32(y.scale))
-    low, high = np.clip(steps.astype(np.float64) + y.zero_point, *y.type.range)
+    steps = np.array(real_bounds(activation), np.float32) / np.float32(y.scale)
+    if arithmetic and arithmetic.float_ties == "to even":
+        stored = np.rint(steps + np.float32(y.zero_point))
+    else:
+        stored = round_half_away(steps).astype(np.float64) + y.zero_point
+    low, high = np.clip(stored, *y.type.range)
     return int(low), int(high)
 
 

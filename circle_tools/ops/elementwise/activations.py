@@ -26,6 +26,7 @@ from circle_tools.ops.core import (
     TensorType,
     centrer,
     has_quantization,
+    in_float32,
     operator,
     require,
     require_quantization,
@@ -58,10 +59,12 @@ def sample_activation(draw: Draw, **arguments: Any) -> None:
     draw.apply(x, reach=reach, **arguments)
 
 
-def _curve(function: Unary, y: Operand, x: Operand) -> Plan:
+def _curve(function: Unary, y: Operand, x: Operand, arithmetic: Arithmetic | None = None) -> Plan:
     """A function of floats; on quantized values, a table of it."""
     if not x.is_quantized:
         return pointwise(lambda values: np.asarray(function(widened(values)), y.dtype), x)
+    if arithmetic and arithmetic.float_ties == "to even":
+        return pointwise(in_float32.curve(function, y, x, arithmetic), x)
     return pointwise(looked_up(function, y, x), x)
 
 
@@ -110,6 +113,9 @@ def logistic(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Compute 1 / (1 + exp(-x))."""
     if x.type is TensorType.INT16:
         return _sigmoid_16(transcendental.logistic_16, y, x, -12)
+    if x.is_quantized and arithmetic.float_ties == "to even":
+        require_quantization(y, _logistic_output(y))
+        return _curve(libm(lambda values: 1 / (1 + np.exp(-values))), y, x, arithmetic)
     if x.is_quantized:
         require_quantization(y, _logistic_output(y))
         if arithmetic.sigmoid_8 == "fixed point":
@@ -140,7 +146,7 @@ def tanh(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     if x.is_quantized and "TANH" in arithmetic.through_floats:
         dequantize, truncate = dequantizer(x), truncator(y)
         return pointwise(lambda values: truncate(libm(np.tanh)(dequantize(values))), x)
-    return _curve(libm(np.tanh), y, x)
+    return _curve(libm(np.tanh), y, x, arithmetic)
 
 
 @operator(
@@ -157,7 +163,7 @@ def elu(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
         below = libm(np.exp)(values) - 1 if is_direct else libm(np.expm1)(values)
         return choose(values < 0, below, values)
 
-    return _curve(function, y, x)
+    return _curve(function, y, x, arithmetic)
 
 
 @operator(

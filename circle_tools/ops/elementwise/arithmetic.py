@@ -1,6 +1,8 @@
 """Arithmetic on two or more tensors, which follows their quantization."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -12,7 +14,7 @@ from circle_tools.numerics.fixed_point import (
     reciprocal,
     rounding_shift,
 )
-from circle_tools.numerics.rescale import multiply
+from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding, multiply
 from circle_tools.numerics.tables import tabulated_pairs
 from circle_tools.ops.core import (
     Arithmetic,
@@ -29,7 +31,9 @@ from circle_tools.ops.core import (
     require,
     require_symmetric,
     saturator,
+    stored_bounds,
 )
+from circle_tools.ops.core.in_float32 import sum_multipliers
 from circle_tools.ops.core.quantized import dequantizer, is_scaled, truncator
 from circle_tools.ops.elementwise.stored_values import (
     Binary,
@@ -38,6 +42,10 @@ from circle_tools.ops.elementwise.stored_values import (
     nonzero,
 )
 from circle_tools_generated.options import AddOptions, DivOptions, MulOptions, SubOptions
+
+Terms = dict[str, Array | int]
+Steps = Callable[[Array, Array], tuple[Array, Terms]]
+"""From two centred inputs to the value to rescale, and the named terms that lead up to it."""
 
 # Below this many elements, computing all 65,536 pairs costs more than it saves.
 _TABLE_FROM = 1024
@@ -69,23 +77,62 @@ def _quantized(function: Binary, y: Operand, a: Operand, b: Operand) -> Plan:
     return elementwise(function, a, b)
 
 
-def _aligned(
-    function: Binary, a: Operand, b: Operand, headroom: int, arithmetic: Arithmetic
-) -> tuple[Binary, float]:
-    """`function` of both inputs at a common scale, with `headroom` more bits; and that scale."""
-    common = 2 * max(a.scale, b.scale)
-    centre_a, centre_b = centrer(a), centrer(b)
-    rescale_a, rescale_b = (
-        arithmetic.rescaler(a.scale / common),
-        arithmetic.rescaler(b.scale / common),
-    )
+def _rescaled(
+    steps: Steps, rescale: Rescaler, bounds: tuple[int, int], y: Operand, a: Operand, b: Operand
+) -> Plan:
+    """The plan that rescales what `steps` makes of both inputs, less their zero points."""
+    centre_a, centre_b, zero_point = centrer(a), centrer(b), y.zero_point
 
     def run(left: Array, right: Array) -> Array:
-        return function(
-            rescale_a(centre_a(left) << headroom), rescale_b(centre_b(right) << headroom)
-        )
+        value, _ = steps(centre_a(left), centre_b(right))
+        return np.asarray(np.clip(rescale(value) + zero_point, *bounds), y.dtype)
 
-    return run, common / 2**headroom
+    def rescaling(left: Array, right: Array) -> Rescaling:
+        centred = {"a - zero point": centre_a(left), "b - zero point": centre_b(right)}
+        value, terms = steps(*centred.values())
+        terms = {"a": left, "b": right, **centred, **terms}
+        shown = {name: np.asarray(term) for name, term in terms.items()}
+        return Rescaling(shown, value, rescale, zero_point, bounds)
+
+    return replace(_quantized(run, y, a, b), rescaling=rescaling)
+
+
+def _aligned(
+    function: Binary, a: Operand, b: Operand, headroom: int, arithmetic: Arithmetic
+) -> tuple[Steps, float]:
+    """`function` of both inputs at a common scale, with `headroom` more bits; and that scale."""
+    common = 2 * max(a.scale, b.scale)
+    rescale_a, rescale_b = (arithmetic.rescaler(x.scale / common) for x in (a, b))
+
+    def steps(left: Array, right: Array) -> tuple[Array, Terms]:
+        first, second = rescale_a(left << headroom), rescale_b(right << headroom)
+        return function(first, second), {
+            "left shift": headroom,
+            "a multiplier": rescale_a.multiplier,
+            "a shift": rescale_a.shift,
+            "a rescaled": first,
+            "b multiplier": rescale_b.multiplier,
+            "b shift": rescale_b.shift,
+            "b rescaled": second,
+        }
+
+    return steps, common / 2**headroom
+
+
+def _weighted(function: Binary, y: Operand, a: Operand, b: Operand) -> tuple[Steps, Rescaler]:
+    """`function` of both inputs times short multipliers, and the shift that ends it."""
+    for_a, for_b, shift = sum_multipliers(y, a, b)
+
+    def steps(left: Array, right: Array) -> tuple[Array, Terms]:
+        first, second = left * for_a, right * for_b
+        return function(first, second), {
+            "a multiplier": for_a,
+            "a rescaled": first,
+            "b multiplier": for_b,
+            "b rescaled": second,
+        }
+
+    return steps, Rescaler(2.0**-shift, Rounding.SINGLE)
 
 
 def _sample_sum(draw: Draw) -> None:
@@ -136,9 +183,13 @@ def _sum(
 
         return _quantized(shifted, y, a, b)
 
-    combine, scale = _aligned(function, a, b, SUM_HEADROOM[a.type], arithmetic)
-    rescale = arithmetic.rescaler(scale / y.scale)
-    return _quantized(lambda left, right: saturate(rescale(combine(left, right))), y, a, b)
+    if arithmetic.multipliers == "short":
+        steps, rescale = _weighted(function, y, a, b)
+    else:
+        steps, scale = _aligned(function, a, b, SUM_HEADROOM[a.type], arithmetic)
+        rescale = arithmetic.rescaler(scale / y.scale)
+    bounds = stored_bounds(y, options.fused_activation_function, arithmetic)
+    return _rescaled(steps, rescale, bounds, y, a, b)
 
 
 _COMMON_TYPES = ["T, T -> T for f32 i32 q8 q16 i64 qu8"]
@@ -219,18 +270,19 @@ def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions, arithmetic: 
         require(y.dtype.kind != "c" or activation == "NONE", f"complex values have no {activation}")
         return _plain(np.multiply, y, a, b, activation)
 
-    centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
     ratio = product_ratio(y, a, b)
-    rescale = arithmetic.rescaler(ratio)
-    is_narrowing = a.type is not y.type and ratio == NARROWING_RATIO
+    if a.type is not y.type and ratio == NARROWING_RATIO:
+        centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
 
-    def run(left: Array, right: Array) -> Array:
-        product = centre_a(left) * centre_b(right)
-        if is_narrowing:  # This kernel first rounds to 16 bits, where the others round to 32.
-            return saturate(rounding_shift((product + 2**14) >> 15, 8))
-        return saturate(rescale(product))
+        def narrowed(left: Array, right: Array) -> Array:
+            """This kernel first rounds to 16 bits, where the others round to 32."""
+            return saturate(rounding_shift((centre_a(left) * centre_b(right) + 2**14) >> 15, 8))
 
-    return _quantized(run, y, a, b)
+        return _quantized(narrowed, y, a, b)
+
+    rescale = arithmetic.product_rescaler(a.scale, b.scale, y.scale, arithmetic.rescaler(ratio))
+    bounds = stored_bounds(y, activation, arithmetic)
+    return _rescaled(lambda left, right: (left * right, {}), rescale, bounds, y, a, b)
 
 
 def _sample_div(draw: Draw) -> None:
@@ -302,8 +354,8 @@ def squared_difference(y: Operand, a: Operand, b: Operand, *, arithmetic: Arithm
         return _quantized(run, y, a, b)
 
     square, scale = _aligned(_squared_difference, a, b, 7 if a.type.bits == 8 else 0, arithmetic)
-    rescale, saturate = arithmetic.rescaler(scale * scale / y.scale), saturator(y)
-    return _quantized(lambda left, right: saturate(rescale(square(left, right))), y, a, b)
+    rescale = arithmetic.rescaler(scale * scale / y.scale)
+    return _rescaled(square, rescale, y.type.range, y, a, b)
 
 
 def _sample_add_n(draw: Draw) -> None:

@@ -20,6 +20,7 @@ from circle_tools.ops.core import (
     UnsupportedError,
     centrer,
     elementwise,
+    in_float32,
     operator,
     require,
     saturator,
@@ -106,9 +107,14 @@ def quantize(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Turn floats, or values of another quantization, into the output's quantization."""
     if y.type.is_float:
         return elementwise(np.asarray, x)
+    if not x.is_quantized and arithmetic.float_ties == "to even":
+        return elementwise(in_float32.quantizer(y), x)
     if not x.is_quantized:
         quantization, kind = y.quantization, y.type
         return Plan([x.shape], lambda it: quantization.quantize(it, kind), _affine(y, x.shape))
+
+    if arithmetic.multipliers == "short":
+        return elementwise(tabulated(in_float32.short_line(y, x), x.dtype), x)
 
     reach = max(abs(end - x.zero_point) for end in x.type.range)
     rescale = arithmetic.rescaler(x.scale / y.scale).within(reach)

@@ -15,6 +15,7 @@ from circle_tools.ops.core import (
     activator,
     centrer,
     elementwise,
+    in_float32,
     operator,
     require_symmetric,
     saturator,
@@ -83,6 +84,11 @@ def leaky_relu(
     alpha = np.float32(options.alpha)
     if not x.is_quantized:
         return pointwise(lambda values: choose(values > 0, values, values * alpha), x)
+
+    if arithmetic.multipliers == "short":
+        above, below = (in_float32.short_line(y, x, slope) for slope in (1.0, options.alpha))
+        zero = x.zero_point
+        return pointwise(lambda values: np.where(values >= zero, above(values), below(values)), x)
 
     require_symmetric(x, y)
     centre, saturate = centrer(x), saturator(y)

@@ -140,7 +140,7 @@ def fully_connected(
             return layer.real()
         if scheme(weights):
             return layer.blockwise()
-        return layer.hybrid(asymmetric=options.asymmetric_quantize_inputs)
+        return layer.hybrid(arithmetic, asymmetric=options.asymmetric_quantize_inputs)
     if weights.type is TensorType.INT16:
         rounding = Rounding.WIDE
     elif arithmetic.dense_rounding == "float64" and not weights.tensor.sparsity:

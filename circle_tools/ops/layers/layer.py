@@ -10,7 +10,7 @@ import numpy as np
 from circle_tools.numerics import hybrid
 from circle_tools.numerics.convolution import Accumulator, Span
 from circle_tools.numerics.requantize import Requantizer
-from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding
 from circle_tools.numerics.tape import Tape
 from circle_tools.ops.core import (
     Arithmetic,
@@ -67,7 +67,7 @@ class Layer:
     def plan(self, arithmetic: Arithmetic, rounding: Rounding, *, asymmetric: bool = True) -> Plan:
         """In the arithmetic that the types call for."""
         if self.is_hybrid:
-            return self.hybrid(asymmetric=asymmetric)
+            return self.hybrid(arithmetic, asymmetric=asymmetric)
         return self.integer(arithmetic, rounding) if self.x.type.is_integer else self.real()
 
     def real(self) -> Plan:
@@ -91,9 +91,10 @@ class Layer:
 
         return self._float(summer, stackable=0)
 
-    def hybrid(self, *, asymmetric: bool) -> Plan:
+    def hybrid(self, arithmetic: Arithmetic, *, asymmetric: bool) -> Plan:
         """Each entry of the batch is quantized to int8, and its sums are scaled back."""
         weight_scales = self.weights.channel_scales(self.channel_axis)
+        to_even = arithmetic.float_ties == "to even"
 
         def summer(weights: Array) -> Callable[[Array], Array]:
             accumulate = self.accumulator(hybrid.signed(weights), hybrid.STEPS)
@@ -101,7 +102,7 @@ class Layer:
 
             def sums(values: Array) -> Array:
                 rows = values.reshape(len(values), math.prod(self.batch[1:]))
-                steps, scales = hybrid.quantize_rows(rows, asymmetric=asymmetric)
+                steps, scales = hybrid.quantize_rows(rows, asymmetric=asymmetric, to_even=to_even)
                 scales = scales.reshape(-1, *[1] * (values.ndim - 1)) * factors
                 return np.asarray(accumulate(steps.reshape(values.shape)), np.float32) * scales
 
@@ -118,13 +119,14 @@ class Layer:
         has_offsets = offsets or self.weights.type is TensorType.UINT8
         weight_offsets = zero_points(self.weights, self.channel_axis) if has_offsets else None
         scales = x.scale, self.weights.channel_scales(self.channel_axis), y.scale
-        output = y.zero_point, stored_bounds(y, self.activation), y.dtype
+        output = y.zero_point, stored_bounds(y, self.activation, arithmetic), y.dtype
 
         def stages(weights: Array, bias: Array | None) -> Stages:
             centred = weights if weight_offsets is None else weights - weight_offsets
             accumulate = self.accumulator(centred, span)
             addend = np.zeros(self.channels, np.int64) if bias is None else bias.astype(np.int64)
-            rescaler = Rescaler(_multipliers(*scales, arithmetic), rounding)
+            usual = Rescaler(_multipliers(*scales, arithmetic), rounding)
+            rescaler = arithmetic.product_rescaler(*scales, usual)
             rows = math.prod(self.shape[:-1])
             addend = addend.ravel() + accumulate.correction
             return Stages(
@@ -146,8 +148,11 @@ class Layer:
 
     def _plan(self, stages: Callable[[Array, Array | None], Stages], stackable: int) -> Plan:
         kernel = LayerRun(self, from_constants(stages, self.weights, self.bias))
-        record = kernel.record if self.x.type.is_integer else None
-        return Plan([self.shape], kernel, stackable, record=record)
+        if not self.x.type.is_integer:
+            return Plan([self.shape], kernel, stackable)
+        return Plan(
+            [self.shape], kernel, stackable, record=kernel.record, rescaling=kernel.rescaling
+        )
 
 
 class LayerRun:
@@ -171,6 +176,15 @@ class LayerRun:
         (accumulate, finish), (batch, shape) = self.stages(weights, bias), self._shapes(values)
         assert isinstance(accumulate, Accumulator) and isinstance(finish, Requantizer)
         return finish.record(tape, accumulate.record(tape, values.reshape(batch))).reshape(shape)
+
+    def rescaling(self, values: Array, weights: Array, bias: Array | None = None) -> Rescaling:
+        (accumulate, finish), (batch, shape) = self.stages(weights, bias), self._shapes(values)
+        assert isinstance(accumulate, Accumulator) and isinstance(finish, Requantizer)
+        sums = accumulate(values.reshape(batch)).astype(np.int64).reshape(shape)
+        correction = accumulate.correction
+        terms = {"accumulator": sums + correction, "bias": finish.bias - correction}
+        ending = finish.rescaler, finish.zero_point, finish.bounds
+        return Rescaling(terms, sums + finish.bias, *ending)
 
 
 def _multipliers(

@@ -104,15 +104,14 @@ def _product(
         return Dense
     if a.type.is_float:
         scales = b.channel_scales(-2 if options.adjoint_rhs else -1)
-        return lambda right: HybridDense(
-            right, scales, asymmetric=options.asymmetric_quantize_inputs
-        )
+        asymmetric, to_even = options.asymmetric_quantize_inputs, arithmetic.float_ties == "to even"
+        return lambda right: HybridDense(right, scales, asymmetric=asymmetric, to_even=to_even)
     if y.type is TensorType.INT32:  # The raw sums, whatever the zero points.
         return _integer(Span(*a.type.range), 0, lambda sums: sums.astype(np.int32))
     require_symmetric(a, b, y)
     rounding = Rounding.WIDE if a.type is TensorType.INT16 else arithmetic.rounding
-    rescale = Rescaler(arithmetic.tensor_ratio(a.scale, b.scale, y.scale), rounding)
-    saturate = saturator(y)
+    usual = Rescaler(arithmetic.tensor_ratio(a.scale, b.scale, y.scale), rounding)
+    rescale, saturate = arithmetic.product_rescaler(a.scale, b.scale, y.scale, usual), saturator(y)
     span = Span(*a.type.range, a.zero_point)
     return _integer(span, b.zero_point, lambda sums: saturate(rescale(sums)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from circle_tools.numerics.fixed_point import rounding_divide
 from circle_tools.numerics.windows import Window
 from circle_tools.ops.core import (
+    Arithmetic,
     Array,
     Draw,
     Operand,
@@ -38,7 +39,9 @@ def _sample(draw: Draw) -> None:
     )
 
 
-def _plan(pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions) -> Plan:
+def _plan(
+    pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions, arithmetic: Arithmetic
+) -> Plan:
     x.require_rank(4)
     window = Window(
         x.shape[1:3],
@@ -48,7 +51,7 @@ def _plan(pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions) -> Plan
     )
     window.check_cost(x.shape[0], x.shape[3])
     image, result = x.shape[1:], (*window.output, x.shape[3])
-    finish = _finisher(y, options.fused_activation_function)
+    finish = _finisher(y, options.fused_activation_function, arithmetic)
 
     def run(values: Array) -> Array:
         return finish(pool(window, values.reshape(-1, *image))).reshape(values.shape[:-3] + result)
@@ -56,10 +59,10 @@ def _plan(pool: Pool, y: Operand, x: Operand, *, options: Pool2DOptions) -> Plan
     return Plan([(x.shape[0], *result)], run, stackable=1)
 
 
-def _finisher(y: Operand, activation: str) -> Callable[[Array], Array]:
+def _finisher(y: Operand, activation: str, arithmetic: Arithmetic) -> Callable[[Array], Array]:
     if activation == "NONE" or not y.type.is_integer:
         return activator(y, activation)
-    bounds = stored_bounds(y, activation)
+    bounds = stored_bounds(y, activation, arithmetic)
     return lambda values: values.clip(*bounds).astype(y.dtype)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from circle_tools.numerics.fixed_point import round_half_away, rounding_shift
 from circle_tools.ops.core import Arithmetic, Array, Draw, Operand, Plan, Shape, operator, require
 from circle_tools.ops.core.departures import unless_alike
+from circle_tools.ops.core.in_float32 import multiply_add
 from circle_tools.ops.core.use import Use
 from circle_tools_generated.options import ResizeBilinearOptions, ResizeNearestNeighborOptions
 
@@ -17,6 +18,8 @@ Neighbours: TypeAlias = list[tuple[Array, Array]]
 
 # The signed kernels hold positions with this many fraction bits.
 _BITS = 10
+# Those with short multipliers hold weights with this many.
+_SHORT_BITS = 11
 # In pixels. At an edge from the lowest value to the highest, it is also the share of the range.
 _MOST_DRIFT = 0.01
 
@@ -54,6 +57,16 @@ def _neighbours(old: int, new: int, options: Options, *, is_fixed: bool) -> Neig
     return [(before.astype(np.intp), one - past), (after.astype(np.intp), past)]
 
 
+def _short_neighbours(old: int, new: int, options: Options, arithmetic: Arithmetic) -> Neighbours:
+    """Positions are float32, and only the weights are rounded to fixed point."""
+    span, steps = np.array(_step(old, new, options), np.float32)
+    step, half, one = span / steps, np.float32(options.half_pixel_centers / 2), 1 << _SHORT_BITS
+    positions = multiply_add(np.arange(new), step, half * step - half, arithmetic).clip(0, old - 1)
+    before = positions.astype(np.intp)
+    past = np.rint((positions - np.floor(positions)) * one).astype(np.int32)
+    return [(before, one - past), (np.minimum(before + 1, old - 1), past)]
+
+
 def _sample(draw: Draw, *, allows_both: bool) -> None:
     shape = draw.integer(1, 2), draw.integer(1, 9), draw.integer(1, 9), draw.integer(1, 3)
     size = [draw.choice(1, old, 2 * old, *[draw.integer(1, 24)] * 3) for old in shape[1:3]]
@@ -72,7 +85,7 @@ def _departure(use: Use) -> str:
         span, steps = _step(old, new, options)
         exact = span / steps * 2**_BITS
         drift += (abs(exact - round(exact)) * new + options.half_pixel_centers / 2) / 2**_BITS
-    if x.dtype.kind == "i" and drift > _MOST_DRIFT:
+    if x.dtype.kind == "i" and use.arithmetic.multipliers != "short" and drift > _MOST_DRIFT:
         return f"holds positions with {_BITS} fraction bits, which moves them by {drift:.2g} pixels"
     return unless_alike(use)
 
@@ -94,9 +107,12 @@ def resize_bilinear(
         "align_corners and half_pixel_centers cannot both be set",
     )
     shape, is_fixed = _resized_shape(x, size), x.dtype.kind == "i"
+    is_short = x.type.is_integer and arithmetic.multipliers == "short"
 
     @cache
     def neighbours(axis: int) -> Neighbours:
+        if is_short:
+            return _short_neighbours(x.shape[axis], shape[axis], options, arithmetic)
         return _neighbours(x.shape[axis], shape[axis], options, is_fixed=is_fixed)
 
     def run(values: Array, _: Array) -> Array:
@@ -107,6 +123,8 @@ def resize_bilinear(
             for line in lines
         )
         total = reduce(np.add, corners)
+        if is_short:
+            return np.asarray((total + 2 ** (2 * _SHORT_BITS - 1)) >> 2 * _SHORT_BITS, y.dtype)
         if is_fixed and arithmetic.fixed_point == "single":
             total = (total + 2 ** (2 * _BITS - 1)) >> 2 * _BITS
         elif is_fixed:

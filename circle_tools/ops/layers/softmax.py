@@ -36,6 +36,7 @@ from circle_tools.ops.core import (
     require_symmetric,
     saturator,
 )
+from circle_tools.ops.core.in_float32 import multiply_add
 from circle_tools.ops.core.quantized import dequantizer
 from circle_tools_generated.options import SoftmaxOptions
 
@@ -70,8 +71,55 @@ class _Exponentials:
         return cache(lambda: cls(scale))
 
     def distances_and_sums(self, values: Array) -> tuple[Array, Array]:
-        distances = (np.maximum.reduce(values, axis=-1, keepdims=True) - values).view(np.uint8)
+        distances = _distances(values)
         return distances, np.add.reduce(self.summands.take(distances), axis=-1, keepdims=True)
+
+
+def _distances(values: Array) -> Array:
+    """Of 8-bit values from their row's maximum."""
+    return np.asarray(np.maximum.reduce(values, axis=-1, keepdims=True) - values).view(np.uint8)
+
+
+def _float32_powers(x: Operand, beta: float = 1.0) -> Array:
+    """The exponential in float32, for each distance from a row's maximum."""
+    return libm(np.exp)(-np.float32(x.scale) * np.float32(beta) * np.arange(256, dtype=np.float32))
+
+
+def _softmax_in_float32(y: Operand, x: Operand, beta: float) -> Rows:
+    table, step, saturate = _float32_powers(x, beta), np.float32(y.scale), saturator(y)
+
+    def run(values: Array) -> Array:
+        powers = table.take(_distances(values))
+        shares = powers * np.reciprocal(row_sums(powers) * step)
+        if y.type is TensorType.UINT8:  # This kernel leaves the zero point out.
+            return np.asarray(np.minimum(shares + np.float32(0.5), 255), y.dtype)
+        return saturate(round_half_away(shares))
+
+    return run
+
+
+def _softmax_by_16_bit_table(y: Operand, x: Operand, beta: float) -> Rows:
+    table = round_half_away(_float32_powers(x, beta) * np.float32(65535)).astype(np.int64)
+    step, saturate = np.float32(y.scale), saturator(y)
+
+    def run(values: Array) -> Array:
+        powers = table.take(_distances(values))
+        sums = powers.sum(axis=-1, keepdims=True).astype(np.float32)
+        return saturate(Rescaler(np.reciprocal(sums * step), Rounding.DOUBLE)(powers))
+
+    return run
+
+
+def _log_softmax_in_float32(y: Operand, x: Operand, arithmetic: Arithmetic) -> Rows:
+    table, saturate = _float32_powers(x), saturator(y)
+    scale, step = np.array([x.scale, y.scale], np.float32)
+
+    def run(values: Array) -> Array:
+        logarithms = libm(np.log)(row_sums(table.take(_distances(values))))
+        offsets = multiply_add(values.max(axis=-1, keepdims=True), scale, logarithms, arithmetic)
+        return saturate(np.rint(multiply_add(values, scale / step, -offsets / step, arithmetic)))
+
+    return run
 
 
 def _below_maximum(values: Array) -> Array:
@@ -178,6 +226,10 @@ def softmax(y: Operand, x: Operand, *, options: SoftmaxOptions, arithmetic: Arit
     # circle's quantizer gives uint8 shares the scale 1/255, which fixed point cannot produce.
     if x.type is not TensorType.UINT8:
         require_quantization(y, share_quantization(y, x))
+    if x.type.bits == 8 and arithmetic.softmax_8 != "fixed point":
+        is_short = arithmetic.softmax_8 == "16-bit table" and y.type.bits == 8
+        kernel = _softmax_by_16_bit_table if is_short else _softmax_in_float32
+        return _along_rows(kernel(y, x, beta), x)
     if "SOFTMAX" in arithmetic.through_floats or not has_quantization(y, share_quantization(y, x)):
         return _along_rows(_softmax_through_floats(y, x, beta), x)
     is_wide = x.type is TensorType.INT16
@@ -201,6 +253,8 @@ def log_softmax(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     if not x.is_quantized:
         return _along_rows(_float_log_softmax, x)
     require_quantization(y, _logarithms(y))
+    if arithmetic.softmax_8 != "fixed point":
+        return _along_rows(_log_softmax_in_float32(y, x, arithmetic), x)
     exponentials, saturate = _Exponentials.deferred(x), saturator(y)
 
     def run(values: Array) -> Array:

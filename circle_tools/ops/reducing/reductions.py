@@ -18,6 +18,7 @@ from circle_tools.ops.core import (
     Plan,
     TensorType,
     centrer,
+    in_float32,
     operator,
     require_symmetric,
     saturator,
@@ -54,13 +55,17 @@ class Reduction:
 
         return run
 
-    def scaled_sum(self, divisor: int, rounding: Rounding) -> Reduce:
+    def scaled_sum(self, divisor: int, arithmetic: Arithmetic) -> Reduce:
         """The kernels' QuantizedMeanOrSum, which folds the divisor into the multiplier."""
+        if arithmetic.sums_8 == "float32":
+            store = in_float32.scaled_sum(self.y, self.x, self.count, divisor, arithmetic)
+            return lambda rows: store(_total(rows))
         require_symmetric(self.x, self.y)
         multiplier, shift = map(int, quantize_multiplier(self.x.scale / self.y.scale))
         extra = min(divisor.bit_length() - 1, 32, 31 + shift)
         multiplier, shift = (multiplier << extra) // divisor, shift - extra
         offset, saturate = self.x.zero_point * self.count, saturator(self.y)
+        rounding = arithmetic.rounding
         return lambda rows: saturate(multiply(_total(rows) - offset, multiplier, shift, rounding))
 
 
@@ -139,7 +144,7 @@ def total(use: Reduction, arithmetic: Arithmetic) -> Reduce:
         return _total
     if "SUM" in arithmetic.through_floats:
         return use.through_floats(_total)
-    return use.scaled_sum(1, arithmetic.rounding)
+    return use.scaled_sum(1, arithmetic)
 
 
 @_reduction("MEAN", "f32 q8 q16 qu8 i32 i64", {2: "q8", 3: "q16"})
@@ -157,7 +162,7 @@ def mean(use: Reduction, arithmetic: Arithmetic) -> Reduce:
     if not use.is_quantized:
         return truncated if use.x.type.is_integer else real
     if "MEAN" not in arithmetic.through_floats or not use.count:
-        return use.scaled_sum(divisor, arithmetic.rounding)
+        return use.scaled_sum(divisor, arithmetic)
     return truncated if use.is_over_image and use.is_encoded_alike else use.through_floats(real)
 
 

@@ -1,0 +1,62 @@
+"""LiteRT's default interpreter: XNNPACK where its delegate takes a call, else optimized kernels."""
+
+from dataclasses import replace
+
+from circle_tools.ops.core import Arithmetic, Call
+from circle_tools.runtimes.litert import LITERT
+from circle_tools.runtimes.litert.driver import run_default
+from circle_tools.runtimes.runtime import Driver, SpecialCase
+from circle_tools.runtimes.xnnpack.delegation import is_declined, is_delegated
+from circle_tools.runtimes.xnnpack.doubts import DOUBTS
+
+
+def _is_in_ruy(call: Call) -> bool:
+    """LiteRT's own 8-bit matrix products go through the library ruy."""
+    is_layer = call.operator.name in ("CONV_2D", "FULLY_CONNECTED")
+    return is_layer and call["x"].type.bits == 8 and is_declined(call)
+
+
+def _rounds_once_on_arm(call: Call) -> bool:
+    return (call.operator.name == "MUL" or call.meets("any -> qu8")) and is_delegated(call)
+
+
+_DELEGATED = Arithmetic(
+    products="float32", multipliers="short", float_ties="to even", sums_8="float32"
+)
+_IN_RUY = SpecialCase(
+    "layers that the delegate declines", _is_in_ruy, Arithmetic(products="upward")
+)
+_DECLINED = SpecialCase(
+    "other calls that it declines", is_declined, Arithmetic(softmax_8="float32")
+)
+
+XNNPACK = replace(
+    LITERT,
+    name="xnnpack",
+    release="ai-edge-litert 2.4.1, default interpreter, on x86-64",
+    arithmetic=_DELEGATED,
+    special_cases=[_IN_RUY, _DECLINED],
+    doubts=DOUBTS,
+    is_target=False,
+    driver=Driver(run_default, "ai_edge_litert", "litert"),
+)
+
+_FUSED = replace(_DELEGATED, multiply_add="fused")
+
+XNNPACK_ARM64 = replace(
+    XNNPACK,
+    name="xnnpack-arm64",
+    release="ai-edge-litert 2.4.1, default interpreter, on arm64",
+    arithmetic=_FUSED,
+    special_cases=[
+        SpecialCase(
+            "uint8 layers and MUL",
+            _rounds_once_on_arm,
+            replace(_FUSED, products="single, from float32"),
+        ),
+        _IN_RUY,
+        _DECLINED._replace(arithmetic=Arithmetic(softmax_8="16-bit table", multiply_add="fused")),
+    ],
+    driver=None,
+    is_target=False,
+)
