@@ -32,7 +32,7 @@ def _blockwise(g, units, depth, scale_type):
     scales = g.constant(np.full((units, 1), 0.5), scale_type)
     fields = {"scales": scales, "zero_points": None, "block_size": depth}
     weights.quantization = ct.Quantization(details=ct.Details("BlockwiseQuantization", fields))
-    return g.op(g.f32(np.ones((1, depth))), weights)
+    return g.op(g.given(np.ones((1, depth))), weights)
 
 
 def _copy(g, x, **output):
