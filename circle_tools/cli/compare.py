@@ -18,6 +18,7 @@ from circle_tools.cli.common import (
     progress,
     warn_of_unused,
 )
+from circle_tools.cli.runner import Command, Format, Timeout, runner_from
 from circle_tools.cli.stored import stored_steps
 from circle_tools.errors import InputError
 
@@ -27,13 +28,16 @@ _SAMPLES = 100
 def compare(
     path: ModelPath,
     against: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="RUNTIME|MODEL|DUMP|LOG",
             help="tflm, litert, xnnpack or onert; onert-micro or profile:NAME; a model; a dump "
             "folder or a file of outputs; a board log.",
         ),
-    ],
+    ] = None,
+    command: Command = None,
+    format: Format = None,
+    timeout: Timeout = None,
     sources: inputs.Sources = None,
     samples: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many random ones.")
@@ -68,10 +72,15 @@ def compare(
     from circle_tools.reports import comparison as wording
     from circle_tools.support import files
 
+    other = runner_from(command, format, timeout, against) or against
+    if other is None:
+        raise InputError("give the other side, with --against or --runner")
+    if command and reset is False:
+        raise InputError("a runner starts afresh for each sample, so state cannot carry over")
     model = open_model(path, case, maps=False)
     ends, conversion, given = model.interface(signature), (quantize, cast, pixels), None
-    is_recorded = is_recording(against)
-    is_dump = is_recorded and not is_log(Path(against))
+    is_recorded = against is not None and is_recording(against)
+    is_dump = is_recorded and not is_log(Path(str(against)))
     if sources:
         warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
         given = inputs.read_samples(ends.inputs, sources, conversion, seed)
@@ -82,11 +91,11 @@ def compare(
         if is_recorded:
             warn_of_unused({"--samples": samples != _SAMPLES}, "on what a device recorded")
         # A dump folder may hold inputs of its own.
-        if is_recorded and not Path(against).is_dir():
+        if is_recorded and not Path(str(against)).is_dir():
             given, reset = stored_steps(path, case, model, ends, (False, False, None), reset)
     result = compare(
         model,
-        against,
+        other,
         given or samples,
         profile=profile,
         seed=seed,

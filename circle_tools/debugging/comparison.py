@@ -11,6 +11,7 @@ from circle_tools import format
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.debugging import device_side, sides
 from circle_tools.debugging.error_statistics import ErrorStatistics
+from circle_tools.debugging.runner_side import from_runner
 from circle_tools.debugging.sides import Observation, Samples
 from circle_tools.debugging.tally import Run, Tally, explaining
 from circle_tools.errors import InputError, UnsupportedError
@@ -22,6 +23,7 @@ from circle_tools.inspection.costs import tensor_bytes
 from circle_tools.inspection.extraction import entered
 from circle_tools.numerics import Array
 from circle_tools.runtimes import PACKAGED, PROFILES, TARGETS
+from circle_tools.runtimes.runner import Runner
 from circle_tools.support import files
 from circle_tools.support.text import listed
 from circle_tools.verifier import verify
@@ -72,7 +74,7 @@ class Comparison:
 
 def compare(
     model: Model,
-    against: str | Model | files.PathLike,
+    against: str | Model | Runner | files.PathLike,
     samples: int | Iterable[Inputs] | None = None,
     *,
     profile: str = "tflm",
@@ -87,23 +89,30 @@ def compare(
     `against` is a real runtime ("tflm", "litert", "xnnpack", "onert"), a profile ("onert-micro",
     "profile:litert"), another model, a dump folder, a file of outputs or a board log. A dump may
     hold its own inputs, and with `cast` its arrays may be of other types, where the values fit.
-    State carries over from one sample to the next, unless `reset` is set.
+    State carries over from one sample to the next, unless `reset` is set or
+    `against` is a `Runner`.
     """
     profile = str(PROFILES.named(profile))
     if signature is not None and not (samples is None or isinstance(samples, int)):
         samples = [bind(model.interface(signature).inputs, sample) for sample in samples]
     model = entered(model, signature)
+    reset = reset or isinstance(against, Runner)
     tally = Tally(model, profile, reset)
     name = (
         (against.origin.path or "another model")
         if isinstance(against, Model)
+        else str(against)
+        if isinstance(against, Runner)
         else os.fspath(against)
     )
     word, notes, unit = name.lower(), list[str](), "sample"
     is_word = isinstance(against, str)
     packaged = PACKAGED.find(word) if is_word else None
     observations: Iterable[Observation]
-    if packaged:
+    if isinstance(against, Runner):
+        given = _unstacked(model, _samples(model, samples, seed), notes, resizes=False)
+        observations = from_runner(model, against, profile, given, notes)
+    elif packaged:
         given = _unstacked(model, _samples(model, samples, seed), notes, packaged.resizes)
         observations = sides.from_runtime(model, word, given, notes, reset)
     elif is_word and (PROFILES.find(word) or word.startswith(_PROFILE_PREFIX)):

@@ -8,6 +8,7 @@ from circle_tools.cases.tolerance import disagreement
 from circle_tools.debugging.sides import Observation, Samples, Values, computed
 from circle_tools.errors import located
 from circle_tools.executor import Executor
+from circle_tools.executor.running import carries_state
 from circle_tools.graph import Model, Tensor
 from circle_tools.numerics import Array
 from circle_tools.runtimes.runner import Runner, RunnerFault
@@ -24,9 +25,11 @@ def from_runner(
     """
     graph = model.main
     inner = [tensor for tensor in computed(graph) if tensor not in graph.outputs]
-    can_open, changed = False, 0
+    can_open, changed, executor = False, 0, Executor(model, profile)
+    if carries_state(model):
+        notes.append("The model has state, and a runner starts afresh for each sample.")
     for number, sample in enumerate(samples):
-        probe = _Probe(model, runner, profile, sample)
+        probe = _Probe(model, runner, executor, sample)
         try:
             plain = probe.outputs(model)
         except RunnerFault as fault:
@@ -59,13 +62,16 @@ def _differ(wanted: Values, found: Values) -> bool:
 class _Probe:
     """Runs one sample on the model and on parts of it."""
 
-    def __init__(self, model: Model, runner: Runner, profile: str, sample: Sequence[Array]) -> None:
+    def __init__(
+        self, model: Model, runner: Runner, executor: Executor, sample: Sequence[Array]
+    ) -> None:
         self.model, self.graph, self.runner, self.sample = model, model.main, runner, sample
-        self.ours = Executor(model, profile).trace(sample)
+        executor.reset()
+        self.shapes = {tensor: values.shape for tensor, values in executor.trace(sample).items()}
 
     def outputs(self, model: Model) -> Values:
         tensors = model.main.outputs
-        shapes = [self.ours.get(tensor, tensor).shape for tensor in tensors]
+        shapes = [self.shapes.get(tensor, tensor.shape) for tensor in tensors]
         return dict(zip(tensors, self.runner.run(model, self.sample, shapes), strict=True))
 
     def opened(self, inner: list[Tensor]) -> Values:
