@@ -18,6 +18,7 @@ from circle_tools.cli.common import (
     progress,
     tell,
 )
+from circle_tools.cli.runner import Command, Format, Timeout, runner_from
 from circle_tools.errors import InputError
 from circle_tools.support.text import counted
 
@@ -36,6 +37,9 @@ def sweep(
         str | None,
         typer.Option(metavar="RUNTIME", help="Check tflm, litert, xnnpack or onert."),
     ] = None,
+    command: Command = None,
+    format: Format = None,
+    timeout: Timeout = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Write the suite, or the failures."),
@@ -58,7 +62,9 @@ def sweep(
     ] = None,
     profile: Annotated[
         str | None,
-        typer.Option(metavar="P", help="By default that of --against, or else of the style."),
+        typer.Option(
+            metavar="P", help="By default that of --against, tflm for --runner, or the style's."
+        ),
     ] = None,
     style: Annotated[
         str,
@@ -98,10 +104,11 @@ def sweep(
         "like": like and open_model(like, None, maps=False),
         "beyond_spec": beyond_spec,
     }
-    if not against:
+    runtime = runner_from(command, format, timeout, against) or against
+    if not runtime:
         _generate(choice, profile or str(chosen.runtime), output, chosen, as_json)
         return
-    outcomes = list(progress(sweep_against(against, profile=profile, **choice), None))
+    outcomes = list(progress(sweep_against(runtime, profile=profile, **choice), None))
     if output and (failures := [it.case for it in outcomes if it.status == "failed"]):
         write_suite(output, "failures", failures, chosen)
     _report(outcomes, as_json)
@@ -142,18 +149,23 @@ def _generate(
 
 
 def _report(outcomes: list["Outcome"], as_json: bool) -> None:
+    from circle_tools.reports.conformance import causes, causes_line
     from circle_tools.reports.terminal import described, options_text, wrapped
 
     counts = {"passed": 0, "failed": 0, "unsupported": 0} | Counter(it.status for it in outcomes)
+    verdicts = [(it.status, it.reason) for it in outcomes]
     if as_json:
-        rows = [{"name": it.case.name, "status": it.status, "reason": it.reason} for it in outcomes]
+        rows = [
+            {"name": it.case.name, "status": it.status, "reason": it.reason, "cause": it.cause}
+            for it in outcomes
+        ]
         profile = outcomes[0].case.profile if outcomes else None
-        print_json({**counts, "profile": profile, "cases": rows})
+        print_json({**counts, "causes": causes(verdicts), "profile": profile, "cases": rows})
     else:
-        firsts: dict[tuple[str, str], Outcome] = {}  # Of each type row, which a name starts with.
+        firsts: dict[object, Outcome] = {}  # Of each type row, which a name starts with.
         for outcome in (it for it in outcomes if it.status != "passed"):
             row = re.sub(r"(_(r|op)\d+)_.*", r"\1", outcome.case.name)
-            firsts.setdefault((row, outcome.status), outcome)
+            firsts.setdefault((row, outcome.status, outcome.cause), outcome)
         for case, status, reason in firsts.values():
             operator = case.model.main.operators[-1]
             operands = filter(None, (*operator.inputs, *operator.outputs))
@@ -166,6 +178,7 @@ def _report(outcomes: list["Outcome"], as_json: bool) -> None:
             )
         for profile in {outcome.case.profile for outcome in outcomes}:
             tell(f"note: the expected values are those of the profile {profile}")
+        print_lines(causes_line(verdicts))
         print(", ".join(f"{count} {status}" for status, count in counts.items()))
     if counts["failed"] or not counts["passed"]:
         raise typer.Exit(NO if counts["failed"] else CANNOT)
