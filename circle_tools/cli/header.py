@@ -19,7 +19,11 @@ def header(
     samples: inputs.Count = 1,
     reset: inputs.Reset = None,
     style: Annotated[
-        str, typer.Option(metavar="onert-micro|c", help="onert-micro's test classes, or plain C.")
+        str,
+        typer.Option(
+            metavar="onert-micro|c|kernel",
+            help="onert-micro's test classes, plain C, or tables for a bare kernel.",
+        ),
     ] = "onert-micro",
     name: Annotated[
         str | None, typer.Option(help="The stem of its identifiers; by default, the file's name.")

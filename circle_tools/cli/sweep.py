@@ -94,7 +94,7 @@ def sweep(
 
     if not operators and like is None:
         raise InputError("name an operator, such as CONV_2D, or give --like MODEL")
-    chosen = style_named(style)
+    chosen = style_named(style, operators or ())
     source = context.get_parameter_source("cases")
     choice: dict[str, Any] = {
         "operators": operators or (),

@@ -14,6 +14,7 @@ from circle_tools.cases.case_json import stacked
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.codegen import c_text, clang_format
 from circle_tools.codegen.styles.contents import Contents
+from circle_tools.codegen.styles.kernel import layer_tables
 from circle_tools.codegen.styles.onert_micro import onert_micro
 from circle_tools.codegen.styles.plain_c import plain_c
 from circle_tools.errors import CircleToolsWarning, InputError, located
@@ -33,11 +34,13 @@ class _Style(NamedTuple):
     format: str
     takes_several: bool = True
     """Whether it can hold more than one sample."""
+    holds_model: bool = True
 
 
 _STYLES = {
     "onert-micro": _Style(onert_micro, ONERT_MICRO, "circle", takes_several=False),
     "c": _Style(plain_c, TFLM, "tflite"),
+    "kernel": _Style(layer_tables, TFLM, "tflite", holds_model=False),
 }
 _REMARK_WIDTH = 94
 
@@ -56,7 +59,7 @@ def header(
     reset: bool | None = None,
     banner: str = "",
 ) -> str:
-    """The text of a test header, in the `style` "onert-micro" or "c".
+    """The text of a test header, in the `style` "onert-micro", "c" or "kernel".
 
     Without `inputs`, they are random from seed 0. Without `outputs`, they are computed under
     `profile`, by default the style's runtime. A `negative` header has no outputs. A loaded model
@@ -121,7 +124,10 @@ def _contents(
         raise InputError(f"the style must be {listed(_STYLES)}, found {style!r}")
     chosen = _STYLES[style.lower()]
     runtime = PROFILES.named(profile) if profile else chosen.runtime
-    data = _bytes(model, format, chosen.format, chosen.runtime)
+    if not chosen.holds_model and (negative or format or outputs is not None):
+        unusable = "--negative" if negative else "--format" if format else "`outputs`"
+        raise InputError(f"the style {style} holds layers and no model, so drop {unusable}")
+    data = _bytes(model, format, chosen.format, chosen.runtime) if chosen.holds_model else b""
     given = [] if samples is None else _bound(model, samples)
     if given[1:] and (negative or not chosen.takes_several):
         others = listed(key for key, other in _STYLES.items() if other.takes_several)
@@ -154,8 +160,10 @@ def _contents(
         textwrap.wrap(remark, _REMARK_WIDTH),
         list(zip(model.main.inputs, runs[0].inputs, strict=False)),
         None if negative else list(zip(model.main.outputs, runs[0].expected, strict=True)),
+        profile=runtime,
         samples=runs,
         reset=bool(reset),
+        source=model,
     )
 
 

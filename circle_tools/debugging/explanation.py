@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from circle_tools.debugging.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
+from circle_tools.executor.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.graph import Model
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.fixed_point import high_multiply, round_half_away, saturating_left_shift

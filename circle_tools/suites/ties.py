@@ -3,8 +3,8 @@
 import numpy as np
 
 from circle_tools.cases.random_models import RandomModel
-from circle_tools.debugging.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.errors import UnsupportedError
+from circle_tools.executor.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.numerics import Array
 from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding
 from circle_tools.runtimes import Runtime
@@ -26,7 +26,7 @@ def solve_for_ties(sample: RandomModel, profile: Runtime) -> bool:
     except UnsupportedError:
         return False
 
-    position = 2 if "bias" in rescaling.terms else 0
+    position = prepared.definition.names.index("bias") if "bias" in rescaling.terms else 0
     tensor, old = (*operator.inputs, None)[position], (*values, None)[position]
     if tensor is None or old is None or not rescaling.value.size:
         return False

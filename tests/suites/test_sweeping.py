@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from circle_tools.debugging.rescaling import operand_values, prepared_for, rescaling_of
+from circle_tools.executor.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.runtimes import TFLM
 from circle_tools.verifier import kernel_errors
 from tests.codegen.compiling import output_of

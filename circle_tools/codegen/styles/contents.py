@@ -12,8 +12,9 @@ from circle_tools.cases.case import Sample
 from circle_tools.cases.tolerance import Tolerance, rounding_noise
 from circle_tools.codegen import c_text
 from circle_tools.errors import CircleToolsError, located
-from circle_tools.graph import Subgraph, Tensor, TensorType
+from circle_tools.graph import Model, Subgraph, Tensor, TensorType
 from circle_tools.numerics import Array
+from circle_tools.runtimes import Runtime
 
 Vectors: TypeAlias = list[tuple[Tensor, Array]]
 
@@ -31,10 +32,13 @@ class Contents:
     inputs: Vectors
     outputs: Vectors | None
     """None for a negative test. Both are those of the first sample."""
+    profile: Runtime
     samples: Sequence[Sample] = ()
     """All of them, with the first."""
     reset: bool = False
     """Whether each sample starts from fresh state."""
+    source: Model | None = None
+    """The whole model, for a style that needs more than its bytes and its first subgraph."""
 
     def tolerance(self, output: int) -> Tolerance:
         """How far this output may be from the reference, in every sample."""

@@ -46,7 +46,7 @@ Rows = Callable[[Array], Array]
 _DIFFERENCE_BITS, _SUM_BITS = 5, 12
 
 
-class _Exponentials:
+class Exponentials:
     """The 8-bit kernels' exponential, tabulated by a value's distance from its row's maximum."""
 
     def __init__(self, scale: float) -> None:
@@ -62,7 +62,7 @@ class _Exponentials:
         self.summands = rounding_shift(self.powers, _SUM_BITS)
 
     @classmethod
-    def deferred(cls, x: Operand, beta: float = 1.0) -> Callable[[], "_Exponentials"]:
+    def deferred(cls, x: Operand, beta: float = 1.0) -> Callable[[], "Exponentials"]:
         scale = x.scale * beta
         require(
             scale > 2.0 ** (_DIFFERENCE_BITS - 31),
@@ -140,7 +140,7 @@ def _softmax_through_floats(y: Operand, x: Operand, beta: float) -> Rows:
 
 
 def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
-    exponentials, (low, high), dtype = _Exponentials.deferred(x, beta), y.type.range, y.dtype
+    exponentials, (low, high), dtype = Exponentials.deferred(x, beta), y.type.range, y.dtype
     bits, stored = 8 * dtype.itemsize, cache(lambda: np.arange(low, high + 1).astype(dtype))
 
     def run(values: Array) -> Array:
@@ -162,7 +162,7 @@ def _softmax_8(y: Operand, x: Operand, beta: float) -> Rows:
 
 
 @cache
-def _tables_16(float_name: str) -> tuple[Int16Table, Int16Table]:
+def tables_16(float_name: str) -> tuple[Int16Table, Int16Table]:
     """exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""
     target, precision = (2 / 65535, 0), np.dtype(float_name).type
     return (
@@ -171,13 +171,18 @@ def _tables_16(float_name: str) -> tuple[Int16Table, Int16Table]:
     )
 
 
+def rescaler_16(x: Operand, beta: float, arithmetic: Arithmetic) -> Rescaler:
+    """From differences of inputs to the steps of the exponential's table."""
+    return arithmetic.rescaler(x.scale * beta / (10 / 65535))
+
+
 def _softmax_16(x: Operand, beta: float, arithmetic: Arithmetic) -> Rows:
     require_symmetric(x)
     require(0 <= beta < math.inf, f"beta must not be negative, found {beta:g}")
-    rescale = arithmetic.rescaler(x.scale * beta / (10 / 65535))
+    rescale = rescaler_16(x, beta, arithmetic)
 
     def run(values: Array) -> Array:
-        exp, one_over_one_plus = _tables_16(arithmetic.softmax_tables)
+        exp, one_over_one_plus = tables_16(arithmetic.softmax_tables)
         exponents = rescale(_below_maximum(values.astype(np.int64))) + 32767
         powers = exp(np.maximum(exponents, -32768)).astype(np.int64)
         fraction, length = np.frexp(powers.sum(axis=-1, keepdims=True))
@@ -255,7 +260,7 @@ def log_softmax(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     require_quantization(y, _logarithms(y))
     if arithmetic.softmax_8 != "fixed point":
         return _along_rows(_log_softmax_in_float32(y, x, arithmetic), x)
-    exponentials, saturate = _Exponentials.deferred(x), saturator(y)
+    exponentials, saturate = Exponentials.deferred(x), saturator(y)
 
     def run(values: Array) -> Array:
         table = exponentials()

@@ -1,5 +1,6 @@
 """Transposed convolutions, which spread each input value over a window of the output."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from circle_tools.numerics.convolution import Transposed, covering
 from circle_tools.numerics.windows import Window
 from circle_tools.ops.core import (
     Arithmetic,
-    Array,
     Draw,
     Operand,
     Plan,
@@ -63,11 +63,12 @@ def _layer(
 def _reordered(plan: Plan, shape: Operand, weights: Operand) -> Plan:
     """For inputs among which `x` comes third. Constants before it never get an axis of samples."""
 
-    def run(_: Array, stored: Array, values: Array, bias: Array | None = None) -> Any:
-        return plan.run(values, stored, bias)
+    def reordered(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda _, stored, values, bias=None: function(values, stored, bias)
 
     stacks = plan.stackable and shape.tensor.is_constant and weights.tensor.is_constant
-    return Plan(plan.shapes, run, stackable=3 if stacks else 0)
+    rescaling = plan.rescaling and reordered(plan.rescaling)
+    return Plan(plan.shapes, reordered(plan.run), 3 if stacks else 0, rescaling=rescaling)
 
 
 def _sample(draw: Draw, axes: str) -> None:

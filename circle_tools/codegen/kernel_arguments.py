@@ -1,0 +1,269 @@
+"""What a bare kernel is called with: one operator's dimensions, multipliers and values."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from circle_tools.cases.tolerance import rounding_noise
+from circle_tools.errors import UnsupportedError
+from circle_tools.executor.rescaling import operand_values, prepared_for, rescaling_of
+from circle_tools.graph import Model, Operator, Tensor, TensorType
+from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.arithmetic import Arithmetic
+from circle_tools.numerics.rescale import Rescaling, Rounding, multiply
+from circle_tools.numerics.windows import Window
+from circle_tools.ops.core import Operand, has_quantization, stored_bounds
+from circle_tools.ops.core.inference import Prepared
+from circle_tools.ops.core.quantized import real_bounds
+from circle_tools.ops.layers import softmax
+from circle_tools.ops.layers.windows import window_on
+from circle_tools.runtimes import Runtime
+from circle_tools.support.text import listed
+
+MOST_AXES = 6
+_SHORT_NAMES = {"int8": "s8", "uint8": "u8", "int16": "s16", "float32": "f32"}
+_FIXED_POINT = Rounding.DOUBLE, Rounding.UPWARD, Rounding.SINGLE, Rounding.WIDE
+
+
+class Values(NamedTuple):
+    """An array that a table points to, or None for a null pointer."""
+
+    type: TensorType
+    array: Array | None
+
+
+Field = int | float | Shape | Values
+"""An int32_t, a float, `MOST_AXES` of int32_t, or a pointer."""
+
+
+@dataclass
+class Arguments:
+    """One row of a table."""
+
+    name: str
+    kind: str
+    """The operator and its types, such as conv_2d_s8. Rows of one kind have the same fields."""
+    fields: dict[str, Field] = field(default_factory=dict)
+    rounding: Rounding | None = None
+
+
+class _Source(NamedTuple):
+    prepared: Prepared
+    inputs: list[Array | None]
+    expected: Array
+    profile: Runtime
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        is_own = self.profile.has_kernel(self.prepared.definition, self.prepared.row)
+        return self.profile.arithmetic_for(self.prepared.call) if is_own else Arithmetic()
+
+    def values(self, name: str) -> Values:
+        call = self.prepared.call
+        return Values(call[name].type, self.inputs[call.names.index(name)])
+
+    def lacks_multipliers(self) -> UnsupportedError:
+        return UnsupportedError(
+            f"the profile {self.profile} does not compute this {self.prepared.definition.code} "
+            "with fixed-point multipliers and shifts, so it has none to give"
+        )
+
+
+def require_covered(codes: Iterable[str]) -> None:
+    """Refuse operators that have no kind of table."""
+    if others := [code for code in dict.fromkeys(codes) if code not in FAMILIES]:
+        covered = listed(FAMILIES, "and")
+        raise UnsupportedError(f"the style kernel covers {covered}, not {listed(others)}")
+
+
+def arguments_of(
+    name: str, model: Model, operator: Operator, known: Mapping[Tensor, Array], profile: Runtime
+) -> Arguments:
+    """`known` has the values of the operator's inputs and of its output."""
+    require_covered([operator.name])
+    inputs = operand_values(operator, known)
+    prepared = prepared_for(model, operator, inputs, profile)
+    call, expected = prepared.call, known[operator.outputs[0]]
+    x, y = call["x" if "x" in call.names else "a"], call.y
+    is_taken = str(x.type) in _SHORT_NAMES and (x.is_quantized or x.type.is_float)
+    if not is_taken or prepared.row not in prepared.definition.rows:
+        types = ", ".join(str(tensor.type) for tensor in filter(None, operator.inputs))
+        raise UnsupportedError(
+            f"the style kernel has no table for {operator.name} of {types}; it takes float32 and "
+            "quantized 8 and 16 bits, as runtimes combine them"
+        )
+    if expected.ndim > MOST_AXES:
+        raise UnsupportedError(f"the style kernel takes up to {MOST_AXES} axes")
+    source = _Source(prepared, inputs, expected, profile)
+    if (profile.is_ideal or prepared.note.is_ideal) and x.is_quantized:
+        raise source.lacks_multipliers()
+
+    row = Arguments(name, f"{operator.name.lower()}_{_SHORT_NAMES[str(x.type)]}")
+    FAMILIES[operator.name](source, row)
+    if y.type is not x.type:
+        row.kind += f"_to_{_SHORT_NAMES[str(y.type)]}"
+    if activation := getattr(call.options, "fused_activation_function", None):
+        largest = float(np.finfo(np.float32).max)
+        row.fields["activation_min"], row.fields["activation_max"] = (
+            stored_bounds(y, activation)
+            if y.is_quantized
+            else np.clip(real_bounds(activation), -largest, largest).tolist()
+        )
+    row.fields |= {"output_size": expected.size, "output_rank": expected.ndim}
+    row.fields |= {"output_shape": expected.shape, "expected": Values(y.type, expected)}
+    if y.type.is_float:
+        noise = rounding_noise(expected)
+        row.fields["absolute_tolerance"] = float(noise.absolute)
+        row.fields["relative_tolerance"] = float(noise.relative)
+    return row
+
+
+def _rescaling(source: _Source, row: Arguments) -> Rescaling:
+    """A table is given only if its own numbers lead to its expected values."""
+    try:
+        rescaling = rescaling_of(source.prepared, source.inputs)
+    except UnsupportedError:
+        raise source.lacks_multipliers() from None
+    rescaler = rescaling.rescaler
+    if rescaler.rounding not in _FIXED_POINT:
+        raise source.lacks_multipliers()
+    steps = multiply(rescaling.value, rescaler.multiplier, rescaler.shift, rescaler.rounding)
+    if (np.clip(steps + rescaling.zero_point, *rescaling.bounds) != source.expected).any():
+        raise source.lacks_multipliers()
+    row.rounding = rescaler.rounding
+    return rescaling
+
+
+def _window_fields(x: Operand, output: Shape, window: Window) -> dict[str, Field]:
+    (top, bottom), (left, right) = window.pads
+    names = "batches input_h input_w input_c output_h output_w output_c filter_h filter_w"
+    names += " stride_h stride_w pad_top pad_bottom pad_left pad_right"
+    sizes = *x.shape, *output[1:], *window.kernel, *window.strides, top, bottom, left, right
+    return dict(zip(names.split(), sizes, strict=True))
+
+
+def _convolution(source: _Source, row: Arguments) -> None:
+    call, output = source.prepared.call, source.expected.shape
+    x, weights, code = call["x"], call["weights"], call.operator.name
+    # The window of a transposed convolution lies on its output.
+    is_transposed = code == "TRANSPOSE_CONV"
+    window = window_on(output if is_transposed else x.shape, weights.shape[1:3], call.options)
+    row.fields |= _window_fields(x, output, window)
+    if not is_transposed:
+        row.fields["dilation_h"], row.fields["dilation_w"] = window.dilations
+    if code == "CONV_2D":
+        row.fields["filter_c"] = weights.shape[3]
+    elif code == "DEPTHWISE_CONV_2D":
+        row.fields["depth_multiplier"] = output[3] // x.shape[3]
+    _layer(source, row)
+
+
+def _dense(source: _Source, row: Arguments) -> None:
+    call = source.prepared.call
+    if call.options.weights_format != "DEFAULT":
+        raise UnsupportedError("the style kernel has no table for shuffled weights")
+    units, depth = call["weights"].shape
+    row.fields |= {"batches": source.expected.size // max(units, 1), "depth": depth, "units": units}
+    _layer(source, row)
+
+
+def _layer(source: _Source, row: Arguments) -> None:
+    call = source.prepared.call
+    x, weights, bias = call["x"], call["weights"], call.get("bias")
+    if x.type.is_float != weights.type.is_float:
+        raise UnsupportedError("the style kernel has no table for floats with integer weights")
+    bias_type = bias.type if bias else x.type
+    if x.is_quantized:
+        rescaler = _rescaling(source, row).rescaler
+        usual = TensorType.INT64 if x.type is TensorType.INT16 else TensorType.INT32
+        if not bias:
+            bias_type = usual if rescaler.rounding is Rounding.WIDE else TensorType.INT32
+        row.kind += f"_w{weights.type.bits}" * (weights.type.bits != 8)
+        row.kind += f"_b{bias_type.bits}" * (bias_type is not usual)
+        per_channel = len(weights.quantization.scales) > 1
+        is_dense = call.operator.name == "FULLY_CONNECTED"
+        has_offset = weights.type is TensorType.UINT8 or (is_dense and not per_channel)
+        if per_channel and has_offset and len(set(weights.quantization.zero_points)) > 1:
+            raise UnsupportedError("the style kernel has no table for several weight offsets")
+        multiplier, shift = (
+            Values(TensorType.INT32, np.resize(part, source.expected.shape[-1]).astype(np.int32))
+            for part in (rescaler.multiplier, rescaler.shift)
+        )
+        row.fields |= {
+            "input_offset": -x.zero_point,
+            "weights_offset": -weights.zero_point if has_offset else 0,
+            "output_offset": call.y.zero_point,
+            "per_channel": int(per_channel),
+            "multiplier": multiplier,
+            "shift": shift,
+        }
+    row.fields |= {"input": source.values("x"), "weights": source.values("weights")}
+    row.fields["bias"] = source.values("bias") if bias else Values(bias_type, None)
+
+
+def _pool(source: _Source, row: Arguments) -> None:
+    x, options = source.prepared.call["x"], source.prepared.call.options
+    kernel = options.filter_height, options.filter_width
+    strides = options.stride_h, options.stride_w
+    window = Window(x.shape[1:3], kernel, strides, padding=options.padding)
+    row.fields |= _window_fields(x, source.expected.shape, window)
+    row.fields["input"] = source.values("x")
+
+
+def _pair(source: _Source, row: Arguments) -> None:
+    call, output = source.prepared.call, source.expected.shape
+    operands = {"input1": "a", "input2": "b"}
+    shapes = [(1,) * (len(output) - call[name].rank) + call[name].shape for name in "ab"]
+    row.fields |= {"broadcasts": int(shapes[0] != shapes[1])}
+    row.fields |= {"input1_shape": shapes[0], "input2_shape": shapes[1]}
+    if call.y.is_quantized:
+        rescaling = _rescaling(source, row)
+        terms, rescaler = rescaling.terms, rescaling.rescaler
+        is_sum = call.operator.name != "MUL"
+        if is_sum and "left shift" not in terms:
+            raise source.lacks_multipliers()
+        for label, name in operands.items():
+            row.fields[f"{label}_offset"] = -call[name].zero_point
+            for part in ("multiplier", "shift") if is_sum else ():
+                row.fields[f"{label}_{part}"] = int(terms[f"{name} {part}"])
+        if is_sum:
+            row.fields["left_shift"] = int(terms["left shift"])
+        row.fields["output_offset"] = rescaling.zero_point
+        row.fields["output_multiplier"] = int(rescaler.multiplier)
+        row.fields["output_shift"] = int(rescaler.shift)
+    row.fields |= {label: source.values(name) for label, name in operands.items()}
+
+
+def _softmax(source: _Source, row: Arguments) -> None:
+    call, arithmetic = source.prepared.call, source.arithmetic
+    x, beta = call["x"], float(call.options.beta)
+    row.fields |= {"rows": math.prod(x.shape[:-1]), "depth": x.shape[-1], "beta": beta}
+    if x.is_quantized:
+        is_usual = has_quantization(call.y, softmax.share_quantization(call.y, x))
+        is_fixed = x.type is TensorType.INT16 or arithmetic.softmax_8 == "fixed point"
+        if "SOFTMAX" in arithmetic.through_floats or not (is_usual and is_fixed):
+            raise source.lacks_multipliers()
+        if x.type is TensorType.INT16:
+            rescaler = softmax.rescaler_16(x, beta, arithmetic)
+            tables = softmax.tables_16(arithmetic.softmax_tables)
+            for name, table in zip(("exp_table", "reciprocal_table"), tables, strict=True):
+                row.fields[name] = Values(TensorType.INT16, table.entries.astype(np.int16))
+        else:
+            exponentials = softmax.Exponentials(x.scale * beta)
+            rescaler, row.fields["diff_min"] = exponentials.rescale, -exponentials.radius
+        row.fields["input_scale"], row.rounding = x.scale, rescaler.rounding
+        row.fields["input_multiplier"] = int(rescaler.multiplier)
+        row.fields["input_shift"] = int(rescaler.shift)
+    row.fields["input"] = source.values("x")
+
+
+FAMILIES: dict[str, Callable[[_Source, Arguments], None]] = {
+    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"), _convolution),
+    "FULLY_CONNECTED": _dense,
+    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), _pool),
+    **dict.fromkeys(("ADD", "SUB", "MUL"), _pair),
+    "SOFTMAX": _softmax,
+}
