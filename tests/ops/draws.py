@@ -7,7 +7,7 @@ import numpy as np
 import circle_tools as ct
 from circle_tools.cases.random_models import RandomModel, draw_model
 from circle_tools.ops.core.sampling import Draw
-from circle_tools.runtimes import Runtime
+from circle_tools.runtimes import PROFILES
 from circle_tools.suites.ties import solve_for_ties
 
 # Below scales of about 1e-6, the runtimes part from us on these, and `verify` does not warn.
@@ -85,4 +85,4 @@ def draw_with(kind, definition, row, seed):
 def draw_ties(definition, row, seed, profile):
     """None where the sample has no value to solve for."""
     sample = draw_model(definition, row, seed)
-    return sample if solve_for_ties(sample, Runtime.named(profile)) else None
+    return sample if solve_for_ties(sample, PROFILES.named(profile)) else None
