@@ -12,6 +12,9 @@ from circle_tools.support.text import listed
 
 T = TypeVar("T")
 
+KNOWN_BUG = ", so its result may differ from ours"
+"""The end of each warning about a runtime's bug."""
+
 
 def objections(
     target: Runtime, rules: Iterable[Callable[[T], Objections]], subject: T
@@ -45,4 +48,4 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
         if caveat.is_refusal:
             yield "error", f"{target} refuses {caveat.what}"
         else:
-            yield "warning", f"{target} {caveat.what}, so its result may differ from ours"
+            yield "warning", f"{target} {caveat.what}{KNOWN_BUG}"

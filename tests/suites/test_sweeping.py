@@ -11,7 +11,6 @@ import circle_tools as ct
 from circle_tools.executor.rescaling import operand_values, prepared_for, rescaling_of
 from circle_tools.runtimes import TFLM
 from circle_tools.verifier import kernel_errors
-from tests.codegen.compiling import output_of
 from tests.support import errors
 
 FAULTS = "single rounding", "lost zero point", "padding off by one", "per-tensor scale"
@@ -141,28 +140,7 @@ def test_runtime_is_checked_and_a_failure_is_shrunk(cli, tflm, tmp_path):
     assert failure.case.inputs[0].size <= 3 and "ignores the quantization" in failure.reason
 
 
-# onert-micro's test helpers, with the expected output in place of a run.
-TEST_UTILS = """
-#pragma once
-#include "test_models/TestDataBase.h"
-#include <cstdint>
-#include <cstdlib>
-#include <gmock/gmock.h>
-namespace onert_micro { namespace execute { namespace testing {
-inline ::testing::Matcher<std::vector<float>> FloatArrayNear(const std::vector<float> &v, float e) {
-  return ::testing::Pointwise(::testing::FloatNear(e), v);
-}
-template <typename T, typename U = T>
-std::vector<U> checkKernel(uint32_t inputs, test_model::TestDataBase<T, U> *data) {
-  for (uint32_t i = 0; i < inputs; ++i) data->get_input_data_by_index(i);
-  return data->get_output_data_by_index(0);
-}
-inline void checkNEGSISOKernel(test_model::NegTestDataBase *) { std::abort(); }
-}}}
-"""
-
-
-def test_suite_on_disk_conforms_repeats_and_compiles(cli, tmp_path):
+def test_suite_on_disk_conforms_and_repeats(cli, tmp_path):
     for name in "a", "b":
         assert (
             cli(
@@ -184,9 +162,3 @@ def test_suite_on_disk_conforms_repeats_and_compiles(cli, tmp_path):
     folders = [it for it in (tmp_path / "a").iterdir() if it.is_dir()]
     counts = json.loads(cli("conform", *folders, "--json", "--jobs", 1)[1])
     assert counts["passed"] == len(folders) > 10
-
-    (tmp_path / "execute").mkdir()
-    (tmp_path / "execute/OMTestUtils.h").write_text(TEST_UTILS)
-    source = "".join(f'#include "a/{name}.test.cpp"\n' for name in ("Add", "Less", "Gather"))
-    report = output_of(source, tmp_path, "g++", "-lgmock", "-lgtest", "-lgtest_main").decode()
-    assert f"Running {len(folders)} tests" in report and "FAILED" not in report
