@@ -54,7 +54,15 @@ def extract_case(
         raise InputError("give at least one sample")
     name = "_".join(dict.fromkeys(it.name.lower() for it in graph.operators[:3]))
     first, *later = runs
-    return Case(name, part, *first, profile=profile, later=later, reset=bool(reset and later))
+    case = Case(name, part, *first, profile=profile, later=later, reset=bool(reset and later))
+    has_state = any(it.is_variable or it.type is TensorType.RESOURCE for it in graph.tensors)
+    if has_state and graph.outputs and case.judge().worst:
+        with located(model.origin.path):
+            raise InputError(
+                "these operators read state that others set, so they give other values alone; "
+                "include those (CALL_ONCE, ASSIGN_VARIABLE), or leave out the one that reads it"
+            )
+    return case
 
 
 def rooted(model: Model, subgraph: int) -> Model:

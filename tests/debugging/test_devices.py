@@ -186,6 +186,8 @@ def test_dump_and_cut_of_several_steps(cli, tmp_path, monkeypatch):
     assert cli("compare", "m.tflite", "--against", "d", "--reset")[0] == 1
     assert cli("extract", "m.tflite", "--ops", 2, "-i", "x.npy", "-o", "c")[0] == 0
     np.testing.assert_array_equal(np.load("c/expected_0.npy"), SUMS)
+    status, _, err = cli("extract", "m.tflite", "--ops", "0-2", "-i", "x.npy", "-o", "c")
+    assert status == 2 and "read state that others set" in err
 
 
 @pytest.mark.parametrize(
