@@ -21,8 +21,9 @@ def header(
     style: Annotated[
         str,
         typer.Option(
-            metavar="onert-micro|c|kernel",
-            help="onert-micro's test classes, plain C, or tables for a bare kernel.",
+            metavar="onert-micro|c|tflm|kernel",
+            help="onert-micro's test classes, plain C, a whole self-test for TFLM, or tables for a "
+            "bare kernel.",
         ),
     ] = "onert-micro",
     name: Annotated[

@@ -17,6 +17,7 @@ from circle_tools.codegen.styles.contents import Contents
 from circle_tools.codegen.styles.kernel import layer_tables
 from circle_tools.codegen.styles.onert_micro import onert_micro
 from circle_tools.codegen.styles.plain_c import plain_c
+from circle_tools.codegen.styles.self_test import self_test
 from circle_tools.errors import CircleToolsWarning, InputError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs, bind
@@ -35,11 +36,14 @@ class _Style(NamedTuple):
     takes_several: bool = True
     """Whether it can hold more than one sample."""
     holds_model: bool = True
+    converts: bool = False
+    """Whether a file of the other format is converted unasked, since only the runtime reads it."""
 
 
 _STYLES = {
     "onert-micro": _Style(onert_micro, ONERT_MICRO, "circle", takes_several=False),
     "c": _Style(plain_c, TFLM, "tflite"),
+    "tflm": _Style(self_test, TFLM, "tflite", converts=True),
     "kernel": _Style(layer_tables, TFLM, "tflite", holds_model=False),
 }
 _REMARK_WIDTH = 94
@@ -59,7 +63,7 @@ def header(
     reset: bool | None = None,
     banner: str = "",
 ) -> str:
-    """The text of a test header, in the `style` "onert-micro", "c" or "kernel".
+    """The text of a test header, in the `style` "onert-micro", "c", "tflm" or "kernel".
 
     Without `inputs`, they are random from seed 0. Without `outputs`, they are computed under
     `profile`, by default the style's runtime. A `negative` header has no outputs. A loaded model
@@ -127,6 +131,8 @@ def _contents(
     if not chosen.holds_model and (negative or format or outputs is not None):
         unusable = "--negative" if negative else "--format" if format else "`outputs`"
         raise InputError(f"the style {style} holds layers and no model, so drop {unusable}")
+    if chosen.converts:
+        format = format or chosen.format
     data = _bytes(model, format, chosen.format, chosen.runtime) if chosen.holds_model else b""
     given = [] if samples is None else _bound(model, samples)
     if given[1:] and (negative or not chosen.takes_several):

@@ -24,7 +24,7 @@ _CUSTOM_METHODS = {
 
 
 def tflm_resolver(model: Model) -> list[str]:
-    lines = sorted(map(_line, {it.name: it for it in model.operators()}.values()))
+    lines = sorted(map(registration, {it.name: it for it in model.operators()}.values()))
     lines.insert(0, f"tflite::MicroMutableOpResolver<{len(lines)}> resolver;")
     if count := variable_count(model):
         lines += [
@@ -34,7 +34,8 @@ def tflm_resolver(model: Model) -> list[str]:
     return lines
 
 
-def _line(operator: Operator) -> str:
+def registration(operator: Operator) -> str:
+    """The statement that adds this operator's kernel, or a comment on why there is none."""
     name = operator.name
     if operator.code == "CUSTOM" and name in _CUSTOM_METHODS:
         return f"resolver.Add{_CUSTOM_METHODS[name]}();"

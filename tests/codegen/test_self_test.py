@@ -1,0 +1,108 @@
+"""The self-test's plain C part, in a runtime of a few lines, with its log fed to `compare`."""
+
+import json
+import re
+import zlib
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from tests.codegen.compiling import STRICT, call, output_of
+from tests.codegen.streaming import STEPS, SUMS, running_sum
+from tests.importers.test_headers import passing_through
+from tests.support import saved, tiny_model
+
+STRICTER = "-Wconversion", "-Wshadow", "-Wdouble-promotion", "-Wcast-qual", "-Wundef"
+RUNTIME = """
+#include "sum.h"
+#include "sum.h"
+#include <stdio.h>
+
+static void print(const char *line) { printf("[12:00:01] %s\\r\\n", line); }
+
+int main(void) {
+  int8_t sum[3] = {0};
+  for (size_t step = 0; step < sum_samples; ++step) {
+    const int8_t *x = (const int8_t *)ct_values(&sum_inputs[0], step);
+    ct_log(print, step, sum_inputs[0].index, x, sizeof sum, false);
+    ct_log(print, step, BEFORE, sum, sizeof sum, false);
+    for (size_t at = 0; at < sizeof sum; ++at) sum[at] = (int8_t)(sum[at] + x[at]);
+    if (step == FAULTY_STEP) ++sum[2];
+    ct_log(print, step, TOTAL, sum, sizeof sum, false);
+    ct_log(print, step, sum_outputs[0].index, sum, sizeof sum, false);
+    if (ct_check(print, step, &sum_outputs[0], sum)) print("right");
+  }
+}
+"""
+
+
+@pytest.fixture
+def defines(tmp_path):
+    """Write the header, and give the indices of the two inner tensors as macros."""
+    model = running_sum()
+    text = ct.header(model, samples=[[x] for x in STEPS], style="tflm", name="sum", reset=False)
+    (tmp_path / "sum.h").write_text(text)
+    before, total = (model.main.tensors.index(model.main.operators[at].outputs[0]) for at in (1, 2))
+    return f"-DBEFORE={before}", f"-DTOTAL={total}", "-DCT_WITHOUT_TFLM", *STRICTER
+
+
+def test_right_runtime_passes_and_its_log_agrees(defines, cli, tmp_path):
+    log = output_of(RUNTIME, tmp_path, "gcc", *defines, "-DFAULTY_STEP=9")
+    assert log.count(b"right") == 3
+    assert f" 3 {zlib.crc32(SUMS[2]):08x}\r\n".encode() in log
+    (tmp_path / "log.txt").write_bytes(log)
+    status, out, err = cli("compare", tmp_path / "sum.h", "--against", tmp_path / "log.txt")
+    assert (status, err) == (0, "") and "No difference in the 3 layers" in out
+
+
+@pytest.mark.parametrize(("compiler", "shown"), [("gcc", 0), ("g++", 2), ("gcc", 64)])
+def test_log_locates_a_planted_fault(compiler, shown, defines, cli, tmp_path):
+    flags = "-DFAULTY_STEP=1", f"-DCT_LOG_BYTES={shown}", "-fsanitize=address,undefined"
+    log = output_of(RUNTIME, tmp_path, compiler, *defines, *flags)
+    assert re.search(rb"step 1, tensor \d+: value 2 has the bytes 22, expected 21", log)
+    (tmp_path / "log.txt").write_bytes(log)
+    status, out, _ = cli("compare", tmp_path / "sum.h", "--against", tmp_path / "log.txt", "--json")
+    first = json.loads(out)["first_difference"]
+    assert (status, first["op"], first["own"]["first"][0]) == (1, "ADD", 1)
+
+
+@pytest.mark.parametrize("processor", ["cortex-m0", "cortex-m55"])
+def test_plain_part_compiles_strictly_for_arm(processor, defines, tmp_path):
+    (tmp_path / "main.c").write_text(RUNTIME)
+    flags = "-std=c11", f"-mcpu={processor}", "-mthumb", "-Os", "-DFAULTY_STEP=1", *STRICT
+    call("arm-none-eabi-gcc", *flags, *defines, "-c", "main.c", folder=tmp_path)
+
+
+def test_floats_pass_within_the_tolerance(tmp_path):
+    outputs = [[[1, np.inf, np.nan]]]
+    text = ct.header(tiny_model(), [[[0, 0, 0]]], outputs=outputs, style="tflm", name="t")
+    (tmp_path / "t.h").write_text(text)
+    source = """#include "t.h"
+#include <stdio.h>
+int main(void) {
+  const float found[][3] = {{1.00001f, INFINITY, -NAN}, {1.0001f, INFINITY, NAN},
+                            {NAN, INFINITY, NAN}, {1, 3e38f, NAN}, {1, INFINITY, 0}};
+  for (size_t at = 0; at < 5; ++at) printf("%d", ct_check(NULL, 0, t_outputs, found[at]));
+}
+"""
+    assert output_of(source, tmp_path, "gcc") == b"10000"
+
+
+def test_self_test_reads_back_as_a_case(defines, tmp_path):
+    [case] = ct.read_cases(tmp_path / "sum.h")
+    np.testing.assert_array_equal([sample.expected[0] for sample in case.samples], SUMS)
+    assert case.model == running_sum() and case.judge().status == "passed"
+
+
+def test_circle_file_is_converted_for_tflm(cli, tmp_path):
+    path = saved(running_sum(), tmp_path / "sum.circle")
+    assert cli("header", path, "--style", "tflm", "-o", tmp_path / "sum.h")[0] == 0
+    assert ct.read_cases(tmp_path / "sum.h")[0].model.format == "tflite"
+
+
+def test_what_a_self_test_cannot_check_is_refused():
+    with pytest.raises(ct.UnsupportedError, match="cannot check float16"):
+        ct.header(passing_through(float16=[1.5]).model, style="tflm")
+    with pytest.raises(ct.InputError, match="negative"), pytest.warns(ct.CircleToolsWarning):
+        ct.header(tiny_model(), style="tflm", negative=True)
