@@ -28,6 +28,7 @@ def inspect(
         typer.Option("--tensor", "-t", metavar="NAME|N", help="Show this tensor and its values."),
     ] = None,
     subgraph: Annotated[int, typer.Option(min=0, help="The subgraph of --tensor.")] = 0,
+    brief: Annotated[bool, typer.Option("--brief", help="One line for each operator.")] = False,
     html: HtmlPath = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
@@ -41,6 +42,9 @@ def inspect(
     from circle_tools.importers.opening import open_source
 
     warn_of_unused({"--subgraph": subgraph and tensor is None}, "without --tensor")
+    warn_of_unused(
+        {"--brief": brief and (as_json or tensor is not None)}, "with --json or --tensor"
+    )
     model = open_source(path, case)
     if not isinstance(model, Model):
         from circle_tools.tosa import summary
@@ -49,7 +53,7 @@ def inspect(
         if tensor is None and as_json:
             return print_json(summary.summarize(model))
         if tensor is None:
-            return print_lines(summary.lines(model))
+            return print_lines(summary.lines(model, brief))
         model = summary.tensors_of(model)
     if html:
         from circle_tools.reports.html import model_page
@@ -63,10 +67,10 @@ def inspect(
         from circle_tools.inspection.summary import summarize
 
         print_json(summarize(model))
-    elif not html:
+    elif brief or not html:
         from circle_tools.reports.terminal import model_lines
 
-        print_lines(model_lines(model))
+        print_lines(model_lines(model, brief))
 
 
 def _show_tensor(model: "Model", number: int, wanted: str, as_json: bool) -> None:

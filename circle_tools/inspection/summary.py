@@ -6,6 +6,8 @@ from circle_tools import ops  # noqa: F401  Registers the definitions.
 from circle_tools.errors import CircleToolsError
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
 from circle_tools.inspection import costs
+from circle_tools.inspection.packed_files import packed_files
+from circle_tools.inspection.padding import same_pads
 from circle_tools.ops.core.definition import find
 from circle_tools.runtimes.tflm.memory import BUILDS, Arena, arenas
 from circle_tools.runtimes.tflm.resolver import tflm_resolver
@@ -37,6 +39,7 @@ def summarize(model: Model) -> Summary:
         ],
         "metadata": [{"name": it.name, "bytes": len(it.data)} for it in model.metadata],
         "archive_bytes": len(model.archive),
+        "packed_files": [it._asdict() for it in packed_files(model)],
         "tflm_resolver": tflm_resolver(model),
     }
 
@@ -73,7 +76,8 @@ def _index(tensor: Tensor | None, indices: dict[Tensor, int]) -> int | None:
 
 def _subgraph(number: int, subgraph: Subgraph) -> Summary:
     indices = {tensor: index for index, tensor in enumerate(subgraph.tensors)}
-    operators = [_operator(at, it, indices) for at, it in enumerate(subgraph.operators)]
+    live = costs.live_bytes(subgraph)
+    operators = [_operator(at, it, indices, live[at]) for at, it in enumerate(subgraph.operators)]
     return {
         "index": number,
         "name": subgraph.name,
@@ -86,7 +90,7 @@ def _subgraph(number: int, subgraph: Subgraph) -> Summary:
     }
 
 
-def _operator(index: int, operator: Operator, indices: dict[Tensor, int]) -> Summary:
+def _operator(index: int, operator: Operator, indices: dict[Tensor, int], live: int) -> Summary:
     options = operator.options.to_dict() if operator.options else {}
     return {
         "index": index,
@@ -99,7 +103,10 @@ def _operator(index: int, operator: Operator, indices: dict[Tensor, int]) -> Sum
             name: it.hex() if isinstance(it, bytes) else it for name, it in options.items()
         },
         "custom_options_bytes": len(operator.custom_options),
+        "pads": same_pads(operator),
         "macs": costs.macs(operator),
+        "weight_bytes": costs.weight_bytes(filter(None, operator.inputs)),
+        "live_bytes": live,
     }
 
 

@@ -9,13 +9,19 @@ from circle_tools.errors import CircleToolsError
 from circle_tools.format import dialects
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
 from circle_tools.inspection import costs
+from circle_tools.inspection.packed_files import packed_files
+from circle_tools.inspection.padding import same_pads
 from circle_tools.inspection.summary import Summary, arena_summary, operand_names
 from circle_tools.ops.core.use import custom_attributes
 from circle_tools.runtimes.tflm.resolver import tflm_resolver
 from circle_tools.support.text import counted, listed, printable
 
 WIDTH = 80
+ARENA_COLUMNS = "kernels", "planned", "persistent", "used", "to allocate"
 _FEW_VALUES = 8
+_FEW_LINES = 40
+_LONGEST_OPERATOR = 36
+_SIDES = "front", "back", "top", "bottom", "left", "right"
 
 
 def wrapped(text: str, indent: int = 0, hanging: int = 2) -> list[str]:
@@ -59,15 +65,22 @@ def _macs(count: int | None) -> str:
     return "unknown MACs" if count is None else f"{count:,} MACs"
 
 
-def model_lines(model: Model) -> Iterator[str]:
+def model_lines(model: Model, is_brief: bool = False) -> Iterator[str]:
     """Lines that start in the first column are headings."""
     memory = arena_summary(model)
     for index, fact in enumerate(overview(model, memory)):
         yield from wrapped(fact, 2 * bool(index), 0)
     for number, subgraph in enumerate(model.subgraphs):
         prefix = f"Subgraph {number} {_name(subgraph.name, 40)}: " if model.subgraphs[1:] else ""
-        yield from _subgraph_lines(subgraph, prefix)
+        indices = {tensor: index for index, tensor in enumerate(subgraph.tensors)}
+        yield from _end_lines(subgraph, indices, prefix)
+        yield from ("", f"{prefix}operators" if prefix else "Operators")
+        yield from _operator_table(subgraph) if is_brief else _operator_lines(subgraph, indices)
+    if not is_brief:
+        yield from _appendix_lines(model, memory)
 
+
+def _appendix_lines(model: Model, memory: Summary) -> Iterator[str]:
     for signature in model.signatures:
         yield from (
             "",
@@ -86,39 +99,93 @@ def model_lines(model: Model) -> Iterator[str]:
             )
         if model.archive:
             yield f"  a ZIP archive after the model: {counted(len(model.archive), 'byte')}"
-    yield from ("", "TFLM arena on a 32-bit board, in bytes", *_arena_lines(model, memory))
+    for file in packed_files(model):
+        yield from ("", f"Packed file {_name(file.name, 44)}, {counted(file.bytes, 'byte')}")
+        for line in first_lines(file.text or ""):
+            yield from wrapped(line, 2) or [""]
+    yield from ("", "TFLM arena on a 32-bit board, in bytes")
+    if rows := list(arena_rows(memory)):
+        yield from ("  {:<16}{:>12}{:>12}{:>12}{:>13}".format(*it) for it in (ARENA_COLUMNS, *rows))
+    for remark in arena_remarks(model, memory):
+        yield from wrapped(remark, 2)
     yield from ("", "TFLM resolver", *(f"  {line}" for line in tflm_resolver(model)))
 
 
-def _arena_lines(model: Model, memory: Summary) -> Iterator[str]:
+def first_lines(text: str) -> list[str]:
+    """The start of a packed text, and how much is left out."""
+    lines = text.splitlines()
+    longest = 4 * WIDTH
+    shown = [it[:longest].expandtabs() + "..." * (len(it) > longest) for it in lines[:_FEW_LINES]]
+    rest = len(lines) - len(shown)
+    return shown + [f"... and {counted(rest, 'more line')}; --json has them all"] * bool(rest)
+
+
+def arena_rows(memory: Summary) -> Iterator[tuple[str, ...]]:
+    """A row of `ARENA_COLUMNS` for each build whose arena is known."""
+    for build, details in memory["arena_details"].items():
+        if details:
+            used = memory["arena"][build]
+            sizes = details["planned"], details["persistent"], used, details["to_allocate"]
+            yield build, *(f"{size:,}" for size in sizes)
+
+
+def arena_remarks(model: Model, memory: Summary) -> Iterator[str]:
+    """Where the arena's peak is, or why that is not known."""
     if memory["arena_unknown"]:
-        yield from wrapped(f"unknown: {memory['arena_unknown']}", 2)
+        yield f"unknown: {memory['arena_unknown']}"
         return
-    row = "  {:<16}{:>12}{:>12}{:>12}{:>13}".format
-    yield row("kernels", "planned", "persistent", "used", "to allocate")
     builds_by_peak: dict[str, list[str]] = {}
     for build, details in memory["arena_details"].items():
-        used = memory["arena"][build]
-        sizes = details["planned"], details["persistent"], used, details["to_allocate"]
-        yield row(build, *(f"{size:,}" for size in sizes))
         if peak := details["peak"]:
             place = model.subgraphs[peak["subgraph"]].place(peak["operator"])
             place = f"subgraph {peak['subgraph']}, {place}" if peak["subgraph"] else place
             builds_by_peak.setdefault(place, []).append(build)
     for place, builds in builds_by_peak.items():
         whose = f" for {listed(builds, 'and')}" if len(builds_by_peak) > 1 else ""
-        yield from wrapped(f"The peak{whose} is at {place}.", 2)
+        yield f"The peak{whose} is at {place}."
 
 
-def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
-    indices = {tensor: index for index, tensor in enumerate(subgraph.tensors)}
+def _end_lines(subgraph: Subgraph, indices: dict[Tensor, int], prefix: str) -> Iterator[str]:
     for title, tensors in ("inputs", subgraph.inputs), ("outputs", subgraph.outputs):
         yield from ("", f"{prefix}{title}" if prefix else title.capitalize())
         for tensor in tensors:
             yield from wrapped(
                 f"#{indices.get(tensor, '?')} {tensor.name!r} {described(tensor)}", 2, 4
             )
-    yield from ("", f"{prefix}operators" if prefix else "Operators")
+
+
+def _operator_table(subgraph: Subgraph) -> Iterator[str]:
+    """A line for each operator, in columns as narrow as their contents allow."""
+    live = costs.live_bytes(subgraph)
+    rows: list[tuple[str, ...]] = [("", "operator", "output", "MACs", "weights", "live")]
+    for index, operator in enumerate(subgraph.operators):
+        weights = costs.weight_bytes(filter(None, operator.inputs))
+        figures = map(figure, (costs.macs(operator), weights, live[index]))
+        name = printable(operator.name)[:_LONGEST_OPERATOR]
+        rows.append((str(index), name, output_text(operator.outputs), *figures))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, "><<>>>", widths, strict=True)
+        yield "  " + " ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
+    if subgraph.operators:
+        peak = subgraph.place(live.index(max(live)))
+        yield from wrapped(f"Weights and live tensors are in bytes. Most live at {peak}.", 2, 0)
+
+
+def figure(count: int | None) -> str:
+    """A cell of a table of costs."""
+    return "?" if count is None else f"{count:,}" if count else "-"
+
+
+def output_text(tensors: list[Tensor]) -> str:
+    """The first one's type and stored shape, and the number of others."""
+    if not tensors:
+        return ""
+    others = f" +{len(tensors) - 1}" if tensors[1:] else ""
+    return f"{tensors[0].type}{_option(tensors[0].shape)}{others}"
+
+
+def _operator_lines(subgraph: Subgraph, indices: dict[Tensor, int]) -> Iterator[str]:
     for index, operator in enumerate(subgraph.operators):
         macs = costs.macs(operator)
         version = f" v{operator.version}" if operator.version != 1 else ""
@@ -126,6 +193,8 @@ def _subgraph_lines(subgraph: Subgraph, prefix: str) -> Iterator[str]:
             "" if macs == 0 else f", {_macs(macs)}"
         )
         yield from wrapped(options_text(operator), 6, 0)
+        if pads := pads_text(operator):
+            yield f"      SAME pads: {pads}"
         roles = [*operand_names(operator), *["->"] * len(operator.outputs)]
         width = max(map(len, roles), default=0)
         for role, operand in zip(roles, (*operator.inputs, *operator.outputs), strict=True):
@@ -145,6 +214,12 @@ def options_text(operator: Operator) -> str:
         with suppress(CircleToolsError):
             options = custom_attributes(operator.custom_options)
     return " ".join(f"{name}={_option(value)}" for name, value in options.items())
+
+
+def pads_text(operator: Operator) -> str:
+    amounts = [amount for pair in same_pads(operator) or () for amount in pair]
+    sides = _SIDES[len(_SIDES) - len(amounts) :]
+    return ", ".join(f"{side} {amount}" for side, amount in zip(sides, amounts, strict=True))
 
 
 def _option(value: object) -> str:

@@ -62,12 +62,12 @@ def _macs(block: Block, operator: Operator) -> int:
     return y.size * math.prod(weight.shape[_SUMMED[operator.code]])
 
 
-def lines(graph: Graph) -> Iterator[str]:
+def lines(graph: Graph, is_brief: bool = False) -> Iterator[str]:
     """Lines that start in the first column are headings."""
-    return map(printable, _lines(graph))
+    return map(printable, _lines(graph, is_brief))
 
 
-def _lines(graph: Graph) -> Iterator[str]:
+def _lines(graph: Graph, is_brief: bool) -> Iterator[str]:
     codes = Counter(it.code for block in graph.blocks for it in block.operators)
     yield f"TOSA {graph.version} graph"
     yield f"  {counted(codes.total(), 'operator')}, {summarize(graph)['macs']:,} MACs"
@@ -75,6 +75,10 @@ def _lines(graph: Graph) -> Iterator[str]:
     for block in graph.blocks:
         yield from ("", f"Block {block.name!r}", *_ends(block, block, "  "))
         for index, operator in enumerate(block.operators):
+            if is_brief:
+                outputs = filter(None, map(block.tensors.get, operator.outputs))
+                yield " ".join([f"  {index} {operator.code}", *(it.form for it in outputs)])
+                continue
             options = (f"{name}={_brief(value)}" for name, value in operator.attributes.items())
             yield " ".join([f"  {index} {operator.code}", *options])
             yield from _ends(block, operator, "      ")

@@ -11,7 +11,7 @@ def callers(model: Model) -> dict[int, set[int]]:
     found: dict[int, set[int]] = {number: set() for number in range(len(model.subgraphs))}
     for number, subgraph in enumerate(model.subgraphs):
         for operator in subgraph.operators:
-            for callee in found.keys() & _callees(operator):
+            for callee in found.keys() & callees(operator):
                 found[callee].add(number)
     return found
 
@@ -26,11 +26,12 @@ def callers_first(callers: dict[int, set[int]]) -> tuple[list[int], list[Finding
         return list(callers), [Finding("error", f"subgraph {cycle[0]}", message)]
 
 
-def _callees(operator: Operator) -> list[int]:
-    callees = []
+def callees(operator: Operator) -> list[int]:
+    """The indices of the subgraphs that its options name."""
+    found = []
     for name in operator.options.FIELDS if operator.options else ():
         if name.endswith("subgraph_index"):
-            callees.append(getattr(operator.options, name))
+            found.append(getattr(operator.options, name))
         elif name.endswith("subgraph_indices"):
-            callees += getattr(operator.options, name)
-    return callees
+            found += getattr(operator.options, name)
+    return found

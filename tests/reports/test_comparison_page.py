@@ -1,0 +1,54 @@
+"""A comparison's page in a real Chromium."""
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from tests.reports.looking import HOSTILE, assert_legible, assert_marked, listed, shown, title
+from tests.support import saved
+
+
+@pytest.fixture
+def against_dump(cli, tmp_path):
+    """The dump lacks the output of operator 10, and has one wrong value at operator 60."""
+    g = ct.GraphBuilder(HOSTILE)
+    x = g.input(HOSTILE, (1, 16), "int8", scale=0.25)
+    for _ in range(50):
+        x = g.add(x, g.mul(x, [0.25], scale=0.25))
+    g.output(x)
+    graph, dump = (model := g.build()).main, tmp_path / "dump"
+    path = saved(model, tmp_path / "<i>long.circle")
+    cli("run", path, "--random", "--dump", dump)
+    absent, wrong = (
+        dump / f"{graph.tensors.index(graph.operators[index].outputs[0])}.npy" for index in (10, 60)
+    )
+    absent.unlink()
+    values = np.load(wrong)
+    values[0, -1] ^= 2
+    np.save(wrong, values)
+    assert cli("compare", path, "--against", dump, "--html", tmp_path / "c.html")[0] == 1
+    return tmp_path / "c.html"
+
+
+def test_it_opens_at_the_first_difference(opened, against_dump):
+    page = opened(against_dump, 960)
+    assert "First difference: operator 60 (MUL)" in page.inner_text("header")
+    assert title(page) == "60 MUL" and "1 of 16 values" in shown(page)
+    assert "logarithmic" in shown(page) and len(listed(page)) == 100
+    assert_marked(page, "op-0-60")
+    assert_legible(page)
+    page.click("#layers a[href='#op-0-0']")
+    assert HOSTILE in shown(page) and page.locator(".histogram:visible").count() == 2
+
+
+def test_what_was_not_compared_looks_otherwise_and_has_a_legend(opened, against_dump):
+    page = opened(against_dump)
+    for index, meaning in (9, "equal"), (10, "not compared"), (60, "has an error of its own"):
+        box = page.locator(f"#graph a[href='#op-0-{index}'] rect")
+        fill = box.evaluate("it => getComputedStyle(it).fill")
+        swatches = page.locator(".legend li").evaluate_all(
+            "all => all.map(it => [it.innerText, getComputedStyle(it, '::before').backgroundColor])"
+        )
+        assert [text for text, colour in swatches if colour == fill] == [meaning]
+    page.click("#layers a[href='#op-0-10']")
+    assert "Not compared" in shown(page)
