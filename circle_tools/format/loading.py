@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeAlias
 
 from circle_tools.errors import CircleToolsWarning, FileError, located
@@ -12,6 +13,7 @@ from circle_tools.format import dialects
 from circle_tools.format.bindings import ModelT, from_bindings
 from circle_tools.format.decode import decode
 from circle_tools.format.encode import encode
+from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
 from circle_tools.format.recognition import dialect_of, is_model
 from circle_tools.format.released import unreleased_names
 from circle_tools.graph import Model
@@ -67,6 +69,7 @@ def save(model: Model | ModelT, path: files.PathLike) -> None:
     dialect = dialects.for_path(path)
     if not isinstance(model, Model):
         model = from_bindings(model)
+    model = without_stale_plan(model)
     with located(model.origin.path), _without_collection():
         pieces = encode(model, dialect)
     with files.replacing(path) as file:
@@ -74,6 +77,15 @@ def save(model: Model | ModelT, path: files.PathLike) -> None:
     if dialect is dialects.TFLITE and (names := unreleased_names(model)):
         message = f"{path}: runtimes on the released TFLite schema do not know {listed(names)}"
         warnings.warn(message, CircleToolsWarning, stacklevel=2)
+
+
+def without_stale_plan(model: Model) -> Model:
+    """The model or, with a warning, a copy that leaves TFLM to plan its memory by itself."""
+    if not (fault := plan_fault(model)):
+        return model
+    message = f"the memory plan {MEMORY_PLAN} is left out, since it no longer fits: {fault}"
+    warnings.warn(message, CircleToolsWarning, stacklevel=3)
+    return replace(model, metadata=[entry for entry in model.metadata if entry.name != MEMORY_PLAN])
 
 
 @contextmanager

@@ -3,12 +3,14 @@
 Each function takes the operators' names as one string; an empty one stands for every operator.
 """
 
+import math
 from typing import NamedTuple
 
 from circle_tools.graph import TensorType
 from circle_tools.ops.core import Call
 from circle_tools.ops.core.call import Condition
 from circle_tools.ops.core.operands import encoding
+from circle_tools.runtimes.conditions import lacks_options
 
 EVERY_OPERATOR = ""
 
@@ -49,6 +51,41 @@ def needs_constant(operators: str, name: str) -> Caveat:
 
 def needs_operand(operators: str, name: str) -> Caveat:
     return refuses(operators, f"an omitted `{name}`", lambda call: call.get(name) is None)
+
+
+def needs_whole_list(operators: str, name: str) -> Caveat:
+    """The kernel counts its inputs, and takes -1 for a tensor. A shorter list is fine."""
+
+    def is_blank(call: Call) -> bool:
+        return call.names.index(name) < len(call.inputs) and call.get(name) is None
+
+    return refuses(operators, f"-1 in the place of `{name}`", is_blank)
+
+
+def needs_vector(operators: str, name: str) -> Caveat:
+    return refuses(operators, f"a `{name}` that is not a vector", lambda call: call[name].rank != 1)
+
+
+def needs_options(operators: str) -> Caveat:
+    return refuses(operators, "a missing options table", lacks_options)
+
+
+def needs_exact_scale(operators: str, when: Condition) -> Caveat:
+    """The kernel fixes the output's scale at a power of two. We allow it to be a little off."""
+    return refuses(
+        operators,
+        "an output scale that is not exactly the fixed one",
+        lambda call: call.meets(when) and math.frexp(call.y.scale)[0] != 0.5,
+    )
+
+
+def needs_power_of_two(operators: str) -> Caveat:
+    """The test in the kernels' CheckedLog2."""
+    return refuses(
+        operators,
+        "an int16 output scale that is 0.07% off the fixed one",
+        lambda call: call.meets("q16") and abs(math.log2(call.y.scale) + 15) >= 1e-3,
+    )
 
 
 def needs_same_encoding(operators: str, name: str = "x", when: Condition = "") -> Caveat:

@@ -1,10 +1,14 @@
 """Questions about a call that the caveats of several runtimes ask."""
 
+from circle_tools.graph import Tensor
+from circle_tools.ops.control_flow import called_subgraphs, passed_tensors
 from circle_tools.ops.core import Call, Shape
 from circle_tools.ops.core.operands import encoding
+from circle_tools.ops.elementwise.arithmetic import SUM_HEADROOM
 from circle_tools.ops.elementwise.comparison import rescaled_types
 from circle_tools.ops.layers.conditions import is_per_channel
 from circle_tools.ops.layers.weights import scales_of
+from circle_tools_generated.options import WhileOptions
 
 
 def matrix_stacks(call: Call) -> list[Shape]:
@@ -34,5 +38,51 @@ def has_coarse_scale(call: Call) -> bool:
     return is_rescaled_comparison(call) and max(call["a"].scale, call["b"].scale) >= 1
 
 
+def enlarges_sum(call: Call) -> bool:
+    """Whether the multiplier from the inputs' common scale to the output's is 1 or more."""
+    if not call.meets("q8|qu8|q16"):
+        return False
+    common = 2 * max(operand.scale for operand in call.inputs if operand and operand.is_quantized)
+    if call.operator.code == "SQUARED_DIFFERENCE":
+        return (common / 2**7) ** 2 >= call.y.scale
+    return common / 2.0 ** SUM_HEADROOM[call.y.type] >= call.y.scale
+
+
 def has_empty_tensor(call: Call) -> bool:
     return any(not operand.size for operand in call.operands)
+
+
+def declares_other_sizes(call: Call) -> bool:
+    graphs = [call.model.subgraphs[index] for index in called_subgraphs(call.options)]
+    ends = [(passed_tensors(call), graph.inputs) for graph in graphs]
+    ends += [(call.operator.outputs, graph.outputs) for graph in graphs]
+    if isinstance(call.options, WhileOptions):
+        condition = call.model.subgraphs[call.options.cond_subgraph_index]
+        ends += [
+            (passed_tensors(call), condition.inputs),
+            (passed_tensors(call), graphs[0].outputs),
+        ]
+    return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
+
+
+def reads_unassigned_variable(call: Call) -> bool:
+    """A handle that is handed from elsewhere may be that of any variable."""
+    operators = list(call.model.operators())
+    names: dict[Tensor | None, object] = {
+        handle: operator.options
+        for operator in operators
+        if operator.code == "VAR_HANDLE"
+        for handle in operator.outputs
+    }
+    handle = call["handle"].tensor
+    return handle in names and not any(
+        names.get(assigned, names[handle]) == names[handle]
+        for operator in operators
+        if operator.code == "ASSIGN_VARIABLE"
+        for assigned in operator.inputs[:1]
+    )
+
+
+def lacks_options(call: Call) -> bool:
+    """A table of another kind counts as none."""
+    return call.operator.options is not call.options

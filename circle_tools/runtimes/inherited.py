@@ -1,34 +1,29 @@
 """Caveats that several runtimes share, since their kernels descend from the same code."""
 
 from circle_tools.numerics.fixed_point import quantize_multiplier
-from circle_tools.ops.control_flow import called_subgraphs, passed_tensors
 from circle_tools.ops.core import Call
+from circle_tools.ops.core.operands import encoding
 from circle_tools.ops.elementwise.arithmetic import quotient_ratio
 from circle_tools.ops.elementwise.conversion import has_channel_scales
 from circle_tools.ops.layers.conditions import is_per_channel
 from circle_tools.ops.layers.convolution import fitting_depth_multiplier
 from circle_tools.ops.layers.weights import scales_of
-from circle_tools.ops.movement.slicing import changes_axes
 from circle_tools.runtimes.caveats import (
     EVERY_OPERATOR,
     max_rank,
     miscomputes,
     needs_constant,
+    needs_exact_scale,
     needs_int32,
+    needs_power_of_two,
     needs_same_encoding,
-    needs_symmetric_int16,
+    needs_whole_list,
     refuses,
 )
 from circle_tools.runtimes.conditions import (
-    has_coarse_scale,
     has_stray_bias_scale,
 )
 from circle_tools.runtimes.overflow import may_overflow
-from circle_tools_generated.options import WhileOptions
-
-
-def _is_shuffled(call: Call) -> bool:
-    return bool(call.options.weights_format != "DEFAULT")
 
 
 def _has_stray_scale_axis(call: Call) -> bool:
@@ -56,25 +51,14 @@ def _has_gap_between_axes(call: Call) -> bool:
     return bool(axes) and max(axes) - min(axes) >= len(axes)
 
 
-def _declares_other_sizes(call: Call) -> bool:
-    graphs = [call.model.subgraphs[index] for index in called_subgraphs(call.options)]
-    ends = [(passed_tensors(call), graph.inputs) for graph in graphs]
-    ends += [(call.operator.outputs, graph.outputs) for graph in graphs]
-    if isinstance(call.options, WhileOptions):
-        condition = call.model.subgraphs[call.options.cond_subgraph_index]
-        ends += [
-            (passed_tensors(call), condition.inputs),
-            (passed_tensors(call), graphs[0].outputs),
-        ]
-    return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
+def _overshifts_hard_swish(call: Call) -> bool:
+    """The 16-bit kernel shifts its ramp, and then its result, by these ratios."""
+    if not call.meets("q8|qu8"):
+        return False
+    return call["x"].scale / 128 / max(3 / 32768, call.y.scale) < 2**-16
 
 
 IN_ALL = [
-    refuses(
-        "FULLY_CONNECTED",
-        "shuffled float weights",
-        lambda call: call.meets("f32") and _is_shuffled(call),
-    ),
     max_rank("BATCH_MATMUL PAD PADV2", 5),
 ]
 
@@ -121,8 +105,21 @@ IN_REFERENCE_KERNELS = [
             call.meets("any, q8|qu8|q4|q2 -> f32") and any(call["table"].quantization.zero_points)
         ),
     ),
-    needs_symmetric_int16("CONCATENATION"),
-    max_rank("REVERSE_V2 SQUEEZE", 8),
+    miscomputes("HARD_SWISH", "shifts too far at a tiny input scale", _overshifts_hard_swish),
+    needs_exact_scale("LOG_SOFTMAX", "q8|qu8"),
+    needs_power_of_two("TANH"),
+    needs_whole_list("DEPTHWISE_CONV_2D", "bias"),
+    refuses(
+        "CONCATENATION",
+        "int16 with a zero point",
+        lambda call: call.meets("i16") and any(encoding(each)[1] for each in call.operands),
+    ),
+    refuses(
+        "RESHAPE",
+        "a `new_shape` of more than 8 dimensions",
+        lambda call: len(call.options.new_shape) > 8,
+    ),
+    max_rank("SQUEEZE", 8),
     refuses("REVERSE_V2", "axes that are not adjacent", _has_gap_between_axes),
     refuses("FILL", "a `value` that is not a scalar", lambda call: call["value"].rank),
     miscomputes(
@@ -134,11 +131,6 @@ IN_REFERENCE_KERNELS = [
 ]
 
 ON_MICROCONTROLLERS = [
-    refuses(
-        "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
-        "a scale of 1 or more",
-        has_coarse_scale,
-    ),
     refuses("QUANTIZE", "a scale for each channel", has_channel_scales),
     miscomputes(
         "DEPTHWISE_CONV_2D",
@@ -146,24 +138,11 @@ ON_MICROCONTROLLERS = [
         lambda call: call.options.depth_multiplier != fitting_depth_multiplier(call),
     ),
     max_rank("SLICE TRANSPOSE", 5),
-    miscomputes(
-        "STRIDED_SLICE",
-        "ignores `ellipsis_mask`, `new_axis_mask` and `offset`",
-        lambda call: changes_axes(call) or call.options.offset,
-    ),
-    miscomputes(
-        "STRIDED_SLICE",
-        "reads an entry of `begin` for every axis, even past its end",
-        lambda call: call["begin"].size < call["x"].rank,
-    ),
     needs_constant("SPLIT_V", "axis"),
     needs_int32("PAD PADV2", "paddings"),
     refuses("TRANSPOSE", "a negative axis", lambda call: min(call["perm"].ints, default=0) < 0),
     needs_int32("GATHER GATHER_ND", "indices"),
     refuses(
         "GATHER_ND", "indices for more than 5 axes", lambda call: call["indices"].shape[-1] > 5
-    ),
-    refuses(
-        "IF WHILE", "a subgraph that declares other sizes than it is handed", _declares_other_sizes
     ),
 ]

@@ -81,12 +81,18 @@ def _of_squared_difference(call: Call) -> float:
     return _raised(reach**2, (common / 2**headroom) ** 2 / y.scale)
 
 
+def _of_rsqrt(call: Call) -> float:
+    """The root of one step is 1, with 20 fraction bits."""
+    return _raised(2.0**20 + 1, 2**-20 / (math.sqrt(call["x"].scale) * call.y.scale))
+
+
 _PEAKS: dict[str, Callable[[Call], float]] = {
     **dict.fromkeys(
         ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"), _of_layer
     ),
     **dict.fromkeys(("QUANTIZE", "ABS", "LEAKY_RELU"), _of_rescaling),
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"), _of_rescaling),
+    "RSQRT": _of_rsqrt,
     "MUL": _of_product,
     "PRELU": _of_product,
     "BATCH_MATMUL": _of_matmul,

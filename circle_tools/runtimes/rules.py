@@ -7,9 +7,12 @@ from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes.runtime import Objections
 
 _TFLITE_VERSION = 3
+# The names of the operands from whose values kernels take their output's shape.
+_SHAPING = "axis", "begin", "dims", "end", "paddings", "perm", "shape", "size", "strides"
 
 
 def reads_tflite(model: Model) -> Objections:
+    """TFLM leaves it to the program to check the version, as its examples do."""
     origin = model.origin
     if origin.size and model.format != "tflite":
         yield "warning", "reads TFLite files; convert this circle file first"
@@ -22,21 +25,36 @@ def reads_one_flatbuffer(model: Model) -> Objections:
         yield "error", "cannot read buffers stored by offset; convert moves them inside"
 
 
+def reads_tflite_options(prepared: Prepared) -> Objections:
+    if getattr(prepared.call.options, "weights_format", "") == "SHUFFLED16x1FLOAT32":
+        yield "error", "reads TFLite files, which cannot hold shuffled float weights"
+
+
 def reads_dense_tensors(tensor: Tensor) -> Objections:
     if tensor.sparsity:
         yield "error", "cannot read sparse tensors"
 
 
 def plans_shapes_ahead(trusting: str) -> Callable[[Prepared], Objections]:
-    """Where a shape depends on values, the operators in `trusting` go by the declared one."""
+    """Where a shape depends on values, the operators in `trusting` go by the declared one.
+
+    The others need those values in the file, since the runtime folds nothing.
+    """
     codes = set(trusting.split())
 
     def rule(prepared: Prepared) -> Objections:
+        call, plan = prepared.call, prepared.plan
+        is_open = plan is not None and plan.shapes is None and not prepared.is_folded
         if prepared.definition.code in codes:
-            return
-        if prepared.awaited:
+            if (prepared.awaited or is_open) and any(y.tensor.is_dynamic for y in call.outputs):
+                yield "warning", "keeps the output's declared shape, whichever the run calls for"
+        elif prepared.awaited:
             yield "error", f"needs {prepared.awaited} to be a constant"
-        elif prepared.plan and prepared.plan.shapes is None and not prepared.is_folded:
+        elif is_open:
             yield "error", "cannot run an operator whose shape depends on values"
+        else:
+            for name, operand in zip(call.names, call.inputs, strict=False):
+                if name in _SHAPING and operand and operand.size and not operand.tensor.is_constant:
+                    yield "error", f"needs {operand} to be a constant, and does not fold operators"
 
     return rule

@@ -57,6 +57,10 @@ class Runtime(Profile):
     format: Literal["circle", "tflite"] = "tflite"
     kernels: Mapping[str, str] = field(default_factory=dict)
     """For each operator that it has, the type rows that it takes, as `kernel_table` explains."""
+    ideal_uses: Mapping[str, Condition] = field(default_factory=dict)
+    """For an operator, the uses that it runs too, and that we only compute by their meaning."""
+    bundled_customs: Sequence[str] = ()
+    """The custom operators that come with it, whether or not we have a definition of them."""
     caveats: Sequence[Caveat] = ()
     special_cases: Sequence[SpecialCase] = ()
     """The first that a call meets takes the place of `arithmetic`."""

@@ -1,5 +1,6 @@
 """Hold each operator against its definition, and declared shapes against inferred ones."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -44,19 +45,22 @@ def operator_findings(
         except CircleToolsError as error:
             if isinstance(error, UnsupportedError | LimitError):
                 yield Finding("warning", place, str(error), type(error))
-                if target and (message := targets.missing_kernel(operator, target)):
-                    yield Finding("error", place, message)
+                for severity, message in targets.missing_kernel(operator, target) if target else ():
+                    yield Finding(severity, place, message)
             else:
                 yield Finding("error", place, str(error))
             for tensor in operator.outputs:  # Later operators are held to what is declared.
                 if tensor.shape and not tensor.is_dynamic:
                     inference.add_input(tensor)
             continue
-        found = [*_shape_findings(inference, operator), *_tolerated(prepared)]
+        found = [*_shape_findings(inference, operator, target), *_tolerated(prepared)]
         found += _departures(prepared, target)
         if target:
             found += targets.operator_findings(prepared, target)
         yield from (Finding(severity, place, message) for severity, message in found)
+        if target and not target.resizes:
+            for tensor in inference.shapeless.intersection(operator.outputs):
+                inference.add_input(tensor, tuple(tensor.shape))
 
 
 def _departures(prepared: Prepared, target: Runtime | None) -> Iterator[tuple[Severity, str]]:
@@ -73,7 +77,9 @@ def _departures(prepared: Prepared, target: Runtime | None) -> Iterator[tuple[Se
         yield "warning", departure_message(running, prepared.note.departure)
 
 
-def _shape_findings(inference: Inference, operator: Operator) -> Iterator[tuple[Severity, str]]:
+def _shape_findings(
+    inference: Inference, operator: Operator, target: Runtime | None
+) -> Iterator[tuple[Severity, str]]:
     for tensor in operator.outputs:
         shape = inference.operands[tensor].shape
         if inference.dynamic.agree(tensor, shape, tuple(tensor.shape)):
@@ -82,11 +88,15 @@ def _shape_findings(inference: Inference, operator: Operator) -> Iterator[tuple[
         follows_stale = any(
             it and inference.operands[it].shape != tuple(it.shape) for it in operator.inputs
         )
-        if follows_stale or _may_be_stale(tensor):
-            yield "warning", f"{message}; its declared shape is stale"
-        else:
+        if not (follows_stale or _may_be_stale(tensor)):
             yield "error", message
             inference.add_input(tensor)
+        elif target and not target.resizes:
+            # With room for just as many values, some kernels never look at the shape.
+            severity: Severity = "warning" if math.prod(shape) == tensor.size else "error"
+            yield severity, f"{message}; {target} goes by its declared shape, which is stale"
+        else:
+            yield "warning", f"{message}; its declared shape is stale"
 
 
 def _may_be_stale(tensor: Tensor) -> bool:

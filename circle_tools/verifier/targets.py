@@ -6,7 +6,7 @@ from typing import TypeVar
 from circle_tools.graph import Operator
 from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Prepared
-from circle_tools.runtimes import TARGETS, Runtime
+from circle_tools.runtimes import Runtime
 from circle_tools.runtimes.runtime import Objections, Severity
 from circle_tools.support.text import listed
 
@@ -22,29 +22,48 @@ def objections(
     return ((severity, f"{target} {text}") for rule in rules for severity, text in rule(subject))
 
 
-def missing_kernel(operator: Operator, target: Runtime) -> str:
-    """A custom operator may be linked in, so it counts only if some runtime comes with it."""
-    is_known = operator.code != "CUSTOM" or any(operator.name in each.kernels for each in TARGETS)
-    is_there = find(operator) and operator.name in target.kernels
-    return f"{target} has no kernel for this operator" if is_known and not is_there else ""
+def missing_kernel(operator: Operator, target: Runtime) -> Iterator[tuple[Severity, str]]:
+    name, lack = operator.name, f"{target} has no kernel for this operator"
+    if operator.code != "CUSTOM":
+        if not (find(operator) and name in target.kernels):
+            yield "error", lack
+    elif name == "ethos-u" and name in target.bundled_customs:
+        yield "warning", f"{target} runs this only in a build for an Arm Ethos-U accelerator"
+    elif name not in target.bundled_customs and not (find(operator) and name in target.kernels):
+        yield "error", f"{lack}: {_about_custom(name)}"
+
+
+def _about_custom(name: str) -> str:
+    if name.startswith("Flex"):
+        return (
+            "a Flex operator is one of TensorFlow's own, which only TensorFlow's Flex delegate "
+            "runs; convert the model without SELECT_TF_OPS"
+        )
+    if name == "edgetpu-custom-op":
+        return "it is compiled for a Coral Edge TPU; use the model from before edgetpu_compiler"
+    if name == "ethos-u":
+        return "it is compiled for an Arm Ethos-U accelerator; use the model from before Vela"
+    return "it is a custom operator, so your program must register a kernel of its own"
 
 
 def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Severity, str]]:
     rows = target.rows(prepared.definition)
-    if prepared.row not in rows:
+    call = prepared.call
+    is_ideal_use = call.meets(target.ideal_uses.get(call.operator.name, lambda _: False))
+    if prepared.row not in rows and not is_ideal_use:
         if rows:
             taken = listed((repr(str(row)) for row in rows), "and")
             yield "error", f"{target} has no kernel for '{prepared.row}', only {taken}"
-        elif message := missing_kernel(prepared.call.operator, target):
-            yield "error", message
+        else:
+            yield from missing_kernel(call.operator, target)
         return
-    if prepared.note.refusal:
+    if prepared.note.refusal and not is_ideal_use:
         yield "error", f"{target} refuses this use: {prepared.note.refusal}"
         return
     yield from objections(target, target.operator_rules, prepared)
-    if doubt := target.doubt(prepared.call):
+    if doubt := target.doubt(call):
         yield "warning", f"{target} {doubt}, so its result may differ from ours"
-    for caveat in target.caveats_met(prepared.call):
+    for caveat in target.caveats_met(call):
         if caveat.is_refusal:
             yield "error", f"{target} refuses {caveat.what}"
         else:

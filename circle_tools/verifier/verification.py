@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from circle_tools import ops  # noqa: F401  Registers the definitions.
+from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
 from circle_tools.graph import Model
 from circle_tools.ops.core.context import NO_KERNELS, Environment, ideal_places, located_notes
 from circle_tools.runtimes import PROFILES, TARGETS, Runtime
@@ -39,6 +40,8 @@ def _findings(environment: Environment, target: Runtime | None) -> Iterator[Find
     if target:
         for severity, message in targets.objections(target, target.model_rules, model):
             yield Finding(severity, "model", message)
+    elif fault := plan_fault(model):
+        yield Finding("warning", "model", f"its memory plan {MEMORY_PLAN} does not fit: {fault}")
     callers = calls.callers(model)
     order, recursion = calls.callers_first(callers)
     yield from recursion

@@ -209,7 +209,7 @@ def test_space_to_batch_pads_with_the_zero_point_in_every_profile():
         ("litert", "FILL", [[2], (1,)], {}, "not a scalar"),
         ("tflm", "CONCATENATION", [(1,)] * 11, {}, "more than 10 inputs"),
         ("onert-micro", "UNPACK", [(6,)], {}, "more than 6 inputs or 5 outputs"),
-        ("onert-micro", "ZEROS_LIKE", [(0,)], {}, "an empty output"),
+        ("onert-micro", "SLICE", [(2,), [0], [0]], {}, "an empty output"),
     ],
 )
 def test_limit_of_a_target(target, code, operands, keywords, message):

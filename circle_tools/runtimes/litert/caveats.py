@@ -35,17 +35,23 @@ from circle_tools.runtimes.caveats import (
     max_rank,
     miscomputes,
     needs_constant,
+    needs_exact_scale,
     needs_operand,
+    needs_options,
     needs_same_encoding,
     needs_symmetric_int16,
+    needs_vector,
+    needs_whole_list,
     refuses,
 )
 from circle_tools.runtimes.conditions import (
+    enlarges_sum,
     has_coarse_scale,
     has_empty_tensor,
     has_stray_bias_scale,
     is_rescaled_comparison,
     matrix_stacks,
+    reads_unassigned_variable,
 )
 
 
@@ -151,7 +157,7 @@ def _is_offset_cut_short(call: Call) -> bool:
 def _has_other_blocks(call: Call) -> bool:
     weights = call["weights"]
     details = scheme(weights)
-    if details is None:
+    if details is None or has_block_shape(call):
         return False
     (units, depth), scales = weights.shape, details.fields["scales"]
     is_large = units >= 4 and depth >= 32 and depth % 2 == 0
@@ -161,6 +167,20 @@ def _has_other_blocks(call: Call) -> bool:
 def _has_ignored_scales(call: Call) -> bool:
     is_raw = call.meets("q16") and not is_rescaled_comparison(call)
     return is_raw and encoding(call["a"]) != encoding(call["b"])
+
+
+def has_block_shape(call: Call) -> bool:
+    """Whether a float result comes from one operand in blocks that have a `block_shape`."""
+    coded = [operand for operand in call.operands if scheme(operand) or operand.is_quantized]
+    details = scheme(coded[0]) if len(coded) == 1 else None
+    return call.meets("any -> f32") and bool(details and details.fields.get("block_shape"))
+
+
+def _moves_loop_values(call: Call) -> bool:
+    """The results are copied in order over the body's inputs, so an earlier one is gone by then."""
+    body = subgraph_at(call.model, call.options.body_subgraph_index)
+    replaced = [old for old, new in zip(body.inputs, body.outputs, strict=True) if old is not new]
+    return any(new in replaced and new in body.inputs[:at] for at, new in enumerate(body.outputs))
 
 
 CAVEATS = [
@@ -208,6 +228,24 @@ CAVEATS = [
         "orders int16 values without their scales",
         _has_ignored_scales,
     ),
+    refuses(
+        "ADD SQUARED_DIFFERENCE",
+        "an output scale far finer than the inputs'",
+        lambda call: (
+            enlarges_sum(call) and not (call.operator.code == "ADD" and _call_shifts(call))
+        ),
+    ),
+    miscomputes(
+        "SUB",
+        "aborts or shifts the wrong way at an output scale far finer than the inputs'",
+        lambda call: enlarges_sum(call) and not _call_shifts(call),
+    ),
+    miscomputes(
+        "FLOOR_MOD",
+        "aborts on the lowest value modulo -1",
+        lambda call: call.meets("i32|i64") and -1 in call["b"].value,
+    ),
+    needs_exact_scale("L2_NORMALIZATION LOGISTIC", "q8|qu8|q16"),
     refuses("PRELU", "an `alpha` that widens `x`", lambda call: call.y.shape != call["x"].shape),
     refuses(
         "DEQUANTIZE",
@@ -243,7 +281,23 @@ CAVEATS = [
         lambda call: call["x"].dtype.kind == "u" and has_stray_bias_scale(call),
     ),
     refuses("DEPTHWISE_CONV_2D", "an empty batch with hybrid weights", has_empty_hybrid_batch),
+    miscomputes(
+        "FULLY_CONNECTED",
+        "rounds the input to 8 bits for weights with a block_shape",
+        has_block_shape,
+    ),
     needs_operand("CONV_2D", "bias"),
+    needs_vector("DEPTHWISE_CONV_2D", "bias"),
+    refuses(
+        "DEPTHWISE_CONV_2D",
+        "an integer bias with a zero point",
+        lambda call: call["bias"].type.is_integer and encoding(call["bias"])[1],
+    ),
+    refuses(
+        "BATCH_MATMUL",
+        "int8 weights with a zero point for int16 values",
+        lambda call: call.meets("q16, q8") and call["b"].zero_point,
+    ),
     refuses("CONV_2D", "signed weights with a zero point", has_weight_offset),
     refuses(
         "CONV_2D",
@@ -300,6 +354,21 @@ CAVEATS = [
         lambda call: math.prod(call["table"].shape[1:]) * (call["table"].type.bits or 0) % 8,
     ),
     # Movement
+    needs_whole_list("RESHAPE", "shape"),
+    needs_options("MIRROR_PAD"),
+    refuses(
+        "DILATE",
+        "an empty axis with a dilation above 1",
+        lambda call: any(
+            not size and factor > 1
+            for size, factor in zip(call["x"].shape, call["dilations"].ints, strict=False)
+        ),
+    ),
+    refuses(
+        "RANGE",
+        "operands that are not scalars",
+        lambda call: any(operand and operand.rank for operand in call.inputs),
+    ),
     refuses(
         "RESHAPE",
         "a shape from neither an int32 `shape` nor the option `new_shape`",
@@ -348,6 +417,19 @@ CAVEATS = [
         "an output_type other than int32 or int64",
         lambda call: call.options.output_type not in INDEX_TYPES,
     ),
+    refuses(
+        "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM",
+        "a `num_segments` with several axes",
+        lambda call: call["num_segments"].rank > 1,
+    ),
+    refuses(
+        "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM",
+        "a segment id beyond an empty output",
+        lambda call: (
+            not call.y.size and (call["segment_ids"].value >= call["num_segments"].value).any()
+        ),
+    ),
+    refuses("REDUCE_PROD", "int32 with quantization", "q32"),
     refuses("WHERE", "a scalar", lambda call: not call["condition"].rank),
     # Recurrent layers
     refuses(
@@ -433,6 +515,15 @@ CAVEATS = [
         lambda call: call.meets("q8") and call.options.fused_activation_function != "RELU",
     ),
     # Others
+    miscomputes(
+        "WHILE", "overwrites a value that the body moves to a later place", _moves_loop_values
+    ),
+    refuses("READ_VARIABLE", "a variable that no operator assigns", reads_unassigned_variable),
+    miscomputes(
+        "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
+        "chooses a box again and again at an iou_threshold above 1",
+        lambda call: call["iou_threshold"].value > 1,
+    ),
     refuses(
         "STABLEHLO_CASE",
         "outputs of several types, or other subgraphs than its branches",
@@ -490,7 +581,7 @@ CAVEATS = [
     needs_constant("REDUCE_WINDOW", "window_shape"),
     needs_constant("REDUCE_WINDOW", "window_strides"),
     needs_constant("REDUCE_WINDOW", "window_dilations"),
-    max_rank("STABLEHLO_PAD TRANSPOSE", 8),
+    max_rank("REVERSE_V2 STABLEHLO_PAD TRANSPOSE", 8),
     miscomputes(
         "STABLEHLO_PAD",
         "gives an empty output the size 0 along every axis",

@@ -37,6 +37,8 @@ def _tensor_rule(tensor: Tensor) -> Objections:
     quantization = tensor.quantization
     if tensor.is_variable and tensor.buffer is not None:
         yield "error", "refuses a variable with a buffer"
+    if tensor.is_variable and str(tensor.type) in ("string", "resource", "variant"):
+        yield "error", f"refuses a {tensor.type} variable"
     if quantization and quantization.scales and not quantization.details:
         count, axis, rank = len(quantization.scales), quantization.axis, len(tensor.shape)
         if len(quantization.zero_points) != count:
@@ -52,13 +54,22 @@ def _version_rule(prepared: Prepared) -> Objections:
         yield "error", f"has versions {oldest} to {newest}, found {version}"
 
 
+def _written_variable_rule(prepared: Prepared) -> Objections:
+    if any(tensor.is_variable for tensor in prepared.call.operator.outputs):
+        yield "warning", "may give no memory to an output that is a variable, and then stops"
+
+
 LITERT = Runtime(
     "litert",
     release="ai-edge-litert 2.4.1, reference kernels",
     kernels=_KERNELS,
+    ideal_uses=dict.fromkeys(
+        ("DEQUANTIZE", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"), caveats.has_block_shape
+    ),
+    bundled_customs=("AudioSpectrogram", "Mfcc", "NumericVerify"),
     caveats=[*inherited.IN_ALL, *inherited.IN_REFERENCE_KERNELS, *caveats.CAVEATS],
     model_rules=[rules.reads_tflite],
     tensor_rules=[_tensor_rule],
-    operator_rules=[_version_rule],
+    operator_rules=[rules.reads_tflite_options, _version_rule, _written_variable_rule],
     driver=Driver(driver.run_reference, "ai_edge_litert", "litert"),
 )

@@ -1,11 +1,14 @@
 """What onert-micro refuses or gets wrong, beyond the caveats that it shares with other runtimes."""
 
+from collections import Counter
+
 from circle_tools.ops.core import Call, has_quantization
 from circle_tools.ops.elementwise.conversion import has_channel_scales
 from circle_tools.ops.elementwise.stored_values import broadcasts_beyond, is_broadcast
 from circle_tools.ops.layers.conditions import is_per_channel
 from circle_tools.ops.layers.convolution import is_grouped
 from circle_tools.ops.layers.transposed_convolution import transposed_window
+from circle_tools.ops.movement.slicing import changes_axes
 from circle_tools.ops.recurrent.layer import size_along
 from circle_tools.ops.reducing.reductions import Reduction
 from circle_tools.runtimes.caveats import (
@@ -15,10 +18,18 @@ from circle_tools.runtimes.caveats import (
     needs_axes,
     needs_int8_scale,
     needs_int32,
+    needs_operand,
+    needs_options,
     needs_same_encoding,
+    needs_vector,
     refuses,
 )
-from circle_tools.runtimes.conditions import matrix_stacks, requantizes
+from circle_tools.runtimes.conditions import (
+    declares_other_sizes,
+    has_coarse_scale,
+    matrix_stacks,
+    requantizes,
+)
 
 
 def _repeats_values(call: Call) -> bool:
@@ -51,6 +62,33 @@ def _pads_differently(call: Call) -> bool:
     return [before for before, _ in wrong.pads] != [before for before, _ in right.pads]
 
 
+def _is_on_constants(call: Call) -> bool:
+    return all(operand.tensor.is_constant for operand in call.inputs if operand)
+
+
+def _overruns_in_place(call: Call) -> bool:
+    """Its FindInplaceOpPass compares ranks where it means sizes."""
+    computed = [operand for operand in call.inputs if operand and not operand.tensor.is_constant]
+    if not computed or computed[0].size >= call.y.size:
+        return False
+    graph = next(graph for graph in call.model.subgraphs if call.operator in graph.operators)
+    uses = Counter(tensor for operator in graph.operators for tensor in operator.inputs)
+    return all(
+        operand.rank == call.y.rank
+        and uses[operand.tensor] <= 1
+        and operand.tensor not in graph.outputs
+        for operand in (*computed, call.y)
+    )
+
+
+def _has_variable(call: Call) -> bool:
+    state = call.get("state") if call.operator.code == "SVDF" else None
+    return any(each and each.tensor.is_variable and each is not state for each in call.inputs)
+
+
+_IN_PLACE = """ABS ADD CEIL ELU EXP EXPAND_DIMS LEAKY_RELU LOG LOGISTIC MUL RELU RELU6 RESHAPE ROUND
+    SUB TANH ZEROS_LIKE"""
+
 CAVEATS = [
     max_rank(EVERY_OPERATOR, 6),
     refuses(
@@ -63,7 +101,16 @@ CAVEATS = [
         "to allocate an empty output",
         lambda call: any(0 in output.shape for output in call.outputs),
     ),
+    refuses(EVERY_OPERATOR, "a variable, but for the state of SVDF", _has_variable),
+    refuses(_IN_PLACE, "to work in place on constants alone", _is_on_constants),
+    needs_options("ADD CONCATENATION DIV FULLY_CONNECTED GATHER MUL SOFTMAX STRIDED_SLICE SUB"),
     # Elementwise operators
+    miscomputes(
+        "ADD MUL SUB",
+        "writes an inner result over the first computed operand, even one that is broadcast",
+        _overruns_in_place,
+    ),
+    refuses("LESS", "a scale of 1 or more", has_coarse_scale),
     miscomputes(
         "MUL",
         "adds the inputs' zero points instead of subtracting them",
@@ -119,6 +166,7 @@ CAVEATS = [
             and call["weights"].shape[2:3] != (1,)
         ),
     ),
+    needs_vector("DEPTHWISE_CONV_2D", "bias"),
     miscomputes(
         "CONV_2D",
         "ignores groups on float32",
@@ -131,6 +179,11 @@ CAVEATS = [
         lambda call: call.meets("q8") and is_per_channel(call),
     ),
     miscomputes(
+        "FULLY_CONNECTED",
+        "takes shuffled float weights for plain ones",
+        lambda call: call.meets("f32") and call.options.weights_format != "DEFAULT",
+    ),
+    miscomputes(
         "BATCH_MATMUL",
         "ignores adjoint_lhs and adjoint_rhs",
         lambda call: call.options.adjoint_lhs or call.options.adjoint_rhs,
@@ -139,16 +192,27 @@ CAVEATS = [
         "BATCH_MATMUL", "does not broadcast", lambda call: len(set(matrix_stacks(call))) > 1
     ),
     refuses(
-        "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+        "AVERAGE_POOL_2D MAX_POOL_2D",
         "int8 without quantization",
         lambda call: call.meets("i8") and not call.meets("q8 -> q8"),
     ),
     miscomputes("L2_NORMALIZATION", "gives NaN for a row of zeros", "f32"),
     # Movement
     needs_axes("RESHAPE", "shape"),
+    needs_operand("RESHAPE", "shape"),
+    miscomputes(
+        "STRIDED_SLICE",
+        "ignores `ellipsis_mask`, `new_axis_mask` and `offset`",
+        lambda call: changes_axes(call) or call.options.offset,
+    ),
+    miscomputes(
+        "STRIDED_SLICE",
+        "reads an entry of `begin` for every axis, even past its end",
+        lambda call: call["begin"].size < call["x"].rank,
+    ),
     needs_int32("SLICE", "begin"),
     max_rank("STRIDED_SLICE", 5),
-    needs_int8_scale("CONCATENATION GATHER PAD ZEROS_LIKE"),
+    needs_int8_scale("CONCATENATION GATHER PAD REDUCE_MAX ZEROS_LIKE"),
     refuses(
         "PACK",
         "a negative axis that stands for the first",
@@ -220,6 +284,11 @@ CAVEATS = [
     ),
     miscomputes("GRU", "takes the batch to be 1", lambda call: size_along(call, "x", 1) != 1),
     # Others
+    miscomputes(
+        "WHILE",
+        "goes by the sizes that a subgraph declares, not those that it is handed",
+        declares_other_sizes,
+    ),
     miscomputes(
         "WHILE",
         "copies four bytes for each element, whatever its type",

@@ -47,6 +47,16 @@ def _operator_code_rule(model: Model) -> Objections:
         yield "error", "needs both operator code fields; convert sets them"
 
 
+def _ends_rule(model: Model) -> Objections:
+    for graph in model.subgraphs[:1]:
+        for tensor in graph.inputs:
+            if not tensor.size:
+                yield "error", f"cannot allocate the empty input {tensor}"
+        for tensor in graph.outputs:
+            if tensor.is_constant:
+                yield "error", f"cannot hand over the constant {tensor} as an output"
+
+
 ONERT_MICRO = Runtime(
     "onert-micro",
     Arithmetic(
@@ -62,7 +72,7 @@ ONERT_MICRO = Runtime(
     resizes=False,
     kernels=_KERNELS,
     caveats=[*inherited.IN_ALL, *inherited.ON_MICROCONTROLLERS, *caveats.CAVEATS],
-    model_rules=[_operator_code_rule, rules.reads_one_flatbuffer],
+    model_rules=[_operator_code_rule, rules.reads_one_flatbuffer, _ends_rule],
     tensor_rules=[rules.reads_dense_tensors],
     operator_rules=[rules.plans_shapes_ahead(_TRUST_DECLARED_SHAPES)],
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from circle_tools.errors import InvalidModelError
 from circle_tools.ops.core import Call, has_quantization
 from circle_tools.ops.core.operands import encoding
 from circle_tools.ops.core.quantized import signed_unit_range
@@ -10,17 +11,28 @@ from circle_tools.ops.detection import read_settings
 from circle_tools.ops.elementwise.conversion import has_channel_scales
 from circle_tools.ops.layers.conditions import is_per_channel
 from circle_tools.ops.layers.embedding import has_row_scales
+from circle_tools.ops.movement.slicing import changes_axes, has_bit, strided_slice
 from circle_tools.ops.recurrent.cell import RECURRENT
 from circle_tools.ops.recurrent.lstm import is_plain_lstm, present_names
 from circle_tools.runtimes.caveats import (
     max_rank,
     miscomputes,
     needs_axes,
+    needs_exact_scale,
     needs_int32,
     needs_operand,
+    needs_options,
+    needs_power_of_two,
     refuses,
 )
-from circle_tools.runtimes.conditions import requantizes
+from circle_tools.runtimes.conditions import (
+    declares_other_sizes,
+    enlarges_sum,
+    has_coarse_scale,
+    lacks_options,
+    reads_unassigned_variable,
+    requantizes,
+)
 
 
 def _has_activation(call: Call) -> bool:
@@ -45,6 +57,21 @@ def _has_several_classes(call: Call) -> bool:
     return several and not settings.use_regular_nms
 
 
+def _slices_otherwise(call: Call) -> bool:
+    """Whether the result changes without the options that TFLM does not read."""
+    options, strides = call.options, call["strides"].ints
+    if not (changes_axes(call) or options.offset) or len(strides) < call["x"].rank:
+        return False
+    plain = options.replace(ellipsis_mask=0, new_axis_mask=0, offset=False)
+    operands = [call[name] for name in call.names]
+    try:
+        theirs = strided_slice(call.y, *operands, options=plain).shapes
+    except InvalidModelError:
+        return True
+    is_reversed = any(has_bit(options.ellipsis_mask, at) for at, by in enumerate(strides) if by < 0)
+    return is_reversed or theirs != strided_slice(call.y, *operands, options=options).shapes
+
+
 CAVEATS = [
     # Elementwise operators
     refuses(
@@ -52,6 +79,14 @@ CAVEATS = [
         "int32 with quantization",
         lambda call: call.meets("q32") or call.meets("any, q32"),
     ),
+    refuses("SUB", "an int32 output with quantization", "i32 -> q32"),
+    refuses("ADD ADD_N SUB", "an output scale far finer than the inputs'", enlarges_sum),
+    refuses(
+        "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
+        "a scale of 1 or more",
+        has_coarse_scale,
+    ),
+    needs_power_of_two("LOGISTIC"),
     miscomputes(
         "ADD",
         "ignores the fused activation on int32",
@@ -76,14 +111,19 @@ CAVEATS = [
         lambda call: call.meets("q8, q4") and is_per_channel(call),
     ),
     refuses(
-        "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+        "AVERAGE_POOL_2D MAX_POOL_2D",
         "an output that is not quantized as `x` is",
         _changes_encoding,
     ),
+    needs_exact_scale("SOFTMAX", "q8 -> q8"),
     max_rank("L2_NORMALIZATION PRELU STRIDED_SLICE", 4),
     miscomputes("EMBEDDING_LOOKUP", "takes one scale for all rows", has_row_scales),
     # Movement
     needs_int32("EXPAND_DIMS", "axis"),
+    refuses("EXPAND_DIMS", "an `axis` with several axes", lambda call: call["axis"].rank > 1),
+    miscomputes(
+        "MIRROR_PAD", "pads in the mode SYMMETRIC if the options table is missing", lacks_options
+    ),
     refuses("CONCATENATION", "more than 10 inputs", lambda call: len(call.inputs) > 10),
     miscomputes(
         "PAD PADV2",
@@ -95,11 +135,31 @@ CAVEATS = [
         "pads with a value that it never sets",
         lambda call: call.y.size > call["x"].size,
     ),
+    refuses(
+        "STRIDED_SLICE",
+        "an `ellipsis_mask`, `new_axis_mask` or `offset` that changes the result",
+        _slices_otherwise,
+    ),
+    refuses(
+        "STRIDED_SLICE",
+        "a `begin` with fewer entries than `x` has axes",
+        lambda call: call["begin"].size < call["x"].rank,
+    ),
+    refuses(
+        "RESHAPE",
+        "an output that is declared with another number of values",
+        lambda call: not call["shape"].is_constant and call.y.size != call["x"].size,
+    ),
     max_rank("BROADCAST_TO", 5),
+    max_rank("REVERSE_V2", 6),
     needs_axes("BROADCAST_TO", "shape"),
     needs_axes("FILL", "dims"),
     # Reductions and searches
-    miscomputes("MEAN", "may give 0 for the mean of nothing", lambda call: not call["x"].size),
+    miscomputes(
+        "MEAN",
+        "aborts on most float means of nothing",
+        lambda call: call.meets("f32") and not call["x"].size,
+    ),
     miscomputes(
         "CUMSUM",
         "starts each sum at minus the input's zero point",
@@ -123,9 +183,9 @@ CAVEATS = [
             not is_plain_lstm(present_names(call)) or call[RECURRENT.format("output")].rank == 1
         ),
     ),
-    refuses(
+    miscomputes(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        "an activation but TANH",
+        "has no activation but TANH",
         lambda call: call.options.fused_activation_function != "TANH",
     ),
     needs_operand("SVDF", "bias"),
@@ -137,6 +197,12 @@ CAVEATS = [
         _has_several_classes,
     ),
     refuses(
-        "READ_VARIABLE", "a variable whose shape may change", lambda call: call.y.tensor.is_dynamic
+        "IF WHILE", "a subgraph that declares other sizes than it is handed", declares_other_sizes
     ),
+    miscomputes(
+        "READ_VARIABLE",
+        "leaves the output unwritten if no operator assigns the variable",
+        reads_unassigned_variable,
+    ),
+    needs_options("VAR_HANDLE"),
 ]

@@ -1,5 +1,7 @@
 """TFLM with its portable kernels."""
 
+from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
+from circle_tools.graph import Model, Tensor
 from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes import inherited, rules
@@ -56,10 +58,35 @@ _TRUST_DECLARED_SHAPES = (
     "REDUCE_MAX REDUCE_MIN RESHAPE REVERSE_V2 SLICE SPACE_TO_BATCH_ND SPLIT_V SUM "
     "TRANSPOSE_CONV WHILE"
 )
+_SIGNAL = """Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction
+    FilterBankSquareRoot Framer Irfft OverlapAdd PCAN Rfft Stacker Window"""
+_BUNDLED = (
+    "CIRCULAR_BUFFER",
+    "TFLM_DECODE",
+    "ethos-u",
+    *(f"Signal{name}" for name in _SIGNAL.split()),
+)
+_UNSIZED_TYPES = "string", "variant", "int2", "uint4"
+
+
+def _memory_plan_rule(model: Model) -> Objections:
+    if fault := plan_fault(model):
+        yield "error", f"follows the plan {MEMORY_PLAN}, which does not fit: {fault}"
+
+
+def _tensor_type_rule(tensor: Tensor) -> Objections:
+    if str(tensor.type) in _UNSIZED_TYPES:
+        yield "error", f"cannot load a {tensor.type} tensor, even an unused one"
+
+
+def _intermediate_rule(prepared: Prepared) -> Objections:
+    if any(tensor.size for tensor in prepared.call.operator.intermediates):
+        yield "error", "refuses an intermediate that is not empty"
 
 
 def _empty_output_rule(prepared: Prepared) -> Objections:
-    if any(0 in output.shape for output in prepared.call.outputs):
+    """The shape [0] passes, as an old way to declare a scalar."""
+    if any(0 in output.shape and output.rank > 1 for output in prepared.call.outputs):
         yield "error", "takes an empty output for a dynamic one, and refuses it"
 
 
@@ -80,15 +107,21 @@ TFLM = Runtime(
     ),
     release="tflite-micro 0.dev20261023182759",
     kernels=_KERNELS,
+    bundled_customs=_BUNDLED,
     caveats=[
         *inherited.IN_ALL,
         *inherited.IN_REFERENCE_KERNELS,
         *inherited.ON_MICROCONTROLLERS,
         *caveats.CAVEATS,
     ],
-    model_rules=[rules.reads_tflite, rules.reads_one_flatbuffer],
-    tensor_rules=[rules.reads_dense_tensors],
-    operator_rules=[rules.plans_shapes_ahead(_TRUST_DECLARED_SHAPES), _empty_output_rule],
+    model_rules=[rules.reads_tflite, rules.reads_one_flatbuffer, _memory_plan_rule],
+    tensor_rules=[rules.reads_dense_tensors, _tensor_type_rule],
+    operator_rules=[
+        rules.reads_tflite_options,
+        rules.plans_shapes_ahead(_TRUST_DECLARED_SHAPES),
+        _empty_output_rule,
+        _intermediate_rule,
+    ],
     driver=Driver(driver.run, "tflite_micro", "tflm"),
     resizes=False,
 )

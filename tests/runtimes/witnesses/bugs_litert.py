@@ -14,16 +14,25 @@ from tests.runtimes.witnesses.recurrent import (
     narrow_lstm,
     projected_peepholes,
 )
-from tests.runtimes.witnesses.witness import COMPARISONS, ORDERINGS, Bug, compare_at, reals, steps
+from tests.runtimes.witnesses.witness import (
+    COMPARISONS,
+    ORDERINGS,
+    Bug,
+    compare_at,
+    in_blocks,
+    one_round,
+    reals,
+    steps,
+)
 
 _COARSE = "aborts on a scale of 1 and misreads larger ones"
 _STALE = "leaves stale values where the activation is NONE"
 _LSTMS = "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM"
 
 
-def _suppress(g, width):
+def _suppress(g, width, threshold=0.5):
     boxes, sigma = [[0.0, 0, 1, width], [5, 5, 6, 6]], [0.0] if g.code.endswith("5") else []
-    return g.op(boxes, g.given([0.9, 0.5]), 2, 0.5, 0.0, *sigma)
+    return g.op(boxes, g.given([0.9, 0.5]), 2, threshold, 0.0, *sigma)
 
 
 BUGS = [
@@ -42,6 +51,42 @@ BUGS = [
         lambda g, name: g.op(*[g.given([0, 3], "uint32")] * 2, fused_activation_function=name),
         wrong="RELU_N1_TO_1",
         right="RELU6",
+    ),
+    Bug(
+        "SUB",
+        "aborts or shifts the wrong way at an output scale far finer than the inputs'",
+        lambda g, scale: g.op(g.q8(steps(16)), g.q8([1]), scale=scale),
+        wrong=2**-20,
+        right=2**-18,
+    ),
+    Bug(
+        "FLOOR_MOD",
+        "aborts on the lowest value modulo -1",
+        lambda g, divisor: g.op(g.given([-(2**31)], "int32"), [divisor]),
+        wrong=-1,
+        right=-2,
+        stops=True,
+    ),
+    Bug(
+        "FULLY_CONNECTED",
+        "rounds the input to 8 bits for weights with a block_shape",
+        lambda g, block: g.op(g.given(np.sin(steps(1, 32))), in_blocks(g, block), dtype="float32"),
+        wrong=(1, 32),
+        right=None,
+    ),
+    Bug(
+        "WHILE",
+        "overwrites a value that the body moves to a later place",
+        lambda g, results: one_round(g, 2, results),
+        wrong=lambda body, a, b: (b, a),
+        right=lambda body, a, b: (b, body.neg(a)),
+    ),
+    Bug(
+        "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
+        "chooses a box again and again at an iou_threshold above 1",
+        lambda g, threshold: _suppress(g, 1, threshold),
+        wrong=1.5,
+        right=1.0,
     ),
     Bug(COMPARISONS, _COARSE, compare_at, wrong=2, right=0.75),
     Bug("EQUAL", _COARSE, compare_at, wrong=1, right=0.75, stops=True),

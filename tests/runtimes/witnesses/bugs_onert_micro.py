@@ -3,7 +3,16 @@
 import numpy as np
 
 from tests.runtimes.witnesses import bugs_shared
-from tests.runtimes.witnesses.witness import COMPARISONS, Bug, int32_steps, reals, steps
+from tests.runtimes.witnesses.witness import (
+    COMPARISONS,
+    Bug,
+    int32_steps,
+    one_round,
+    reals,
+    short_slice,
+    slice_with,
+    steps,
+)
 
 _REDUCTIONS = "SUM MEAN REDUCE_PROD REDUCE_MAX"
 
@@ -35,7 +44,45 @@ def _two_svdf_steps(g, memory):
 
 BUGS = [
     *bugs_shared.TFLM_AND_ONERT_MICRO,
-    *bugs_shared.slicing(stops=False),
+    *(
+        Bug(
+            "STRIDED_SLICE",
+            "ignores `ellipsis_mask`, `new_axis_mask` and `offset`",
+            slice_with,
+            {name: 1},
+            {},
+        )
+        for name in ("ellipsis_mask", "new_axis_mask", "offset")
+    ),
+    Bug(
+        "STRIDED_SLICE",
+        "reads an entry of `begin` for every axis, even past its end",
+        short_slice,
+        1,
+        2,
+    ),
+    Bug(
+        "ADD MUL SUB",
+        "writes an inner result over the first computed operand, even one that is broadcast",
+        lambda g, rows: g.neg(*g.op(g.given(reals(rows, 3)), g.given(reals(2, 3)))),
+        wrong=1,
+        right=2,
+    ),
+    Bug(
+        "FULLY_CONNECTED",
+        "takes shuffled float weights for plain ones",
+        lambda g, name: g.op(g.given(reals(1, 2)), reals(16, 2), reals(16), weights_format=name),
+        wrong="SHUFFLED16x1FLOAT32",
+        right="DEFAULT",
+    ),
+    Bug(
+        "WHILE",
+        "goes by the sizes that a subgraph declares, not those that it is handed",
+        one_round,
+        1,
+        2,
+        also="which is stale",
+    ),
     Bug(
         "LOGISTIC",
         "quantizes the output as the input",

@@ -11,14 +11,6 @@ def _depthwise(g, multiplier):
     return y
 
 
-def _slice(g, options):
-    return g.op(g.given(reals(3, 3)), [1, 1], [2, 2], [1, 1], **options)
-
-
-def _short_slice(g, count):
-    return g.op(g.given(reals(3, 3)), [1, 0][:count], [2, 3][:count], [1] * count)
-
-
 def _scaled(g, scale):
     """The simplest int8 use of an operator. Its multiplier is the inverse of `scale`."""
     x = g.q8(steps(1, 1, 16, 1))
@@ -44,6 +36,10 @@ def _global_pool(g, height):
     return g.op(x, filter_height=height, filter_width=256, padding="VALID")
 
 
+def _hard_swish(g, powers):
+    return g.op(g.q8(steps(64), 2.0 ** powers[0]), scale=2.0 ** powers[1])
+
+
 _OVERFLOWS = "overflows 32 bits in a sum, or in scaling it by its multiplier"
 
 
@@ -54,6 +50,17 @@ def overflowing(codes):
 LITERT_AND_TFLM = [
     overflowing("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV BATCH_MATMUL"),
     overflowing("QUANTIZE ABS RELU LEAKY_RELU PRELU MUL SUM MEAN"),
+    Bug(
+        "RSQRT",
+        _OVERFLOWS,
+        lambda g, scale: g.op(g.q8([-127, -120], 1e-6, -128), scale=scale),
+        wrong=5e-7,
+        right=2e-6,
+    ),
+    *(
+        Bug("HARD_SWISH", "shifts too far at a tiny input scale", _hard_swish, wrong, right)
+        for wrong, right in (((-23, -23), (-22, -22)), ((-10, 0), (-9, 0)))
+    ),
     Bug("AVERAGE_POOL_2D", _OVERFLOWS, _global_pool, wrong=257, right=255),
     Bug(
         "DIV",
@@ -68,7 +75,6 @@ LITERT_AND_TFLM = [
         lambda g, count: g.op(g.q8(np.ones((8, count)), 1, 37), [1]),
         wrong=0,
         right=1,
-        also="may give 0 for the mean of nothing",
     ),
     Bug(
         "SOFTMAX",
@@ -104,15 +110,3 @@ TFLM_AND_ONERT_MICRO = [
         2,
     ),
 ]
-
-
-def slicing(*, stops):
-    """TFLM checks the shape that it arrives at, and so stops where onert-micro goes on."""
-    ignores = "ignores `ellipsis_mask`, `new_axis_mask` and `offset`"
-    reads = "reads an entry of `begin` for every axis, even past its end"
-    return [
-        Bug("STRIDED_SLICE", ignores, _slice, {"ellipsis_mask": 1}, {}, stops),
-        Bug("STRIDED_SLICE", ignores, _slice, {"new_axis_mask": 1}, {}, stops),
-        Bug("STRIDED_SLICE", ignores, _slice, {"offset": True}, {}, stops),
-        Bug("STRIDED_SLICE", reads, _short_slice, 1, 2, stops),
-    ]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from tests.runtimes.witnesses import bugs_shared
-from tests.runtimes.witnesses.witness import Bug, reals, steps
+from tests.runtimes.witnesses.recurrent import lstm, lstm_weights
+from tests.runtimes.witnesses.witness import Bug, read_variable, reals, steps
 
 
 def _detect(g, classes_per_box):
@@ -22,11 +23,33 @@ def _rows(g, scales):
     return g.constant([[1, 2], [3, 4]], "int8", scale=scales, zero_point=0, axis=0)
 
 
+def _mirror(g, has_options):
+    y = g.op(g.given([1, 2]), [[1, 0]], mode="REFLECT")
+    if not has_options:
+        g.last().options = None
+    return y
+
+
 BUGS = [
     *bugs_shared.LITERT_AND_TFLM,
     bugs_shared.overflowing("SQUARED_DIFFERENCE"),
     *bugs_shared.TFLM_AND_ONERT_MICRO,
-    *bugs_shared.slicing(stops=True),
+    Bug(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "has no activation but TANH",
+        lambda g, name: lstm(
+            g, g.given(reals(1, 2, 3)), **lstm_weights(), fused_activation_function=name
+        ),
+        wrong="RELU",
+        right="TANH",
+    ),
+    Bug(
+        "READ_VARIABLE",
+        "leaves the output unwritten if no operator assigns the variable",
+        read_variable,
+        wrong=False,
+        right=True,
+    ),
     Bug(
         "TANH",
         "takes the output for one of scale 1/128 and zero point 0",
@@ -85,7 +108,7 @@ BUGS = [
     ),
     Bug(
         "MEAN",
-        "may give 0 for the mean of nothing",
+        "aborts on most float means of nothing",
         lambda g, count: g.op(g.given(reals(2, count)), [1]),
         wrong=0,
         right=1,
@@ -104,6 +127,13 @@ BUGS = [
         lambda g, count: g.op(g.q8([127] * count), 0, scale=64),
         wrong=33,
         right=32,
+    ),
+    Bug(
+        "MIRROR_PAD",
+        "pads in the mode SYMMETRIC if the options table is missing",
+        _mirror,
+        False,
+        True,
     ),
     Bug("TFLite_Detection_PostProcess", "misplaces the classes after a box's first", _detect, 2, 1),
 ]

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 
 from circle_tools.runtimes.process import RuntimeRefusal
@@ -17,14 +19,20 @@ def onert_micro(pytestconfig):
 
 @pytest.fixture
 def real(request):
-    """`real(name, model, inputs)` gives a real runtime's outputs, or None if it refuses."""
+    """`real(name, model, inputs)` gives a real runtime's outputs, or None if it refuses.
 
-    def run(name, model, inputs, *, overruns=False):
+    `data` is the model's file, where that is not what saving it would give.
+    """
+
+    def run(name, model, inputs, *, overruns=False, data=None):
         if name == Recorded.name:
-            return request.getfixturevalue("onert_micro").result(model, inputs)
+            return request.getfixturevalue("onert_micro").result(model, inputs, data)
         runtime = request.getfixturevalue(name)
         try:
-            return runtime.run(model, [inputs])[0]
+            if data is None:
+                return runtime.run(model, [inputs])[0]
+            with mock.patch("circle_tools.runtimes.process.to_bytes", return_value=data):
+                return runtime.run(model, [inputs])[0]
         except RuntimeRefusal as refusal:
             print(refusal)
             assert "no answer" not in str(refusal)  # A slow machine must not pass for a refusal.

@@ -48,8 +48,14 @@ def digest(model, inputs):
             fields = operator.options.FIELDS if operator.options else ()
             options = {name: getattr(operator.options, name) for name in fields}
             options.pop("quant_spec", None)  # Circle has no such field.
-            facts += [operator.code, options]
+            facts += [operator.name, options]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _file_marks(model):
+    """What tells apart files that hold the same graph."""
+    origin = model.origin
+    return "-offsets" * origin.has_data_by_offset + "-bytes" * (not origin.sets_int32_codes)
 
 
 class Recorded:
@@ -63,15 +69,15 @@ class Recorded:
         if not is_recording:
             self.outputs = json.loads(PATH.read_text(encoding="utf-8"))["outputs"]
 
-    def result(self, model, inputs):
+    def result(self, model, inputs, data=None):
         """The outputs, or None if the runtime refuses the model."""
-        key = digest(model, inputs)
+        key = digest(model, inputs) + (_file_marks(model) if data else "")
         if self.is_recording:
-            self.outputs[key] = self._run(model, inputs)
+            self.outputs[key] = self._run(model, inputs, data)
         assert key in self.outputs, f"{PATH.name} lacks this model; see {Path(__file__).name}"
         stored = self.outputs[key]
         if self.command and not self.is_recording:
-            np.testing.assert_equal(self._run(model, inputs), stored, f"{PATH.name} is stale")
+            np.testing.assert_equal(self._run(model, inputs, data), stored, f"{PATH.name} is stale")
         return stored and [
             np.array(values, tensor.type.dtype).reshape(tensor.shape)
             for values, tensor in zip(stored, model.main.outputs, strict=True)
@@ -86,10 +92,10 @@ class Recorded:
         body = ",\n".join(lines)
         PATH.write_text(f'{{"build":"{BUILD}","outputs":{{\n{body}\n}}}}\n', encoding="utf-8")
 
-    def _run(self, model, inputs):
+    def _run(self, model, inputs, data=None):
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, name) for name in ("model.circle", "input", "output")]
-            paths[0].write_bytes(ct.to_bytes(model, "circle"))
+            paths[0].write_bytes(data or ct.to_bytes(model, "circle"))
             for index, values in enumerate(inputs):
                 values.tofile(f"{paths[1]}{index}")
             command = [*shlex.split(self.command), *paths]

@@ -1,6 +1,7 @@
 """Witnesses of refusals that go by quantization, weights and the options of layers."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -97,10 +98,6 @@ def _sparse(g, block):
     return y
 
 
-def _shuffled(g, name):
-    return g.op(g.given(reals(1, 2)), reals(16, 2), reals(16), weights_format=name)
-
-
 def _svdf_8(g, bias_scale=2.0**-14, activation="RELU"):
     state = g.tensor("state", (1, 4), "int16", scale=2.0**-7, variable=True)
     times = g.constant(steps(2, 2), "int16", scale=2.0**-7)
@@ -142,9 +139,67 @@ def _shifted_sum(g, scale=2, b=(4, 8)):
     return g.op(g.q16([3, -3], 2), g.q16(b), scale=scale, pot_scale_int16=True)
 
 
+def _off_scale(g, factor, dtype):
+    [y] = g.op(g.given(steps(1, 8), dtype, scale=2**-5 if dtype == "int8" else 2**-12))
+    y.quantization = replace(y.quantization, scales=(y.quantization.scales[0] * factor,))
+    return y
+
+
+def _fine_sum(g, scale):
+    return g.op(g.q8([0, 1]), g.q8([0, 0]), scale=scale)
+
+
+_INEXACT = "an output scale that is not exactly the fixed one"
+_FINE = "an output scale far finer than the inputs'"
 _ONERT, _BOTH = "onert-micro", "litert tflm"
 
 REFUSALS = [
+    *(
+        Refusal(runtime, codes, _INEXACT, partial(_off_scale, dtype=dtype), 1.0002, 1)
+        for runtime, codes, dtype in (
+            ("litert", "L2_NORMALIZATION LOGISTIC LOG_SOFTMAX", "int8"),
+            ("litert", "LOGISTIC", "int16"),
+            ("tflm", "LOG_SOFTMAX SOFTMAX", "int8"),
+        )
+    ),
+    *(
+        Refusal(
+            runtime,
+            codes,
+            "an int16 output scale that is 0.07% off the fixed one",
+            partial(_off_scale, dtype="int16"),
+            1.0008,
+            1.0006,
+        )
+        for runtime, codes in (("litert", "TANH"), ("tflm", "LOGISTIC TANH"))
+    ),
+    Refusal("tflm", "ADD ADD_N SUB", _FINE, _fine_sum, 2**-19, 2**-18, aborts="tflm"),
+    Refusal("litert", "ADD", _FINE, _fine_sum, 2**-19, 2**-18, aborts="litert"),
+    Refusal("litert", "SQUARED_DIFFERENCE", _FINE, _fine_sum, 2**-12, 2**-11, aborts="litert"),
+    Refusal(
+        _BOTH,
+        "CONCATENATION",
+        "int16 with a zero point",
+        lambda g, zero: g.op(g.q16([1]), g.q16([2], 1, zero)),
+        3,
+        0,
+    ),
+    Refusal(
+        "litert",
+        "BATCH_MATMUL",
+        "int8 weights with a zero point for int16 values",
+        lambda g, zero: g.op(g.q16([[1, 2]]), g.q8([[1], [2]], 1, zero), scale=1),
+        3,
+        0,
+    ),
+    Refusal(
+        "tflm",
+        "SUB",
+        "an int32 output with quantization",
+        lambda g, scale: g.op(g.given([6], "int32"), [2], scale=scale),
+        1,
+        None,
+    ),
     *(
         Refusal(
             "litert",
@@ -194,7 +249,7 @@ REFUSALS = [
     Refusal("tflm", "CONCATENATION", "int16 with a zero point", _offset_int16, 3, 0),
     Refusal(
         _ONERT,
-        f"{_POOLS} CONCATENATION GATHER PAD ZEROS_LIKE",
+        f"{_POOLS} CONCATENATION GATHER PAD REDUCE_MAX ZEROS_LIKE",
         "int8 without quantization",
         _bare_int8,
         None,
@@ -381,14 +436,6 @@ REFUSALS = [
     ),
     Refusal(
         _ONERT,
-        "FULLY_CONNECTED",
-        "shuffled float weights",
-        _shuffled,
-        "SHUFFLED16x1FLOAT32",
-        "DEFAULT",
-    ),
-    Refusal(
-        _ONERT,
         "CONV_2D DEPTHWISE_CONV_2D",
         "int8 weights with only one scale",
         lambda g, count: _layer(g, count=count),
@@ -456,16 +503,6 @@ REFUSALS = [
         "RELU",
     ),
     Refusal("tflm", _SEQUENCE_LSTM, "20 inputs instead of 24", _lstm_inputs, 20, 24),
-    Refusal(
-        "tflm",
-        _SEQUENCE_LSTM,
-        "an activation but TANH",
-        lambda g, name: lstm(
-            g, g.given(reals(1, 2, 3)), **lstm_weights(), fused_activation_function=name
-        ),
-        "RELU",
-        "TANH",
-    ),
     Refusal(
         "tflm",
         _SEQUENCE_LSTM,

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from tests.runtimes.witnesses.witness import COMPARISONS, Refusal, reals, steps
+from tests.runtimes.witnesses.witness import (
+    COMPARISONS,
+    Refusal,
+    one_round,
+    reals,
+    short_slice,
+    slice_with,
+    steps,
+)
 
 _REDUCTIONS = "SUM MEAN REDUCE_PROD REDUCE_MAX"
 _BINARY = f"ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE {COMPARISONS}"
@@ -112,27 +120,6 @@ def _if(g, size):
     return g.op(g.given([1], "bool"), g.given([1, 2]), **branches, output_shape=[(2,)])
 
 
-def _while(g, size):
-    condition, body = g.subgraph(), g.subgraph()
-    count, _ = condition.input("count", (1,), "int32"), condition.input("x", (size,))
-    condition.output(condition.less(count, [1]))
-    count, x = body.input("count", (1,), "int32"), body.input("x", (size,))
-    body.output(body.add(count, [1]), body.neg(x))
-    xs, indices = (g.given([0], "int32"), g.given([1, 2])), (condition.index, body.index)
-    return g.op(
-        *xs,
-        cond_subgraph_index=indices[0],
-        body_subgraph_index=indices[1],
-        output_shape=[(1,), (2,)],
-    )
-
-
-def _variable(g, size):
-    handle = g.var_handle()
-    g.assign_variable(handle, g.given([1, 2]))
-    return g.op(handle, output_shape=(size,))
-
-
 def _reshape(g, dtype):
     y = g.op(g.given([1, 2]), g.constant([2, 1], dtype))
     g.alter(new_shape=())
@@ -196,7 +183,30 @@ REFUSALS = [
     _ranks("tflm", "SLICE", 5, aborts="tflm"),
     _ranks("litert", "REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", 6),
     _ranks("litert", "REVERSE_V2 SQUEEZE STABLEHLO_PAD TRANSPOSE", 8),
-    _ranks("tflm", "REVERSE_V2 SQUEEZE", 8),
+    _ranks("tflm", "REVERSE_V2", 6),
+    _ranks("tflm", "SQUEEZE", 8),
+    Refusal(
+        "litert tflm",
+        "RESHAPE",
+        "a `new_shape` of more than 8 dimensions",
+        lambda g, rank: g.reshape(*g.op(g.given([1]), [1] * rank), [1]),
+        9,
+        8,
+    ),
+    *(
+        Refusal(
+            "tflm",
+            "STRIDED_SLICE",
+            "an `ellipsis_mask`, `new_axis_mask` or `offset` that changes the result",
+            slice_with,
+            {name: 1},
+            {},
+        )
+        for name in ("ellipsis_mask", "new_axis_mask", "offset")
+    ),
+    Refusal(
+        "tflm", "STRIDED_SLICE", "a `begin` with fewer entries than `x` has axes", short_slice, 1, 2
+    ),
     Refusal(
         "litert",
         "REDUCE_WINDOW STABLEHLO_PAD STABLEHLO_REDUCE_WINDOW WHERE",
@@ -433,7 +443,6 @@ REFUSALS = [
     ),
     Refusal("tflm", "IF", "a subgraph that declares other sizes than it is handed", _if, 1, 2),
     Refusal(
-        _MICROS, "WHILE", "a subgraph that declares other sizes than it is handed", _while, 1, 2
+        "tflm", "WHILE", "a subgraph that declares other sizes than it is handed", one_round, 1, 2
     ),
-    Refusal("tflm", "READ_VARIABLE", "a variable whose shape may change", _variable, -1, 2),
 ]

@@ -14,23 +14,6 @@ WITNESSES = [
     for bug in bugs
     for code in bug.codes.split()
 ]
-# Claims of other numbers, where all that a witness shows is an error or a crash.
-ONLY_STOPS = {
-    ("tflm", "MEAN", "may give 0 for the mean of nothing"),
-    ("tflm", "STRIDED_SLICE", "ignores `ellipsis_mask`, `new_axis_mask` and `offset`"),
-    ("tflm", "STRIDED_SLICE", "reads an entry of `begin` for every axis, even past its end"),
-}
-# Faults of which `verify` says nothing. Each should get a caveat, and become its witness.
-UNCLAIMED = [
-    # It aborts on a multiplier of 1 or more, long before anything overflows.
-    ("litert", "SQUARED_DIFFERENCE", lambda g: g.op(g.q8([1]), g.q8([0]), scale=2**-13)),
-    # It leaves the output unwritten if no operator assigns the variable.
-    (
-        "tflm",
-        "READ_VARIABLE",
-        lambda g: g.op(g.var_handle(), dtype="int8", scale=1, zero_point=7, output_shape=(8,)),
-    ),
-]
 
 each_witness = pytest.mark.parametrize(
     ("name", "code", "bug"),
@@ -47,7 +30,7 @@ def test_claims_and_witnesses_match():
 
 def test_claim_says_so_if_the_runtime_stops():
     stopping = {(runtime, code, bug.text) for runtime, code, bug in WITNESSES if bug.stops}
-    assert {claim for claim in stopping if "aborts" not in claim[2]} == ONLY_STOPS
+    assert not {claim for claim in stopping if "aborts" not in claim[2]}
 
 
 @each_witness
@@ -73,11 +56,3 @@ def test_runtime_has_the_bug(name, code, bug, real):
     theirs = real(name, model, inputs, overruns=bug.overruns)
     assert (theirs is None) == bug.stops
     assert bug.stops or differences(theirs, ours)
-
-
-@pytest.mark.parametrize(("name", "code", "make"), UNCLAIMED)
-def test_fault_still_lacks_a_caveat(name, code, make, real):
-    model, inputs = built(code, make)
-    assert not claims.findings(model, name)
-    theirs = real(name, model, inputs)
-    assert theirs is None or differences(theirs, ct.Executor(model, name).run(inputs))

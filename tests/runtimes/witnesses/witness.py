@@ -106,6 +106,51 @@ def compare_at(g, scale):
     return g.op(g.q8([1, 2, 4, -3], scale), g.q8([4, 8, 8, -6], 0.5))
 
 
+def slice_with(g, options):
+    return g.op(g.given(reals(3, 3)), [1, 1], [2, 2], [1, 1], **options)
+
+
+def short_slice(g, count):
+    return g.op(g.given(reals(3, 3)), [1, 0][:count], [2, 3][:count], [1] * count)
+
+
+def one_round(g, size=2, results=lambda body, a, b: (body.neg(a), body.neg(b))):
+    """A loop over two pairs of values, whose subgraphs declare each to have `size`."""
+    condition, body = g.subgraph(), g.subgraph()
+    for graph in condition, body:
+        count = graph.input("count", (1,), "int32")
+        a, b = graph.input("a", (size,)), graph.input("b", (size,))
+        if graph is condition:
+            graph.output(graph.less(count, [1]))
+    body.output(body.add(count, [1]), *results(body, a, b))
+    return g.op(
+        g.given([0], "int32"),
+        g.given([1, 2]),
+        g.given([3, 4]),
+        cond_subgraph_index=condition.index,
+        body_subgraph_index=body.index,
+        output_shape=[(1,), (2,), (2,)],
+    )
+
+
+def read_variable(g, is_assigned):
+    handle, encoding = g.var_handle(), {"scale": 1, "zero_point": 7}
+    if is_assigned:
+        g.assign_variable(handle, g.q8(steps(8), **encoding))
+    return g.op(handle, dtype="int8", output_shape=(8,), **encoding)
+
+
+def in_blocks(g, block_shape):
+    """Blockwise int4 weights of 4 by 32, with or without a `block_shape`."""
+    weights = g.constant(steps(4, 32) % 7, "int4")
+    rows, columns = block_shape or (1, 32)
+    scales = g.constant(2.0 ** -(steps(4 // rows, 32 // columns) % 3), "float16")
+    fields = {"scales": scales, "zero_points": None, "block_size": 32}
+    fields |= {"block_shape": block_shape} if block_shape else {}
+    weights.quantization = ct.Quantization(details=ct.Details("BlockwiseQuantization", fields))
+    return weights
+
+
 def make_sparse(weights, block):
     """Declare one row of weights to be stored in blocks, of which none is left out."""
     count = weights.size // block

@@ -1,0 +1,128 @@
+"""The metadata that gives each tensor its offset in TFLM's arena, which an edit can outdate.
+
+It holds int32 values: a version, a subgraph, a count, and an offset for each tensor of every
+subgraph in turn. At an offset of -1, the runtime places the tensor itself.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from circle_tools.graph import Model, Operator, Tensor, packing
+from circle_tools.support.text import counted
+
+MEMORY_PLAN = "OfflineMemoryAllocation"
+
+_HEADER = 3
+_COPIES = "EXPAND_DIMS", "RESHAPE", "SQUEEZE"
+# These read an element before they write it, so a plan may put an output in an input's place.
+_ELEMENTWISE = """ABS ADD CEIL COS DIV ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM
+    MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SIN SQRT SQUARE SQUARED_DIFFERENCE SUB
+    TANH"""
+
+
+class _Placed(NamedTuple):
+    """A tensor's bytes in the arena, and the first and last step at which it needs them."""
+
+    tensor: Tensor
+    start: int
+    end: int
+    first: float
+    last: float
+
+
+def plan_fault(model: Model) -> str:
+    """Why the model's memory plan does not fit its graph, or "" if it fits or there is none."""
+    plans = (entry.data for entry in model.metadata if entry.name == MEMORY_PLAN)
+    return next((fault for data in plans for fault in _faults(model, data)), "")
+
+
+def _faults(model: Model, data: bytes) -> Iterator[str]:
+    tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
+    words = np.frombuffer(data, "<i4", len(data) // 4).tolist()
+    if len(words) < _HEADER or len(words) < _HEADER + words[2]:
+        yield "it is cut short"
+    elif words[2] != len(tensors):
+        yield f"it is for {counted(words[2], 'tensor')}, and the model has {len(tensors)}"
+    elif tensors:
+        yield from _overlaps(model, dict(zip(tensors, words[_HEADER:], strict=False)))
+
+
+def _overlaps(model: Model, offsets: dict[Tensor, int]) -> Iterator[str]:
+    writers = {tensor: operator for operator in model.operators() for tensor in operator.outputs}
+    originals: dict[Tensor, Tensor] = {}
+    for tensor, operator in writers.items():
+        source = operator.inputs[0] if operator.code in _COPIES and operator.inputs else None
+        if source and offsets.get(source) == offsets.get(tensor):
+            originals[tensor] = originals.get(source, source)
+    alive: list[_Placed] = []
+    for tensor, (first, last) in sorted(_lifetimes(model).items(), key=lambda item: item[1]):
+        start = offsets.get(tensor, -1)
+        size = packing.stored_size(tensor.type, tensor.size) or 0
+        if start == -1 or tensor.is_constant or size <= 0:
+            continue
+        if start < 0:
+            yield f"it puts {tensor} at offset {start}"
+        new = _Placed(tensor, start, start + size, first, last)
+        alive = [old for old in alive if old.last >= first]
+        for old in alive:
+            is_apart = old.end <= new.start or new.end <= old.start
+            is_copy = originals.get(old.tensor, old.tensor) is originals.get(tensor, tensor)
+            if not (is_apart or is_copy or _takes_over(writers.get(tensor), old, new)):
+                yield f"{old.tensor} and {tensor} are needed at once, and share bytes"
+        alive.append(new)
+
+
+def _takes_over(writer: Operator | None, old: _Placed, new: _Placed) -> bool:
+    """Whether the operator that writes `new` may do so in the place of `old`."""
+    if writer is None or old.last != new.first:
+        return False
+    if writer.code == "CUSTOM":  # An accelerator's compiler plans within the operator too.
+        return old.tensor in writer.inputs
+    return writer.code in _ELEMENTWISE.split() and (old.start, old.end) == (new.start, new.end)
+
+
+def _lifetimes(model: Model) -> dict[Tensor, tuple[float, float]]:
+    """Steps count on through a called subgraph, during which its caller's tensors live on.
+
+    A tensor that nothing writes, such as an accelerator's scratch area, has no lifetime.
+    """
+    spans: dict[Tensor, tuple[float, float]] = {}
+    step, entered = 0, set()
+
+    def touch(tensors: list[Tensor]) -> None:
+        for tensor in tensors:
+            spans[tensor] = spans.get(tensor, (step,))[0], step
+
+    def walk(number: int) -> Iterator[int]:
+        """Yields the subgraphs to walk before it goes on, so that deep calls need no recursion."""
+        nonlocal step
+        subgraph = model.subgraphs[number]
+        entered.add(number)
+        step += 1
+        touch(subgraph.inputs)
+        for operator in subgraph.operators:
+            step += 1
+            touch(operator.outputs)
+            yield from _callees(operator)
+            touch([tensor for tensor in operator.inputs if tensor and tensor in spans])
+            touch(operator.outputs)
+        step += 1
+        touch(subgraph.outputs)
+
+    walks = [walk(0)]
+    while walks:
+        callee = next(walks[-1], None)
+        if callee is None:
+            walks.pop()
+        elif callee not in entered and 0 <= callee < len(model.subgraphs):
+            walks.append(walk(callee))
+    tensors = (tensor for subgraph in model.subgraphs for tensor in subgraph.tensors)
+    return spans | {tensor: (0, math.inf) for tensor in tensors if tensor.is_variable}
+
+
+def _callees(operator: Operator) -> list[int]:
+    options = operator.options.to_dict() if operator.options else {}
+    return [index for name, index in options.items() if name.endswith("subgraph_index")]

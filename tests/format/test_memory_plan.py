@@ -1,0 +1,61 @@
+"""A memory plan is kept while it fits its graph. tests/runtimes asks TFLM about such plans."""
+
+import struct
+
+import pytest
+
+import circle_tools as ct
+
+NAME = "OfflineMemoryAllocation"
+
+
+def planned(offsets):
+    """x is needed until the last operator. Each tensor takes 16 bytes."""
+    g = ct.GraphBuilder()
+    x = g.input("x", (4,))
+    g.output(g.mul(g.neg(x), x))
+    model = g.build()
+    data = struct.pack(f"<{3 + len(offsets)}i", 1, 0, len(offsets), *offsets)
+    model.metadata = [ct.Metadata("notes", b"kept"), ct.Metadata(NAME, data)]
+    return model
+
+
+def names(model):
+    return [entry.name for entry in model.metadata]
+
+
+@pytest.mark.parametrize("offsets", [[0, 16, 32], [0, 16, 0], [0, -1, 16], [-1, -1, -1]])
+def test_plan_that_fits_is_kept(offsets, tmp_path):
+    model = planned(offsets)
+    assert not ct.verify(model) and not ct.verify(model, "tflm")
+    ct.save(model, tmp_path / "m.tflite")
+    assert names(ct.load(tmp_path / "m.tflite")) == ["notes", NAME]
+
+
+@pytest.mark.parametrize(
+    ("offsets", "cause"),
+    [
+        ([0, 0, 32], "are needed at once"),
+        ([0, 16, 8], "are needed at once"),
+        ([0, 16], "it is for 2 tensors, and the model has 3"),
+        ([0, 16, -32], "at offset -32"),
+    ],
+)
+def test_stale_plan_is_found_and_left_out(offsets, cause, tmp_path):
+    model = planned(offsets)
+    for target, severity in (None, "warning"), ("tflm", "error"):
+        [finding] = ct.verify(model, target)
+        assert finding.severity == severity and cause in finding.message
+    assert not ct.verify(model, "litert")
+    with pytest.warns(ct.CircleToolsWarning, match=f"left out.*{cause}"):
+        ct.save(model, tmp_path / "m.tflite")
+    assert names(ct.load(tmp_path / "m.tflite")) == ["notes"]
+    assert names(model) == ["notes", NAME]
+
+
+def test_plan_goes_stale_when_a_tensor_grows():
+    model = planned([0, 16, 32])
+    for tensor in model.main.tensors:
+        tensor.shape = (8,)
+    [finding] = ct.verify(model, "tflm")
+    assert "share bytes" in finding.message

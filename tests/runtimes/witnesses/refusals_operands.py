@@ -1,0 +1,170 @@
+"""Witnesses of refusals that go by which operands and options are there, and how they are kept."""
+
+from tests.runtimes.witnesses.witness import Refusal, read_variable, reals
+
+_ONERT = "onert-micro"
+_IN_PLACE = """ABS ADD CEIL ELU EXP EXPAND_DIMS LEAKY_RELU LOG LOGISTIC MUL RELU RELU6 RESHAPE ROUND
+    SUB TANH ZEROS_LIKE"""
+
+
+def _simplest(g, x):
+    """A use of the operator on a [2, 2] `x`, which is valid even without its options."""
+    match g.code:
+        case "ADD" | "CONCATENATION" | "DIV" | "MUL" | "SUB":
+            return g.op(x, reals(2, 2))
+        case "FULLY_CONNECTED":
+            return g.op(x, reals(2, 2), reals(2))
+        case "EXPAND_DIMS" | "GATHER":
+            return g.op(x, [1])
+        case "RESHAPE":
+            return g.op(x, [4])
+        case "MIRROR_PAD":
+            return g.op(x, [[1, 0], [0, 0]])
+        case "STRIDED_SLICE":
+            return g.op(x, [0, 0], [1, 1], [1, 1])
+    return g.op(x)
+
+
+def _options(g, has_options):
+    is_handle = g.code == "VAR_HANDLE"
+    outputs = g.op() if is_handle else _simplest(g, g.given(reals(2, 2)))
+    if not has_options:
+        g.last().options = None
+    if is_handle:
+        g.assign_variable(*outputs, g.given([1, 2]))
+        return g.read_variable(*outputs, output_shape=(2,))
+    return outputs
+
+
+def _source(g, is_constant):
+    return _simplest(g, (g.constant if is_constant else g.given)(abs(reals(2, 2))))
+
+
+def _depthwise(g, bias_shape=(2,)):
+    [y] = g.op(g.given(reals(1, 1, 1, 2)), reals(1, 1, 1, 2), reals(2))
+    g.last().inputs[2].shape = bias_shape
+    return y
+
+
+def _last_operand(g, form):
+    """It is there, or -1, or left off the list."""
+    outputs = _simplest(g, g.given(reals(2, 2))) if g.code == "RESHAPE" else _depthwise(g)
+    inputs = g.last().inputs
+    inputs[-1:] = {"there": inputs[-1:], "-1": [None], "left off": []}[form]
+    return outputs
+
+
+def _addend(g, is_variable):
+    addend = g.tensor("addend", (2,), variable=True) if is_variable else reals(2)
+    return g.op(g.given([1, 2]), addend)
+
+
+def _offset_bias(g, zero):
+    weights = g.constant([[[[1]]]], "int8", scale=1)
+    bias = g.constant([3], "int32", scale=1, zero_point=zero)
+    return g.op(g.q8([[[[1]]]]), weights, bias, scale=1)
+
+
+_SEGMENTS = "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM"
+
+REFUSALS = [
+    Refusal("litert", "DEPTHWISE_CONV_2D", "an integer bias with a zero point", _offset_bias, 1, 0),
+    Refusal(
+        "litert",
+        "RANGE",
+        "operands that are not scalars",
+        lambda g, start: g.op(start, 3, 1),
+        [0],
+        0,
+    ),
+    Refusal(
+        "tflm",
+        "EXPAND_DIMS",
+        "an `axis` with several axes",
+        lambda g, axis: g.op(g.given([1]), axis),
+        [[0]],
+        [0],
+    ),
+    Refusal(
+        "litert",
+        "REDUCE_PROD",
+        "int32 with quantization",
+        lambda g, scale: g.op(g.given([2, 3], "int32", scale=scale), [0]),
+        1,
+        None,
+    ),
+    Refusal(
+        "litert",
+        "DILATE",
+        "an empty axis with a dilation above 1",
+        lambda g, factor: g.op(g.given(reals(0)), [factor], 0.0),
+        3,
+        1,
+    ),
+    Refusal(
+        "litert",
+        _SEGMENTS,
+        "a segment id beyond an empty output",
+        lambda g, count: g.op(g.given([1]), [0], count),
+        0,
+        1,
+    ),
+    Refusal(
+        _ONERT,
+        "ADD CONCATENATION DIV FULLY_CONNECTED GATHER MUL SOFTMAX STRIDED_SLICE SUB",
+        "a missing options table",
+        _options,
+        False,
+        True,
+    ),
+    Refusal("litert", "MIRROR_PAD", "a missing options table", _options, False, True),
+    Refusal("tflm", "VAR_HANDLE", "a missing options table", _options, False, True),
+    Refusal(_ONERT, _IN_PLACE, "to work in place on constants alone", _source, True, False),
+    Refusal(_ONERT, "ADD", "a variable, but for the state of SVDF", _addend, True, False),
+    Refusal(_ONERT, "RESHAPE", "an omitted `shape`", _last_operand, "left off", "there"),
+    Refusal(
+        "litert",
+        "RESHAPE",
+        "-1 in the place of `shape`",
+        _last_operand,
+        "-1",
+        "left off",
+        aborts="litert",
+    ),
+    Refusal(
+        "litert tflm",
+        "DEPTHWISE_CONV_2D",
+        "-1 in the place of `bias`",
+        _last_operand,
+        "-1",
+        "left off",
+        aborts="tflm",
+    ),
+    Refusal(
+        "litert onert-micro",
+        "DEPTHWISE_CONV_2D",
+        "a `bias` that is not a vector",
+        _depthwise,
+        (1, 2),
+        (2,),
+    ),
+    Refusal(
+        "tflm",
+        "RESHAPE",
+        "an output that is declared with another number of values",
+        lambda g, size: g.op(g.given([1, 2]), g.given([2], "int32"), output_shape=(size,)),
+        1,
+        2,
+    ),
+    Refusal(
+        "litert", "READ_VARIABLE", "a variable that no operator assigns", read_variable, False, True
+    ),
+    Refusal(
+        "litert",
+        _SEGMENTS,
+        "a `num_segments` with several axes",
+        lambda g, count: g.op(g.given([1, 2]), [0, 0], count),
+        [[1]],
+        [1],
+    ),
+]

@@ -1,0 +1,307 @@
+"""Every rule about files, tensors and operators holds in the runtime that it speaks of."""
+
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+from unittest import mock
+
+import flatbuffers
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.runtimes import LITERT, ONERT_MICRO, TARGETS, TFLM
+from tests.runtimes.witnesses import claims
+from tests.runtimes.witnesses.witness import built, in_blocks, make_sparse, reals
+from tests.support import differences
+
+_ONERT, _MICROS = "onert-micro", "tflm onert-micro"
+_RULE_FIELDS = "model_rules", "tensor_rules", "operator_rules"
+
+
+def _as_it_is(model, format, _):
+    return ct.to_bytes(model, format)
+
+
+class Rule(NamedTuple):
+    """A witness with a twin, as for a `Bug`. The runtime stops, or gives other numbers."""
+
+    runtimes: str
+    text: str
+    make: Callable[..., Any]
+    wrong: Any
+    right: Any
+    store: Callable[..., bytes] = _as_it_is
+    """Makes the file from the model, the runtime's format, and `wrong` or `right`."""
+
+
+def _sum(g, _=None):
+    return g.add(g.given([1, 2]), [3.0, 5.0])
+
+
+def _edited(edit):
+    def make(g, value):
+        y = _sum(g)
+        edit(g.last(), value)
+        return y
+
+    return make
+
+
+def _with_version(model, format, version):
+    origin = replace(model.origin, version=version)
+    return ct.to_bytes(replace(model, format=format, origin=origin))
+
+
+def _by_offset(model, format, inline_bytes):
+    with mock.patch("circle_tools.format.encode._INLINE_BYTES", inline_bytes):
+        return ct.to_bytes(model, format)
+
+
+def _with_codes(model, _, has_both):
+    root, builder = ct.to_bindings(model), flatbuffers.Builder()
+    root.operatorCodes[0].builtinCode *= has_both
+    builder.Finish(root.Pack(builder), b"CIR0")
+    return bytes(builder.Output())
+
+
+def _with_plan(model, format, offsets):
+    """For the tensors of `_fork`."""
+    data = struct.pack(f"<{3 + len(offsets)}i", 1, 0, len(offsets), *offsets)
+    metadata = [ct.Metadata("OfflineMemoryAllocation", data)]
+    return ct.to_bytes(replace(model, metadata=metadata), format)
+
+
+def _fork(g, _):
+    x = g.given([1, 2])
+    return g.mul(g.neg(x), x)
+
+
+def _sparse(g, is_sparse):
+    weights = g.constant(reals(1, 8))
+    y = g.fully_connected(g.given(reals(1, 8)), weights, reals(1))
+    if is_sparse:
+        make_sparse(weights, 4)
+        blocks = ct.Dimension("SPARSE_CSR", 0, ct.Indices((0, 1)), ct.Indices((1,)))
+        first, _, last = weights.sparsity.dimensions
+        weights.sparsity = replace(weights.sparsity, dimensions=(first, blocks, last))
+        weights.buffer = weights.buffer[:16]
+    return y
+
+
+def _unused(variable=False):
+    def make(g, dtype):
+        g.tensor("unused", (2,), dtype, variable=variable)
+        return _sum(g)
+
+    return make
+
+
+def _intermediate(g, size):
+    y = _sum(g)
+    g.last().intermediates.append(g.tensor("between", (size,)))
+    return y
+
+
+def _keras(code):
+    """An operand is cut from a SHAPE, as Keras' UpSampling2D and Flatten do, or is a constant."""
+
+    def make(g, is_folded):
+        x = g.given(reals(1, 2, 2, 1))
+        values = [4] if code == "RESHAPE" else [3, 1]
+        if is_folded:
+            sizes = g.shape(g.given(reals(2, *values)))
+            values = g.strided_slice(sizes, [1], [1 + len(values)], [1])
+        return g.apply(code, x, values)
+
+    return make
+
+
+def _padded(g, is_constant):
+    paddings = [[1, 0]] if is_constant else g.given([[1, 0]], "int32")
+    return g.pad(g.given([1, 2]), paddings, output_shape=(3,))
+
+
+def _flattened(g, is_constant):
+    shape = [2] if is_constant else g.given([2], "int32")
+    return g.reshape(g.given([[1, 2]]), shape, output_shape=(2,))
+
+
+def _sliced(g, size):
+    return g.slice(g.given([1, 2, 3]), [0], g.given([2], "int32"), output_shape=(size,))
+
+
+def _stale(g, batch):
+    y = g.neg(g.given(reals(4, 2)))
+    y.shape, y.shape_signature = (batch, 2), (-1, 2)
+    return y
+
+
+def _written_variable(g, is_variable):
+    inner = g.reshape(g.neg(g.given([1, 2])), [2, 1])
+    inner.is_variable = is_variable
+    return g.neg(inner)
+
+
+def _quantized_as(operator, quantization):
+    operator.inputs[0].quantization = quantization
+
+
+def _renamed(operator, name):
+    if name:
+        operator.code, operator.custom_code = "CUSTOM", name
+
+
+_PLAN = "follows the plan OfflineMemoryAllocation"
+_APART = [0, 16, 32]
+RULES = [
+    Rule("litert", "needs model version 3", _sum, 4, 3, _with_version),
+    Rule(_MICROS, "cannot read buffers stored by offset", _sum, 0, 100, _by_offset),
+    Rule(_ONERT, "needs both operator code fields", _fork, False, True, _with_codes),
+    Rule("tflm", _PLAN, _fork, [0, 0, 32], _APART, _with_plan),
+    Rule("tflm", _PLAN, _fork, [0, 16], [0, 16, 0], _with_plan),
+    Rule(_MICROS, "cannot read sparse tensors", _sparse, True, False),
+    *(
+        Rule("tflm", f"cannot load a {dtype} tensor", _unused(), dtype, "int4")
+        for dtype in ("string", "variant", "int2", "uint4")
+    ),
+    *(
+        Rule("litert", f"refuses a {dtype} variable", _unused(variable=True), dtype, "int8")
+        for dtype in ("string", "resource", "variant")
+    ),
+    Rule(
+        "litert",
+        "refuses a variable with a buffer",
+        _edited(lambda operator, value: setattr(operator.inputs[1], "is_variable", value)),
+        True,
+        False,
+    ),
+    Rule(
+        "litert",
+        "needs one zero point for each scale",
+        _edited(_quantized_as),
+        ct.Quantization((1, 1), (0, 0, 0)),
+        ct.Quantization((1, 1), (0, 0)),
+    ),
+    Rule(
+        "litert",
+        "needs a quantized_dimension that fits",
+        _edited(_quantized_as),
+        ct.Quantization(1, 0, 1),
+        ct.Quantization(1, 0, 0),
+    ),
+    Rule("litert", "may give no memory to an output", _written_variable, True, False),
+    Rule("tflm", "refuses an intermediate that is not empty", _intermediate, 1, 0),
+    Rule("tflm", "takes an empty output", lambda g, size: g.neg(g.given(reals(2, size))), 0, 1),
+    Rule(
+        _ONERT,
+        "cannot allocate the empty input",
+        lambda g, size: g.apply("CONCATENATION", g.given([1]), g.given(reals(size))),
+        0,
+        1,
+    ),
+    Rule(
+        _ONERT,
+        "cannot hand over the constant",
+        lambda g, count: [_sum(g), g.constant([1.0])][:count],
+        2,
+        1,
+    ),
+    Rule("tflm", "does not fold operators", _keras("RESIZE_NEAREST_NEIGHBOR"), True, False),
+    Rule(_ONERT, "does not fold operators", _keras("RESHAPE"), True, False),
+    Rule("tflm", "to be a constant", _padded, False, True),
+    Rule(_ONERT, "to be a constant", _flattened, False, True),
+    Rule(_MICROS, "keeps the output's declared shape", _sliced, -1, 2),
+    Rule(_MICROS, "goes by its declared shape, which is stale", _stale, 1, 4),
+    *(
+        Rule("litert tflm onert-micro", words, _edited(_renamed), name, None)
+        for name, words in (
+            ("FlexErf", "a Flex operator"),
+            ("edgetpu-custom-op", "Coral Edge TPU"),
+            ("Mine", "must register a kernel"),
+        )
+    ),
+]
+WITNESSES = [(name, rule) for rule in RULES for name in rule.runtimes.split()]
+
+
+def _stored(name, rule, argument):
+    model, inputs = built("", rule.make, argument)
+    data = rule.store(model, TARGETS.named(name).format, argument)
+    return ct.load(data), inputs, data
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), WITNESSES, ids=[f"{name}-{rule.text}" for name, rule in WITNESSES]
+)
+def test_rule_holds(name, rule, real):
+    twin, inputs, data = _stored(name, rule, rule.right)
+    assert not claims.findings(twin, name)
+    assert not differences(real(name, twin, inputs, data=data), ct.Executor(twin, name).run(inputs))
+
+    model, inputs, data = _stored(name, rule, rule.wrong)
+    assert any(name in text and rule.text in text for text in claims.findings(model, name))
+    theirs = real(name, model, inputs, data=data, overruns=True)
+    assert theirs is None or differences(theirs, ct.Executor(model, name).run(inputs))
+
+
+def _shuffled():
+    operands = reals(16, 2), reals(16)
+    layout = "SHUFFLED16x1FLOAT32"
+    return built(
+        "", lambda g: g.fully_connected(g.given(reals(1, 2)), *operands, weights_format=layout)
+    )[0]
+
+
+@pytest.mark.parametrize("name", ["litert", "tflm"])
+def test_tflite_cannot_hold_shuffled_float_weights(name):
+    assert any("cannot hold shuffled" in text for text in claims.findings(_shuffled(), name))
+    with pytest.raises(ct.UnsupportedError, match="cannot hold"):
+        ct.to_bytes(_shuffled(), "tflite")
+
+
+def _too_new():
+    """test_differential.py asks LiteRT for the versions of each operator."""
+    model, _ = built("", _sum)
+    model.main.operators[0].version = 99
+    return model
+
+
+@pytest.mark.parametrize("runtime", [LITERT, TFLM, ONERT_MICRO], ids=str)
+def test_every_rule_has_a_witness(runtime):
+    silent = [rule for field in _RULE_FIELDS for rule in getattr(runtime, field)]
+
+    def watched(rule):
+        def watch(subject):
+            found = list(rule(subject))
+            if found and rule in silent:
+                silent.remove(rule)
+            return found
+
+        return watch
+
+    fields = {field: list(map(watched, getattr(runtime, field))) for field in _RULE_FIELDS}
+    models = [
+        _stored(name, rule, rule.wrong)[0] for name, rule in WITNESSES if name == runtime.name
+    ]
+    as_circle = ct.load(ct.to_bytes(built("", _sum)[0], "circle"))
+    with mock.patch("circle_tools.runtimes.registry.RUNTIMES", [replace(runtime, **fields)]):
+        for model in *models, as_circle, _shuffled(), _too_new():
+            ct.verify(model, runtime.name)
+    assert not silent
+
+
+@pytest.mark.parametrize("code", ["DEQUANTIZE", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"])
+def test_litert_runs_blocks_with_a_block_shape(code, real):
+    def make(g):
+        weights = in_blocks(g, (2, 16))
+        if code == "DEQUANTIZE":
+            return g.op(weights, dtype="float32")
+        # Whole numbers up to 127 lose nothing when the layer rounds its input.
+        x = g.given([1, 3], "int32") if code != "FULLY_CONNECTED" else g.given([np.arange(96, 128)])
+        return g.op(x, weights, dtype="float32")
+
+    model, inputs = built(code, make)
+    assert all(finding.severity == "warning" for finding in ct.verify(model, "litert"))
+    assert not differences(real("litert", model, inputs), ct.Executor(model, "litert").run(inputs))
