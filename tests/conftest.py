@@ -14,7 +14,8 @@ def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=8, help="random cases for each operator type row")
     parser.addoption("--copies", type=int, default=3000, help="damaged copies of models, in all")
     parser.addoption("--onert-micro", metavar="COMMAND", help="a runner to check the witnesses in")
-    parser.addoption("--record", action="store_true", help="store what that runner gives")
+    parser.addoption("--boards", metavar="FOLDER", help="the same, for builds of TFLM")
+    parser.addoption("--record", action="store_true", help="store what those runners give")
     parser.addoption("--aborts", action="store_true", help="also witness refusals that abort")
 
 

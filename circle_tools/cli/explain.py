@@ -47,6 +47,7 @@ def explain(
     from circle_tools.debugging.explanation import explain
     from circle_tools.importers.opening import open_model
     from circle_tools.numerics.rescale import Rounding
+    from circle_tools.reports.terminal import wrapped
 
     if not re.fullmatch(r"[\[(]?\s*\d{1,18}([,\s]+\d{1,18})*[,\s]*[\])]?", at.strip()):
         raise InputError(f"--at must be a flat index or one such as 0,3,2,7, found {at!r}")
@@ -62,8 +63,8 @@ def explain(
         print_json({"operator": operator, "at": index, "profiles": steps})
         return
     print_lines([f"Output {index} of {model.main.place(operator)}", *_table(steps), ""])
-    for name in dict.fromkeys(str(column["rounding"]) for column in steps.values()):
-        print(f"  {name}: {Rounding[name.upper()].value}")
+    for name in dict.fromkeys(str(it["rounding"]) for it in steps.values() if "rounding" in it):
+        print_lines(wrapped(f"{name}: {Rounding[name.upper()].value}", 2))
 
 
 def _table(profiles: Mapping[str, Mapping[str, object]]) -> Iterator[str]:

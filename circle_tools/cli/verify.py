@@ -23,7 +23,9 @@ def verify(
     path: ModelPath,
     target: Annotated[
         str | None,
-        typer.Option(metavar="RUNTIME", help="Add the limits of tflm, litert or onert-micro."),
+        typer.Option(
+            metavar="RUNTIME", help="Add the limits of tflm, cmsis-nn, litert or onert-micro."
+        ),
     ] = None,
     as_json: AsJson = False,
     case: CaseChoice = None,

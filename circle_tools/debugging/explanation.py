@@ -9,7 +9,7 @@ import numpy as np
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
-from circle_tools.executor.rescaling import operand_values, prepared_for, rescaling_of
+from circle_tools.executor.rescaling import NO_STEPS, operand_values, prepared_for
 from circle_tools.graph import Model
 from circle_tools.numerics import Array, Shape
 from circle_tools.numerics.fixed_point import high_multiply, round_half_away, saturating_left_shift
@@ -18,7 +18,7 @@ from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.encoding import Encoding, encoding_of, is_encoded
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.ops.core.use import Use
-from circle_tools.runtimes import IDEAL, PROFILES, Runtime
+from circle_tools.runtimes import IDEAL, PROFILES
 
 Explanation: TypeAlias = dict[str, int | float | str]
 
@@ -38,12 +38,15 @@ def explain(
     values = operand_values(chosen, known)
     explained = {}
     with located(model.origin.path), located(model.main.place(operator)):
-        for runtime in PROFILES:
-            prepared = prepared_for(model, chosen, values, runtime)
+        plans = {runtime: prepared_for(model, chosen, values, runtime) for runtime in PROFILES}
+        kernels = [it for each, it in plans.items() if not (each is IDEAL or it.note.is_ideal)]
+        if kernels and not any(it.plan and it.plan.rescaling for it in kernels):
+            raise UnsupportedError(NO_STEPS)
+        for runtime, prepared in plans.items():
             if runtime is IDEAL or prepared.note.is_ideal:
                 steps = dict(_ideal_steps(prepared, values, at))
             else:
-                steps = _kernel_steps(prepared, values, at, runtime)
+                steps = _kernel_steps(prepared, values, at)
             if runtime is not IDEAL and prepared.note.is_ideal:
                 steps["note"] = "as ideal"
             elif runtime is not IDEAL and not runtime.has_kernel(prepared.definition, prepared.row):
@@ -53,15 +56,16 @@ def explain(
 
 
 def _kernel_steps(
-    prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int], runtime: Runtime
+    prepared: Prepared, values: Sequence[Array | None], at: int | Sequence[int]
 ) -> Explanation:
-    rescaling = rescaling_of(prepared, values)
+    """Only the output, of a kernel that does not end in a rescaling."""
     assert prepared.plan is not None
+    rescaling = prepared.plan.rescaling and prepared.plan.rescaling(*values)
     outputs = np.asarray(prepared.plan.run(*values))
-    steps = dict(_steps(rescaling, _index(at, outputs.shape), outputs.shape))
-    if not _is_whole_story(rescaling, outputs):
-        raise UnsupportedError(f"{runtime} has a special kernel for these scales")
-    return steps
+    index = _index(at, outputs.shape)
+    if not (rescaling and _is_whole_story(rescaling, outputs)):
+        return {"output": int(outputs[index]), "note": "special kernel"}
+    return dict(_steps(rescaling, index, outputs.shape))
 
 
 def _ideal_steps(

@@ -15,6 +15,7 @@ from circle_tools.executor.tracing import traces
 from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
 from circle_tools.inspection.costs import tensor_bytes
 from circle_tools.numerics import Array
+from circle_tools.runtimes import PROFILES
 from circle_tools.runtimes.process import OutsideRuntime
 from circle_tools.support.text import counted
 
@@ -79,6 +80,11 @@ def from_runtime(
         size = 1 if reset else len(samples)
     changed = 0
     with OutsideRuntime(name) as runtime:
+        if (profile := PROFILES.find(name)) and (version := runtime.other_release()):
+            notes.append(
+                f"The profile {profile} stands for {profile.release}, but {version} is installed. "
+                "Releases round differently: older ones form several multipliers in float32."
+            )
         for start in range(0, len(samples), size):
             chunk = samples[start : start + size]
             for plain, every in zip(

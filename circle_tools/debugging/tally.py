@@ -177,11 +177,15 @@ def _checked(
 def explaining(
     model: Model, profile: str, reset: bool, operators: list[Operator], runs: list[Run]
 ) -> dict[Operator, list[str]]:
-    """For each of these operators, the other profiles under which it has no own error in `runs`."""
+    """For each of these operators, the other profiles under which it has no own error in `runs`.
+
+    `ideal` is the last resort, since a runtime that explains them all is the better answer.
+    """
     part, runs = _part(model, operators, runs)
     names: dict[Operator, list[str]] = {operator: [] for operator in operators}
-    for other in PROFILES:
-        if not other.is_ideal and other.name != profile:
+    for other in sorted(PROFILES, key=lambda it: it.is_ideal):
+        is_needless = other.is_ideal and set.intersection(*map(set, names.values()))
+        if other.name != profile and not is_needless:
             gc.collect()  # The last executor's weights go before the next one's come.
             with suppress(CircleToolsError), warnings.catch_warnings():
                 warnings.simplefilter("ignore", CircleToolsWarning)

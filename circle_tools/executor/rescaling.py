@@ -10,6 +10,8 @@ from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import Inference, Prepared
 from circle_tools.runtimes import Runtime
 
+NO_STEPS = "only quantized convolutions, dense layers, ADD, SUB and MUL can be shown step by step"
+
 
 def operand_values(operator: Operator, known: Mapping[Tensor, Array]) -> list[Array | None]:
     """Of its inputs, from a run's `known` values and the constants."""
@@ -31,7 +33,5 @@ def prepared_for(
 def rescaling_of(prepared: Prepared, values: Sequence[Array | None]) -> Rescaling:
     """For these values of the operator's inputs."""
     if prepared.plan is None or prepared.plan.rescaling is None:
-        raise UnsupportedError(
-            "only quantized convolutions, dense layers, ADD, SUB and MUL can be shown step by step"
-        )
+        raise UnsupportedError(NO_STEPS)
     return prepared.plan.rescaling(*values)

@@ -1,12 +1,14 @@
 """Run a model in a real runtime, in a child process, so that an abort becomes a message."""
 
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import metadata
 
 import numpy as np
 
@@ -44,6 +46,13 @@ class OutsideRuntime:
     def __exit__(self, *_: object) -> None:
         self.stop()
         self._log.close()
+
+    def other_release(self) -> str | None:
+        """The installed version, if it is not the one that our description is of."""
+        version = "an unknown version"  # Nightly and local builds go by other names.
+        with suppress(metadata.PackageNotFoundError):
+            version = metadata.version(self.driver.package)
+        return None if version in re.split("[ ,]+", self.runtime.release) else version
 
     def stop(self) -> None:
         if self._child:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from circle_tools.errors import InputError
 from circle_tools.ops.core.definition import Definition
 from circle_tools.ops.core.rows import Row
+from circle_tools.runtimes.cmsis_nn import CMSIS_NN
 from circle_tools.runtimes.ideal import IDEAL
 from circle_tools.runtimes.litert import LITERT
 from circle_tools.runtimes.onert import ONERT
@@ -16,7 +17,7 @@ from circle_tools.runtimes.tflm_single import TFLM_SINGLE
 from circle_tools.runtimes.xnnpack import XNNPACK, XNNPACK_ARM64
 from circle_tools.support.text import listed
 
-RUNTIMES = [TFLM, TFLM_SINGLE, LITERT, ONERT_MICRO, XNNPACK, XNNPACK_ARM64, ONERT, IDEAL]
+RUNTIMES = [TFLM, TFLM_SINGLE, CMSIS_NN, LITERT, ONERT_MICRO, XNNPACK, XNNPACK_ARM64, ONERT, IDEAL]
 
 
 def register(runtime: Runtime) -> Runtime:

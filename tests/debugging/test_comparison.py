@@ -1,11 +1,13 @@
 import json
 import math
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
 import circle_tools as ct
+from circle_tools.runtimes import LITERT, registry
 from circle_tools.runtimes.process import OutsideRuntime
 from tests.support import arrays, missing, model_path, saved, shared, tiny_model
 
@@ -55,6 +57,29 @@ def test_observing_that_changes_the_result_is_reported(monkeypatch, litert):
 
     monkeypatch.setattr(OutsideRuntime, "run", shy)
     assert "changed its outputs in 2 samples" in ct.compare(g.build(), "litert", 2).notes[0]
+
+
+@pytest.mark.parametrize("installed", [None, "2.4.10", "1.0.1"])
+def test_another_release_is_noted(monkeypatch, litert, installed):
+    if installed:
+        monkeypatch.setattr("importlib.metadata.version", lambda package: installed)
+    notes = [it for it in ct.compare(tiny_model(), "litert", 1).notes if "is installed" in it]
+    assert [f"2.4.1, reference kernels, but {installed} is" in it for it in notes] == [True] * bool(
+        installed
+    )
+
+
+def test_every_profile_is_tried(monkeypatch):
+    monkeypatch.setattr(registry, "RUNTIMES", [*registry.RUNTIMES, replace(LITERT, name="mine")])
+    g = ct.GraphBuilder()
+    x = g.input("x", (64, 1), "int8", scale=1.0)
+    g.output(g.fully_connected(x, g.constant([[1]], "int8", scale=0.25), scale=1.0))
+    names = ct.compare(g.build(), "profile:litert", 2).first_difference.explained_by
+    assert {"litert", "mine"} <= set(names) and "ideal" not in names
+
+    g = ct.GraphBuilder()
+    g.output(g.softmax(g.input("x", (64, 4), "int16", scale=1e-4)))
+    assert "ideal" in ct.compare(g.build(), "profile:ideal", 1).first_difference.explained_by
 
 
 def device_dump(kws, tflm, folder, operators, flipped=None):

@@ -4,7 +4,8 @@ import pytest
 import circle_tools as ct
 from circle_tools import ops
 from circle_tools.cases.random_models import draw_model
-from tests.support import arrays, model_path, shared, tiny_model
+from circle_tools.runtimes import PROFILES
+from tests.support import arrays, model_path, saved, shared, tiny_model
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,23 @@ def test_random_elements_against_the_runtime(code, runtime):
             assert ct.explain(model, 0, at, inputs)[runtime.name]["output"] == output.flat[at]
             checked += 1
     assert checked
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("code", ["ADD", "MUL", "FULLY_CONNECTED"])
+def test_every_profile_is_shown_within_80_columns(cli, tmp_path, code, dtype):
+    """LiteRT adds int16 values with such scales by shifts alone, in a special kernel."""
+    g = ct.GraphBuilder()
+    x = g.input("x", (4, 8), dtype, scale=2.0**-12)
+    other = g.constant(
+        np.arange(32).reshape(4, 8) - 9, "int8" if code[0] == "F" else dtype, scale=2.0**-15
+    )
+    options = {"pot_scale_int16": True} if code == "ADD" else {}
+    g.output(*g.apply(code, x, other, scale=2.0**-12, **options))
+    path = saved(g.build(), tmp_path / "m.circle")
+    status, out, _ = cli("explain", path, "--op", 0, "--at", 3, "--random")
+    assert status == 0 and max(map(len, out.splitlines())) <= 80
+    assert {profile.name for profile in PROFILES} <= set(out.split())
 
 
 def test_refusals(cli, kws):

@@ -4,6 +4,8 @@ A caveat must not hide a bug of ours. So the result must be near the ideal one. 
 with the kernel, so some real runtime must also agree with it, unless the caveat is listed here.
 """
 
+import re
+
 import circle_tools as ct
 from circle_tools.suites.checking import confirmed_fault, fault
 from tests.ops.near import RECURRENT, far_from_ideal
@@ -50,8 +52,11 @@ WITHOUT_A_RUNTIME = {
 
 
 def excuses(model, name):
-    """The findings for a runtime, but for those on a rounding that its profile copies."""
-    return [finding for finding in ct.verify(model, name) if "ideal" not in finding.message]
+    """The findings for a runtime, but for those on a rounding that its profile copies.
+
+    Assertions excuse nothing either, since the packages are built without them.
+    """
+    return [it for it in ct.verify(model, name) if not re.search("ideal|assertions", it.message)]
 
 
 def excused_fault(name, sample, findings, runtime_named):

@@ -6,7 +6,7 @@ from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes import inherited, rules
 from circle_tools.runtimes.runtime import EVERY_ROW, Driver, Objections, Runtime, kernel_table
-from circle_tools.runtimes.tflm import caveats, driver
+from circle_tools.runtimes.tflm import assertions, caveats, driver
 
 _KERNELS = kernel_table(
     {
@@ -121,6 +121,7 @@ TFLM = Runtime(
         rules.plans_shapes_ahead(_TRUST_DECLARED_SHAPES),
         _empty_output_rule,
         _intermediate_rule,
+        *assertions.RULES,
     ],
     driver=Driver(driver.run, "tflite_micro", "tflm"),
     resizes=False,

@@ -3,12 +3,16 @@
 import circle_tools as ct
 from circle_tools.runtimes import TARGETS
 
+BOARD_BUILDS = "tflm-single", "cmsis-nn"
+"""Builds of TFLM. test_boards.py holds the witnesses of what they add to it."""
+
 
 def caveats(*, refusals):
     """Every (runtime, operator, text) of the claimed refusals, or else of the claimed bugs."""
     return {
         (target.name, code, caveat.what)
         for target in TARGETS
+        if target.name not in BOARD_BUILDS
         for caveat in target.caveats
         if caveat.is_refusal == refusals
         for code in caveat.operators or ["any"]

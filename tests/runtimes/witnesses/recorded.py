@@ -21,9 +21,6 @@ import numpy as np
 
 import circle_tools as ct
 
-PATH = Path(__file__).with_name("onert_micro.json")
-BUILD = "Samsung/ONE de7f4736, mcu kernels, x86-64, with assertions"
-
 
 def digest(model, inputs):
     """A digest of what a runtime computes from, which leaves out names and the file's layout."""
@@ -62,22 +59,27 @@ class Recorded:
     """Answers as a real runtime does, from the file or from the runner `command`."""
 
     name = "onert-micro"
+    path = Path(__file__).with_name("onert_micro.json")
+    build = "Samsung/ONE de7f4736, mcu kernels, x86-64, with assertions"
+    format = "circle"
 
     def __init__(self, command=None, *, is_recording=False):
         self.command, self.is_recording = command, is_recording
         self.outputs = {}
         if not is_recording:
-            self.outputs = json.loads(PATH.read_text(encoding="utf-8"))["outputs"]
+            self.outputs = json.loads(self.path.read_text(encoding="utf-8"))["outputs"]
 
     def result(self, model, inputs, data=None):
         """The outputs, or None if the runtime refuses the model."""
         key = digest(model, inputs) + (_file_marks(model) if data else "")
         if self.is_recording:
             self.outputs[key] = self._run(model, inputs, data)
-        assert key in self.outputs, f"{PATH.name} lacks this model; see {Path(__file__).name}"
+        assert key in self.outputs, f"{self.path.name} lacks this model; see {Path(__file__).name}"
         stored = self.outputs[key]
         if self.command and not self.is_recording:
-            np.testing.assert_equal(self._run(model, inputs, data), stored, f"{PATH.name} is stale")
+            np.testing.assert_equal(
+                self._run(model, inputs, data), stored, f"{self.path.name} is stale"
+            )
         return stored and [
             np.array(values, tensor.type.dtype).reshape(tensor.shape)
             for values, tensor in zip(stored, model.main.outputs, strict=True)
@@ -90,12 +92,14 @@ class Recorded:
             for key, outputs in sorted(self.outputs.items())
         ]
         body = ",\n".join(lines)
-        PATH.write_text(f'{{"build":"{BUILD}","outputs":{{\n{body}\n}}}}\n', encoding="utf-8")
+        self.path.write_text(
+            f'{{"build":"{self.build}","outputs":{{\n{body}\n}}}}\n', encoding="utf-8"
+        )
 
     def _run(self, model, inputs, data=None):
         with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, name) for name in ("model.circle", "input", "output")]
-            paths[0].write_bytes(data or ct.to_bytes(model, "circle"))
+            paths = [Path(folder, name) for name in (f"model.{self.format}", "input", "output")]
+            paths[0].write_bytes(data or ct.to_bytes(model, self.format))
             for index, values in enumerate(inputs):
                 values.tofile(f"{paths[1]}{index}")
             command = [*shlex.split(self.command), *paths]

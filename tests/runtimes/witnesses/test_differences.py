@@ -23,7 +23,7 @@ def runtimes(witness):
 
 def reversals():
     """Each profile, with one of its choices, or one member of a set, taken back to the default."""
-    for profile in TARGETS:
+    for profile in (target for target in TARGETS if target.name not in claims.BOARD_BUILDS):
         for choice in fields(Arithmetic):
             value = getattr(profile.arithmetic, choice.name)
             others = [value - {one} for one in value] if isinstance(value, frozenset) else []

@@ -1,0 +1,20 @@
+"""TFLM built with OPTIMIZED_KERNEL_DIR=cmsis_nn, which replaces the kernels of 17 operators."""
+
+from dataclasses import replace
+
+from circle_tools.runtimes.cmsis_nn import caveats
+from circle_tools.runtimes.tflm import TFLM, assertions
+
+CMSIS_NN = replace(
+    TFLM,
+    name="cmsis-nn",
+    arithmetic=replace(
+        TFLM.arithmetic, tensor_product="float32", convolution_sums="32 bits", lstm_clamps="sums"
+    ),
+    release="tflite-micro 90b983c2 with CMSIS-NN 4ab83cc3",
+    caveats=[*TFLM.caveats, *caveats.CAVEATS],
+    operator_rules=[
+        rule for rule in TFLM.operator_rules if rule is not assertions.integer_depthwise_bias
+    ],
+    driver=None,
+)

@@ -1,0 +1,56 @@
+"""Our profiles and findings against what TFLM's builds did on emulated boards."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from tests.runtimes.witnesses.claims import findings
+from tests.support import arrays, model_path, shared
+
+pytestmark = pytest.mark.filterwarnings("ignore::circle_tools.CircleToolsWarning")
+
+
+@cache
+def cases():
+    """Each case's name, statuses, model, inputs and outputs by build."""
+    root, found = shared("corpus/board"), []
+    for entry in json.loads((root / "index.json").read_text(encoding="utf-8")):
+        folder = root / entry["name"]
+        with np.load(folder / "outputs.npz") as outputs:
+            model, inputs = ct.load(model_path(folder)), arrays(folder, "input")
+            found.append((entry["name"], entry["status"], model, inputs, dict(outputs)))
+    return found
+
+
+def matching(profile, build):
+    return {
+        name
+        for name, status, model, inputs, outputs in cases()
+        if status[build] == "ok"
+        and np.array_equal(ct.Executor(model, profile).run(inputs)[0], outputs[build])
+    }
+
+
+def test_single_rounding_equals_its_build():
+    ran = {name for name, status, *_ in cases() if status["m4-single"] == "ok"}
+    assert matching("tflm-single", "m4-single") == ran
+    assert len(ran) == 273
+
+
+@pytest.mark.parametrize(
+    ("target", "build"), [("tflm", "m4"), ("cmsis-nn", "m4-cmsis"), ("cmsis-nn", "m55-cmsis")]
+)
+def test_each_case_matches_or_is_foretold(target, build):
+    """A finding for Helium excuses only that build, but counts as a false alarm in any."""
+    found = {name: findings(model, target) for name, _, model, *_ in cases()}
+    matches = matching(target, build)
+    foretold = {
+        name
+        for name, messages in found.items()
+        if any(build == "m55-cmsis" or "Helium only" not in message for message in messages)
+    }
+    assert matches | foretold == found.keys()
+    assert sum(bool(found[name]) for name in matches) < len(matches) / 5
