@@ -18,7 +18,7 @@ from tests.support import model_path, saved, shared, tiny_model
 
 BOARDS = {"m4": "tflm", "m4-cmsis": "cmsis-nn", "m55-cmsis": "cmsis-nn-helium"}
 
-# From 32-bit builds for the host, for each of BOARDS: the bytes used, and the smallest arena in
+# From builds for a Cortex-M55 under QEMU, for each of BOARDS: the bytes used, and the smallest arena in
 # which AllocateTensors succeeds.
 RECORDED = {
     "streaming": [(3940, 4672), (4900, 4912), (4932, 4944)],
@@ -58,7 +58,7 @@ def test_variables_subgraphs_plans_and_custom_operators(name):
 
 
 def test_a_small_model_needs_more_room_to_start_than_it_uses():
-    """These are the smallest arenas in which the host's build allocates."""
+    """These are the smallest arenas in which the portable build allocates."""
     for name, smallest in ("hello_world_int8", 1072), ("keyword_scrambled_8bit", 10400):
         arena = arenas(ct.load(model_path(shared("corpus/models") / name)))["tflm"]
         assert arena.used < arena.to_allocate == smallest
@@ -125,8 +125,9 @@ def _add_metadata(name, *words):
         (_rename("POW"), "operator 0 (POW): TFLM has no kernel for it"),
         (lambda model: setattr(model.main.inputs[0], "shape", (4, 3)), "float32[1, 3] is stale"),
         (lambda model: setattr(model.main.inputs[0], "shape", (-1, 3)), "negative size"),
-        (_add_metadata("OfflineMemoryAllocation", 1, 0, 2, 0, 16), "for other tensors"),
-        (_add_metadata("OfflineMemoryAllocation", 1, 0, 3, 0), "for other tensors"),
+        (_add_metadata("OfflineMemoryAllocation", 1, 0, 2, 0, 16), "it is for 2 tensors"),
+        (_add_metadata("OfflineMemoryAllocation", 1, 0, 3, 0), "cut short"),
+        (_add_metadata("OfflineMemoryAllocation", 1, 0, 3, -32, -1, -1), "at offset -32"),
         (_add_metadata("COMPRESSION_METADATA"), "compressed weights"),
         (lambda model: model.subgraphs.clear(), "no subgraph"),
     ],

@@ -8,6 +8,7 @@ import numpy as np
 from circle_tools import limits
 from circle_tools.errors import UnsupportedError, located, require
 from circle_tools.format.dialects import COMPRESSION_METADATA
+from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Environment
@@ -15,7 +16,7 @@ from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Inference
 from circle_tools.ops.core.operand import Operand
 from circle_tools.runtimes.tflm.description import TFLM
-from circle_tools.runtimes.tflm.memory.kernels import PORTABLE, no_buffers, stored_bytes
+from circle_tools.runtimes.tflm.memory.kernels import PORTABLE, WORD, no_buffers, stored_bytes
 from circle_tools.runtimes.tflm.memory.planner import NOT_PLANNED
 
 _CALLED = {
@@ -62,14 +63,13 @@ class Survey:
 
     def _offline_offsets(self) -> list[int]:
         """The plan's words are a version, a subgraph, a count, and an offset for each tensor."""
-        offsets = [NOT_PLANNED] * len(self.tensors)
-        for entry in self.model.metadata:
-            if entry.name == "OfflineMemoryAllocation":
-                words = np.frombuffer(entry.data, "<i4", len(entry.data) // 4).tolist()
-                count, offsets = len(offsets), words[3 : 3 + len(offsets)]
-                fits = words[2:3] == [count] and len(offsets) == count
-                require(fits, "its offline memory plan is for other tensors")
-        return offsets
+        if fault := plan_fault(self.model):
+            raise UnsupportedError(f"its offline memory plan does not fit: {fault}")
+        plans = [entry.data for entry in self.model.metadata if entry.name == MEMORY_PLAN]
+        count = len(self.tensors)
+        if not plans:
+            return [NOT_PLANNED] * count
+        return [int(it) for it in np.frombuffer(plans[-1], "<i4", count, offset=3 * WORD)]
 
     def _mark(self, number: int, depth: int) -> None:
         """Walk a subgraph in order, and each subgraph that it calls where the call is."""
