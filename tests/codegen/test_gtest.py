@@ -92,6 +92,17 @@ def test_case_that_would_end_the_run_is_disabled(tmp_path):
     assert "has no kernel for" in disabled(tmp_path, splitting([2, 2], "int32"))
 
 
+def test_inputs_on_which_the_real_runtime_dies_are_disabled(tmp_path):
+    g = ct.GraphBuilder()
+    g.output(g.fill(g.input("dims", (0,), "int32"), g.input("value", ()), output_shape=()))
+    inputs = [np.int32([]), np.float32(3)]
+    assert "an empty input" in disabled(tmp_path, ct.Case("fill", g.build(), inputs, inputs[1:]))
+    g = ct.GraphBuilder()
+    g.output(g.transpose(g.input("x", (1, 1)), g.input("perm", (2,), "int32"), output_shape=(1, 1)))
+    inputs = [np.float32([[3]]), np.int32([-1, 0])]
+    assert "negative axis" in disabled(tmp_path, ct.Case("turn", g.build(), inputs, inputs[:1]))
+
+
 @pytest.mark.parametrize(
     ("kind", "shape", "words"), [("int32", (4,), None), ("float32", (3,), "not known to check")]
 )

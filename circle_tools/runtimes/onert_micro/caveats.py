@@ -52,6 +52,12 @@ def _has_negative_axis(call: Call) -> bool:
     return call["axis"].ints[0] < 0
 
 
+def _has_only_an_empty_input(call: Call) -> bool:
+    """An empty output has a caveat of its own."""
+    is_empty = any(it and not (it.size or it.is_constant) for it in call.inputs)
+    return is_empty and all(output.size for output in call.outputs)
+
+
 def _pads_differently(call: Call) -> bool:
     """The padding that the input's size would give is not that of the output's size."""
     if call.options.padding != "SAME":
@@ -104,6 +110,7 @@ CAVEATS = [
     refuses(EVERY_OPERATOR, "a variable, but for the state of SVDF", _has_variable),
     refuses(_IN_PLACE, "to work in place on constants alone", _is_on_constants),
     needs_options("ADD CONCATENATION DIV FULLY_CONNECTED GATHER MUL SOFTMAX STRIDED_SLICE SUB"),
+    refuses(EVERY_OPERATOR, "to allocate an empty input", _has_only_an_empty_input),
     # Elementwise operators
     miscomputes(
         "ADD MUL SUB",
@@ -225,6 +232,11 @@ CAVEATS = [
         "SPLIT_V",
         "gives every output the size of the first",
         lambda call: len({y.shape for y in call.outputs}) > 1,
+    ),
+    miscomputes(
+        "TRANSPOSE",
+        "fails on a negative axis, which a computed `perm` may hold",
+        lambda call: not call["perm"].is_constant,
     ),
     refuses("UNPACK", "a negative axis", lambda call: call.options.axis < 0),
     needs_same_encoding("GATHER"),
