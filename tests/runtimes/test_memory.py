@@ -18,8 +18,8 @@ from tests.support import model_path, saved, shared, tiny_model
 
 BOARDS = {"m4": "tflm", "m4-cmsis": "cmsis-nn", "m55-cmsis": "cmsis-nn-helium"}
 
-# From builds for a Cortex-M55 under QEMU, for each of BOARDS: the bytes used, and the smallest arena in
-# which AllocateTensors succeeds.
+# From builds for a Cortex-M55 under QEMU, for each of BOARDS: the bytes used, and the smallest
+# arena in which AllocateTensors succeeds.
 RECORDED = {
     "streaming": [(3940, 4672), (4900, 4912), (4932, 4944)],
     "branches": [(11296, 11296)] * 3,
