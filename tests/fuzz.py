@@ -111,7 +111,7 @@ def mutated(words, data, size, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("target", help="models, headers, nnapi, webnn, tosa, recipes or tensors")
+    parser.add_argument("target", help="a key of fuzz_targets.TARGETS, such as models or logs")
     parser.add_argument("seconds", type=int)
     parser.add_argument("folder", type=Path, nargs="?", help="by default, a new temporary one")
     arguments = parser.parse_args()

@@ -19,7 +19,7 @@ from circle_tools.cases import dumps, folders
 from circle_tools.cases.case import verdict_on
 from circle_tools.cases.random_models import draw_model
 from circle_tools.cases.tolerance import Tolerance
-from circle_tools.cli.common import open_model, open_source
+from circle_tools.importers.opening import open_model, open_source
 from circle_tools.importers.sources import Sources, read_vectors
 from circle_tools.reports.comparison import lines
 from circle_tools.tensor_files import Conversion, read_inputs
