@@ -170,6 +170,7 @@ def _contents(
         samples=runs,
         reset=bool(reset),
         source=model,
+        is_computed=outputs is None,
     )
 
 

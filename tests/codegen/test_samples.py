@@ -78,6 +78,13 @@ def test_float_header_carries_the_tolerance_that_it_is_judged_by(tmp_path):
         assert ct.read_cases("t.h")[0].judge().status == status
 
 
+def test_onert_micro_header_carries_a_tolerance_for_our_own_floats():
+    inputs, line = [[[199, 198, 197]]], "reference_output_data_abs_tolerance = 2.00e-03f;"
+    assert line in ct.header(tiny_model(), inputs)
+    assert "tolerance" not in ct.header(tiny_model(), inputs, outputs=[[[200, 200, 200]]])
+    assert "tolerance" not in ct.header(passing_through(int8=[1]).model)
+
+
 def test_pieces_join_to_the_whole_array():
     data = np.random.default_rng(0).bytes(2**20 + 17)
     assert "".join(c_text.byte_pieces(data)) == c_text.byte_rows(data)

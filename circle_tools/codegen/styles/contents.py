@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from circle_tools.cases.case import Sample
-from circle_tools.cases.tolerance import Tolerance, rounding_noise
+from circle_tools.cases.tolerance import EXACT, Tolerance, rounding_noise
 from circle_tools.codegen import c_text
 from circle_tools.errors import CircleToolsError, located
 from circle_tools.graph import Model, Subgraph, Tensor, TensorType
@@ -20,6 +20,7 @@ Vectors: TypeAlias = list[tuple[Tensor, Array]]
 
 _MOST_SKETCHED = 64
 _SKETCH_WIDTH = 90
+_LARGEST_FLOAT = 3.4e38
 
 
 @dataclass
@@ -39,6 +40,8 @@ class Contents:
     """Whether each sample starts from fresh state."""
     source: Model | None = None
     """The whole model, for a style that needs more than its bytes and its first subgraph."""
+    is_computed: bool = False
+    """Whether the outputs are ours. Those of a test vector come with a tolerance of their own."""
 
     def tolerance(self, output: int) -> Tolerance:
         """How far this output may be from the reference, in every sample."""
@@ -48,6 +51,18 @@ class Contents:
 def elements(tensor: Tensor, values: Array) -> tuple[str, list[str]]:
     with located(f"tensor {tensor.name!r}"):
         return c_text.elements(values, tensor.type)
+
+
+def tolerance_lines(declaration: str, tolerance: Tolerance) -> list[str]:
+    """Two constants whose declarations start with `declaration`; none for exact values."""
+    if tolerance is EXACT:
+        return []
+    absolute = min(float(tolerance.absolute), _LARGEST_FLOAT)
+    return [
+        "/* A value passes within abs_tolerance + rel_tolerance * |expected|. */",
+        f"{declaration}_abs_tolerance = {absolute:.2e}f;",
+        f"{declaration}_rel_tolerance = {tolerance.relative:.2e}f;",
+    ]
 
 
 def sketch(graph: Subgraph) -> list[str]:

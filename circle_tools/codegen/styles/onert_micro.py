@@ -8,7 +8,13 @@ import numpy as np
 
 from circle_tools.codegen import c_text
 from circle_tools.codegen.clang_format import block, exempt, fitted, method
-from circle_tools.codegen.styles.contents import Contents, Vectors, elements, sketch
+from circle_tools.codegen.styles.contents import (
+    Contents,
+    Vectors,
+    elements,
+    sketch,
+    tolerance_lines,
+)
 from circle_tools.errors import InputError
 from circle_tools.graph import Tensor
 
@@ -124,6 +130,10 @@ def _data(contents: Contents) -> str:
             kind, literals = elements(*vector)
             declaration = f"const std::vector<{kind}> {variable}"
             definitions.append(f"{c_text.initializer(declaration, literals)}\n\n")
+    outputs = _vectors(contents, "output") if contents.is_computed else []
+    for index, variable in enumerate(_variables("output", len(outputs))):
+        if lines := tolerance_lines(f"const float {variable}", contents.tolerance(index)):
+            definitions.append("\n".join([*lines, "", ""]))
     return f"""\
 namespace {namespace(contents)}
 {{

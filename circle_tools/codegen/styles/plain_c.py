@@ -6,11 +6,9 @@ import numpy as np
 
 from circle_tools.cases.tolerance import EXACT, Tolerance
 from circle_tools.codegen import c_text
-from circle_tools.codegen.styles.contents import Contents, elements, sketch
+from circle_tools.codegen.styles.contents import Contents, elements, sketch, tolerance_lines
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.numerics import Array
-
-_LARGEST_FLOAT = 3.4e38
 
 
 def plain_c(contents: Contents, ending: str = "") -> Iterator[str]:
@@ -85,14 +83,8 @@ def _tensor(
         f"static const size_t {prefix}_len = {len(literals)};",
         array("_shape", "int32_t", [str(size) for size in column[0].shape]),
         f"static const size_t {prefix}_rank = {column[0].ndim};",
+        *tolerance_lines(f"static const float {prefix}", tolerance),
     ]
-    if tolerance is not EXACT:
-        absolute = min(float(tolerance.absolute), _LARGEST_FLOAT)
-        lines += [
-            "/* A value passes within abs_tolerance + rel_tolerance * |expected|. */",
-            f"static const float {prefix}_abs_tolerance = {absolute:.2e}f;",
-            f"static const float {prefix}_rel_tolerance = {tolerance.relative:.2e}f;",
-        ]
     if tensor.quantization and tensor.is_quantized:
         quantization = tensor.quantization
         _, scales = c_text.elements(np.array(quantization.scales, np.float32), TensorType.FLOAT32)
