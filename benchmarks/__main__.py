@@ -15,6 +15,8 @@ PARTS: dict[str, Callable[[Any], None]] = {
     "start": files.start,
     "codec": files.codec,
     "large": files.large_model,
+    "headers": files.headers,
+    "log": files.board_log,
     "growth": files.growth,
     "operators": operators.every_operator,
 }

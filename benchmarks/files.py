@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,54 @@ def large_model(_: Path) -> None:
         )
         seconds, memory = _peak_private(*_COMMAND, "convert", path, path.with_suffix(".circle"))
         row("convert", f"{seconds:.3g} s", held("convert", memory, most=1.3 * size, unit=" MB"))
+
+
+def headers(_: Path) -> None:
+    """Headers of a model of 100 MB"""
+    with tempfile.TemporaryDirectory() as folder:
+        path, header = Path(folder, "large.tflite"), Path(folder, "large.h")
+        ct.save(chain(25, 2000), path)
+        heading("Style", "Seconds", "Private memory")
+        for style in "onert-micro", "c", "tflm":
+            flags = "--style", style, "-o", header, "--force"
+            seconds, memory = _peak_private(*_COMMAND, "header", path, *flags)
+            if _model_bytes(header) != path.read_bytes():
+                raise SystemExit(f"the {style} header does not hold the model")
+            row(style, f"{seconds:.3g} s", held(f"header {style}", memory, most=700, unit=" MB"))
+
+
+def _model_bytes(header: Path) -> bytes:
+    with header.open("rb") as file:
+        pieces = iter(lambda: file.readlines(2**22), [])
+        texts = (b"".join(it for it in lines if it.startswith(b"  0x")) for lines in pieces)
+        digits = (text.replace(b"0x", b"").translate(None, b",};").decode() for text in texts)
+        return b"".join(map(bytes.fromhex, digits))
+
+
+def board_log(_: Path) -> None:
+    """`compare` against a board log of 11 tensors in each step"""
+    model, rng = chain(10, 16), np.random.default_rng(0)
+    executor, graph = ct.Executor(model), model.main
+    samples = [[rng.integers(-128, 128, (1, 16), np.int8)] for _ in range(1000)]
+    lines = [
+        f"@ct {step} {graph.tensors.index(tensor)} 16 {zlib.crc32(values.tobytes()):08x}\n"
+        for step, sample in enumerate(samples)
+        for tensor, values in executor.trace(sample).items()
+        if not tensor.is_constant
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        short, long = Path(folder, "short.log"), Path(folder, "long.log")
+        short.write_text("".join(lines[: len(lines) // 10]))
+        long.write_text("".join(lines))
+        if ct.compare(model, long, samples).first_difference:
+            raise SystemExit("the log differs")
+        jobs = {
+            "short": lambda: ct.compare(model, short, samples[:100]),
+            "long": lambda: ct.compare(model, long, samples),
+        }
+        times = best_times(jobs, 3)
+    heading("Seconds for 1,000 steps", "Time over that for 100 steps")
+    row(f"{times['long']:.2g}", held("growth of a log", times["long"] / times["short"], most=20))
 
 
 def _stages(model: ct.Model) -> dict[str, Callable[[], object]]:
