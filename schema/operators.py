@@ -146,29 +146,23 @@ def profiles_page() -> str:
     for choice in fields(Arithmetic):
         users = defaultdict(list)
         for profile in PROFILES:
-            if (value := getattr(profile.arithmetic, choice.name)) != choice.default:
-                users[_spelt(value)].append(f"`{profile}`")
+            usual = getattr(profile.arithmetic, choice.name)
+            if usual != choice.default:
+                users[_spelt(usual)].append(f"`{profile}`")
+            for case in profile.special_cases:
+                if (value := getattr(case.arithmetic, choice.name)) not in (usual, choice.default):
+                    users[_spelt(value)].append(f"`{profile}` in {case.what}")
         others = "<br>".join(f"{', '.join(names)}: {value}" for value, names in users.items())
         lines.append(f"| {choice.metadata['about']} | {_spelt(choice.default)} | {others} |")
-    lines += ["", "## Special cases", ""]
-    lines += ["For these calls a profile makes the usual choices, but for those named here.", ""]
-    lines += ["| Profile | Calls | Choices |", "|---|---|---|"]
-    for profile in PROFILES:
-        for case in profile.special_cases:
-            values = (
-                (choice, getattr(case.arithmetic, choice.name)) for choice in fields(Arithmetic)
-            )
-            made = (
-                f"{choice.metadata['about']}: {_spelt(value)}"
-                for choice, value in values
-                if value != choice.default
-            )
-            lines.append(f"| `{profile}` | {case.what} | {'<br>'.join(made)} |")
+    lines += ["", "A call that [the XNNPACK delegate](xnnpack.md) declines makes the usual"]
+    lines += ["choices, but for those that name it."]
     lines += ["", "## Results in doubt", "", "A run warns of these, and so does `verify`.", ""]
     lines += ["| Profiles | Some uses of | The runtime |", "|---|---|---|"]
+    codes: dict[tuple[str, str], list[str]] = defaultdict(list)
     for doubt in dict.fromkeys(doubt for profile in PROFILES for doubt in profile.doubts):
         names = ", ".join(f"`{profile}`" for profile in PROFILES if doubt in profile.doubts)
-        lines.append(f"| {names} | {', '.join(doubt.operators)} | {doubt.what} |")
+        codes[names, doubt.what] += doubt.operators
+    lines += [f"| {key[0]} | {', '.join(sorted(it))} | {key[1]} |" for key, it in codes.items()]
     return "\n".join([*lines, ""])
 
 

@@ -174,7 +174,7 @@ def test_wrong_inputs_are_refused(inputs, message):
 
 
 def test_unknown_profile_is_refused():
-    with pytest.raises(ct.InputError, match=r"tflm, litert, onert-micro.* found 'onnx'"):
+    with pytest.raises(ct.InputError, match=r"tflm, .*litert, onert-micro.* found 'onnx'"):
         ct.Executor(tiny_model(), "onnx")
 
 

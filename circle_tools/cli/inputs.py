@@ -48,7 +48,7 @@ Pixels = Annotated[
     ),
 ]
 Profile = Annotated[
-    str, typer.Option(metavar="P", help="Whose rounding to copy: tflm, litert or onert-micro.")
+    str, typer.Option(metavar="P", help="Whose rounding to copy, such as tflm, litert or xnnpack.")
 ]
 
 

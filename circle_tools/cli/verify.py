@@ -24,7 +24,8 @@ def verify(
     target: Annotated[
         str | None,
         typer.Option(
-            metavar="RUNTIME", help="Add the limits of tflm, cmsis-nn, litert or onert-micro."
+            metavar="RUNTIME",
+            help="Add the limits of tflm, cmsis-nn, litert, xnnpack or onert-micro.",
         ),
     ] = None,
     as_json: AsJson = False,

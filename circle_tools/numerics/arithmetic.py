@@ -35,12 +35,16 @@ class Arithmetic:
     hybrid_dense: Literal["quantizes inputs", "dequantizes weights"] = _choice(
         "quantizes inputs", "FULLY_CONNECTED with float inputs and integer weights"
     )
+    hybrid_pointwise: Literal["each image", "each pixel"] = _choice(
+        "each image", "what has a scale of its own in a hybrid 1x1 CONV_2D of stride 1"
+    )
     convolution_sums: Literal["by option", "32 bits"] = _choice(
         "by option", "the width of the sums of CONV_2D 16x8 without a bias"
     )
     products: Literal["fixed point", "upward", "float32", "single, from float32"] = _choice(
         "fixed point", "the last rescaling of integer layers, BATCH_MATMUL and MUL"
     )
+    squares: Literal["product", "table"] = _choice("product", "8-bit MUL of a tensor by itself")
     multipliers: Literal["31 bits", "short"] = _choice(
         "31 bits", "8-bit ADD, SUB, LEAKY_RELU, RESIZE_BILINEAR, and QUANTIZE within one type"
     )
@@ -54,7 +58,7 @@ class Arithmetic:
         "rounds twice", "a float32 product and sum in 8-bit tables, sums and RESIZE_BILINEAR"
     )
     softmax_8: Literal["fixed point", "float32", "16-bit table"] = _choice(
-        "fixed point", "8-bit SOFTMAX; LOG_SOFTMAX is in float32 under both of the others"
+        "fixed point", "8-bit SOFTMAX and LOG_SOFTMAX"
     )
     transposed_sums: Literal["by option", "64 bits"] = _choice(
         "by option", "the width of the sums of TRANSPOSE_CONV 16x8 without a bias"

@@ -160,4 +160,6 @@ def test_unsupported_operator_is_named_before_anything_runs(cli, tmp_path):
 def test_ops(cli):
     assert "CONV_2D" in cli("ops")[1] and "stride_w=1" in cli("ops", "conv_2d")[1]
     [row] = json.loads(cli("ops", "ADD", "--json")[1])
-    assert {"row": "f32, f32 -> f32", "runtimes": ["tflm", "litert", "onert-micro"]} in row["types"]
+    runtimes = {it["row"]: set(it["runtimes"]) for it in row["types"]}
+    assert runtimes["f32, f32 -> f32"] >= {"tflm", "cmsis-nn", "litert", "onert-micro", "xnnpack"}
+    assert "onert-micro" not in runtimes["qu8, qu8 -> qu8"]

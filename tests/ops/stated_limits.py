@@ -13,6 +13,7 @@ import numpy as np
 import circle_tools as ct
 from circle_tools.numerics import hybrid
 from circle_tools.numerics.fixed_point import round_half_away
+from circle_tools.ops.core import in_float32
 from circle_tools.ops.core.quantized import looked_up
 from circle_tools.suites.checking import fault
 
@@ -31,8 +32,8 @@ def is_c_library(runtime, sample):
     if operator.code not in ("ELU", "GELU", "TANH") or not operator.inputs[0].is_quantized:
         return False
     [ours], [[theirs]] = ct.Executor(model, runtime.name).run(inputs), runtime.run(model, [inputs])
-    exact = _table(operator, lambda name: getattr(math, name))(inputs[0])
-    with_library = _table(operator, _from_c_library)(inputs[0])
+    exact = _table(operator, lambda name: getattr(math, name), runtime)(inputs[0])
+    with_library = _table(operator, _from_c_library, runtime)(inputs[0])
     return np.array_equal(ours, exact) and np.array_equal(theirs, with_library)
 
 
@@ -42,7 +43,7 @@ def _from_c_library(name):
     return function
 
 
-def _table(operator, function_named):
+def _table(operator, function_named, runtime):
     erfc, expm1, tanh = (
         np.vectorize(function_named(name), [np.float32]) for name in ("erfc", "expm1", "tanh")
     )
@@ -57,7 +58,10 @@ def _table(operator, function_named):
             return half * x * (1 + tanh(gain * (x + cubic * x * x * x)))
         return half * x * erfc(-x * root)
 
-    return looked_up(function, ct.Operand(operator.outputs[0]), ct.Operand(operator.inputs[0]))
+    y, x = ct.Operand(operator.outputs[0]), ct.Operand(operator.inputs[0])
+    if runtime.name == "xnnpack" and operator.code != "GELU" and x.type.bits == 8:
+        return in_float32.curve(function, y, x, runtime.runtime.arithmetic)
+    return looked_up(function, y, x)
 
 
 def is_noise_at_a_tie(runtime, sample):

@@ -15,7 +15,7 @@ from circle_tools.numerics.fixed_point import (
     rounding_shift,
 )
 from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding, multiply
-from circle_tools.numerics.tables import tabulated_pairs
+from circle_tools.numerics.tables import tabulated, tabulated_pairs
 from circle_tools.ops.core import (
     Arithmetic,
     Array,
@@ -33,7 +33,7 @@ from circle_tools.ops.core import (
     saturator,
     stored_bounds,
 )
-from circle_tools.ops.core.in_float32 import sum_multipliers
+from circle_tools.ops.core.in_float32 import curve, sum_multipliers
 from circle_tools.ops.core.quantized import dequantizer, is_scaled, truncator
 from circle_tools.ops.elementwise.stored_values import (
     Binary,
@@ -270,19 +270,23 @@ def mul(y: Operand, a: Operand, b: Operand, *, options: MulOptions, arithmetic: 
         require(y.dtype.kind != "c" or activation == "NONE", f"complex values have no {activation}")
         return _plain(np.multiply, y, a, b, activation)
 
-    ratio = product_ratio(y, a, b)
+    ratio, bounds = product_ratio(y, a, b), stored_bounds(y, activation, arithmetic)
     if a.type is not y.type and ratio == NARROWING_RATIO:
-        centre_a, centre_b, saturate = centrer(a), centrer(b), saturator(y, activation)
-
-        def narrowed(left: Array, right: Array) -> Array:
-            """This kernel first rounds to 16 bits, where the others round to 32."""
-            return saturate(rounding_shift((centre_a(left) * centre_b(right) + 2**14) >> 15, 8))
-
-        return _quantized(narrowed, y, a, b)
+        # The shift by 8 bits sends ties away from zero.
+        return _rescaled(_narrowed, Rescaler(2.0**-8, Rounding.FLOAT64), bounds, y, a, b)
+    if a.tensor is b.tensor and arithmetic.squares == "table":
+        square = curve(np.square, y, a, arithmetic)
+        table = tabulated(lambda values: square(values).clip(*bounds), a.dtype)
+        return elementwise(lambda values, _: table(values), a, b)
 
     rescale = arithmetic.product_rescaler(a.scale, b.scale, y.scale, arithmetic.rescaler(ratio))
-    bounds = stored_bounds(y, activation, arithmetic)
     return _rescaled(lambda left, right: (left * right, {}), rescale, bounds, y, a, b)
+
+
+def _narrowed(left: Array, right: Array) -> tuple[Array, Terms]:
+    """This kernel first rounds to 16 bits, where the others round to 32."""
+    product = left * right
+    return (product + 2**14) >> 15, {"product": product}
 
 
 def _sample_div(draw: Draw) -> None:

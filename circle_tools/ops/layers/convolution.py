@@ -90,6 +90,10 @@ def conv_2d(
     )
     # There are two hybrid kernels, chosen by whether the weights' scales differ.
     asymmetric = len(set(scales_of(weights))) > 1
+    if layer.is_hybrid and arithmetic.hybrid_pointwise == "each pixel":
+        sizes = groups, *weights.shape[1:3], options.stride_h, options.stride_w
+        if set(sizes) == {1} and depth + channels > 2:  # It is taken for a dense layer.
+            return layer.hybrid(arithmetic, asymmetric=True, axes=3)
     rounding = fixed_point_rounding(x, bias, options, arithmetic)
     if bias is None and arithmetic.convolution_sums == "32 bits":
         rounding = arithmetic.rounding

@@ -91,8 +91,8 @@ class Layer:
 
         return self._float(summer, stackable=0)
 
-    def hybrid(self, arithmetic: Arithmetic, *, asymmetric: bool) -> Plan:
-        """Each entry of the batch is quantized to int8, and its sums are scaled back."""
+    def hybrid(self, arithmetic: Arithmetic, *, asymmetric: bool, axes: int = 1) -> Plan:
+        """Each entry along the first `axes` is quantized to int8, and its sums are scaled back."""
         weight_scales = self.weights.channel_scales(self.channel_axis)
         to_even = arithmetic.float_ties == "to even"
 
@@ -101,9 +101,9 @@ class Layer:
             factors = weight_scales.astype(np.float32)
 
             def sums(values: Array) -> Array:
-                rows = values.reshape(len(values), math.prod(self.batch[1:]))
+                rows = values.reshape(*values.shape[:axes], math.prod(self.batch[axes:]))
                 steps, scales = hybrid.quantize_rows(rows, asymmetric=asymmetric, to_even=to_even)
-                scales = scales.reshape(-1, *[1] * (values.ndim - 1)) * factors
+                scales = scales.reshape(values.shape[:axes] + (1,) * (values.ndim - axes)) * factors
                 return np.asarray(accumulate(steps.reshape(values.shape)), np.float32) * scales
 
             return sums

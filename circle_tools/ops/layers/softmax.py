@@ -91,8 +91,8 @@ def _softmax_in_float32(y: Operand, x: Operand, beta: float) -> Rows:
     def run(values: Array) -> Array:
         powers = table.take(_distances(values))
         shares = powers * np.reciprocal(row_sums(powers) * step)
-        if y.type is TensorType.UINT8:  # This kernel leaves the zero point out.
-            return np.asarray(np.minimum(shares + np.float32(0.5), 255), y.dtype)
+        if y.type is TensorType.UINT8:  # The sum rounds, so this is not quite the same.
+            return saturate(np.floor(shares + np.float32(0.5)))
         return saturate(round_half_away(shares))
 
     return run

@@ -1,6 +1,6 @@
-"""Which calls on 8-bit values LiteRT's delegate hands to XNNPACK.
+"""Which calls LiteRT's delegate hands to XNNPACK.
 
-Operators that only move values give the same result either way, so they are not listed.
+It takes more: a call is listed only if that changes its rounding, or what is refused.
 """
 
 from collections.abc import Callable
@@ -14,10 +14,11 @@ from circle_tools.ops.layers.weights import scales_of, scheme
 
 MOST_AXES = 6
 _SPARSE_VERSION = 8
+_BLOCK = 32
 
 
 def is_delegated(call: Call) -> bool:
-    takes = _RULES.get(call.operator.name)
+    takes = DELEGABLE.get(call.operator.name)
     return takes is not None and call.meets(takes)
 
 
@@ -53,14 +54,19 @@ def _takes_layer(call: Call, axis: int = 0) -> bool:
     if not (weights.tensor.is_constant and (bias is None or bias.tensor.is_constant)):
         return False
     if x.type is TensorType.FLOAT32:
-        return bool(scheme(weights)) or _takes_weights(x, weights, axis)
+        if blocks := scheme(weights):
+            is_half = blocks.fields["scales"].type is TensorType.FLOAT16
+            return is_half and blocks.fields["block_size"] % _BLOCK == 0
+        return weights.type is TensorType.FLOAT32 or _takes_weights(x, weights, axis)
     takes_bias = bias is None or (bool(scales_of(bias)) and bias.quantization.axis == 0)
     return takes_bias and _are_8_bit(x, call.y) and _takes_weights(x, weights, axis)
 
 
 def _takes_window(call: Call, axis: int = 0) -> bool:
-    bias = call.get("bias")
-    is_plain = call["weights"].type.bits == 8 and (bias is None or bias.rank == 1)
+    weights, bias = call["weights"], call.get("bias")
+    if len(scales_of(weights)) > 1 and weights.quantization.zero_points[0]:
+        return False
+    is_plain = weights.type.bits in (8, 32) and (bias is None or bias.rank == 1)
     return is_plain and _fit(*call.operands) and _takes_layer(call, axis)
 
 
@@ -91,7 +97,7 @@ def _takes_dense(call: Call) -> bool:
     weights, scales = call["weights"], scales_of(call["weights"])
     if call.options.weights_format != "DEFAULT" or call.operator.version == _SPARSE_VERSION:
         return False
-    if not (weights.size and _takes_layer(call)):
+    if weights.tensor.sparsity or not (weights.size and _takes_layer(call)):
         return False
     if weights.type is TensorType.INT2 and len(scales) != weights.shape[weights.quantization.axis]:
         return False
@@ -102,6 +108,8 @@ def _takes_dense(call: Call) -> bool:
 
 def _takes_matmul(call: Call) -> bool:
     a, b = call["a"], call["b"]
+    if max(a.rank, b.rank) > MOST_AXES or call.meets("f32, f32"):
+        return _fit(a, b)
     if call.meets("f32, q8"):
         return _takes_weights(a, b, b.axis(-2 if call.options.adjoint_rhs else -1))
     return _are_8_bit(a, call.y) and call.meets("q8, q8") and b.zero_point == 0
@@ -143,7 +151,8 @@ def _takes_quantize(call: Call) -> bool:
 def _takes_reduction(call: Call) -> bool:
     x, axes = call["x"], call["axes"]
     has_axes = axes.tensor.is_constant and axes.rank <= 1 and 0 < axes.size <= MOST_AXES
-    return has_axes and _are_8_bit(x, call.y) and bool(x.rank or axes.ints != [0])
+    has_types = call.meets("f32") or _are_8_bit(x, call.y)
+    return has_axes and has_types and bool(x.rank or axes.ints != [0])
 
 
 def _takes_max_pool(call: Call) -> bool:
@@ -152,7 +161,28 @@ def _takes_max_pool(call: Call) -> bool:
     return covers and _are_8_bit(call["x"], call.y)
 
 
-_RULES: dict[str, Callable[[Call], bool]] = {
+def _takes_move(call: Call) -> bool:
+    """All inputs but `x` say where its values go."""
+    x = call["x"]
+    is_known = all(it.tensor.is_constant for it in call.inputs if it and it is not x)
+    has_types = x.type is TensorType.FLOAT32 or _are_8_bit(x, *call.outputs)
+    return is_known and has_types and x.rank <= MOST_AXES
+
+
+def _takes_pad(call: Call) -> bool:
+    return _takes_move(call) and _fit(call["x"]) and call["paddings"].type is TensorType.INT32
+
+
+def _takes_strided_slice(call: Call) -> bool:
+    masks = call.options.ellipsis_mask, call.options.new_axis_mask, call.options.shrink_axis_mask
+    return _takes_move(call) and not any(masks) and call["strides"].ints == [1] * call["x"].rank
+
+
+def _takes_prelu(call: Call) -> bool:
+    return call.meets("f32") and call["alpha"].tensor.is_constant and _fit(*call.operands)
+
+
+DELEGABLE: dict[str, Callable[[Call], bool]] = {
     "CONV_2D": _takes_convolution,
     "DEPTHWISE_CONV_2D": _takes_depthwise,
     "TRANSPOSE_CONV": _takes_transposed,
@@ -168,6 +198,16 @@ _RULES: dict[str, Callable[[Call], bool]] = {
     "QUANTIZE": _takes_quantize,
     "MEAN": _takes_reduction,
     "SUM": _takes_reduction,
+    "REDUCE_MAX": _takes_reduction,
+    "REDUCE_MIN": _takes_reduction,
+    "PAD": _takes_pad,
+    "SLICE": lambda call: _takes_move(call) and min(call["size"].ints, default=1) > 0,
+    "STRIDED_SLICE": _takes_strided_slice,
+    "SPLIT": lambda call: _takes_move(call) and 2 <= len(call.outputs) <= 4,
+    "TRANSPOSE": lambda call: _takes_move(call) and _fit(call["x"]),
+    "DEPTH_TO_SPACE": _takes_move,
+    "SPACE_TO_DEPTH": _takes_move,
+    "PRELU": _takes_prelu,
     "MAX_POOL_2D": _takes_max_pool,
     "RESIZE_BILINEAR": lambda call: call["size"].tensor.is_constant and _takes_curve(call),
 }

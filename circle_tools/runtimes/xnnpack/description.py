@@ -6,8 +6,9 @@ from circle_tools.ops.core import Arithmetic, Call
 from circle_tools.runtimes.litert import LITERT
 from circle_tools.runtimes.litert.driver import run_default
 from circle_tools.runtimes.runtime import Driver, SpecialCase
+from circle_tools.runtimes.xnnpack.caveats import CAVEATS
 from circle_tools.runtimes.xnnpack.delegation import is_declined, is_delegated
-from circle_tools.runtimes.xnnpack.doubts import DOUBTS
+from circle_tools.runtimes.xnnpack.doubts import DOUBTS, DOUBTS_ON_ARM64
 
 
 def _is_in_ruy(call: Call) -> bool:
@@ -21,14 +22,15 @@ def _rounds_once_on_arm(call: Call) -> bool:
 
 
 _DELEGATED = Arithmetic(
-    products="float32", multipliers="short", float_ties="to even", sums_8="float32"
+    hybrid_pointwise="each pixel",
+    products="float32",
+    squares="table",
+    multipliers="short",
+    float_ties="to even",
+    sums_8="float32",
 )
-_IN_RUY = SpecialCase(
-    "layers that the delegate declines", _is_in_ruy, Arithmetic(products="upward")
-)
-_DECLINED = SpecialCase(
-    "other calls that it declines", is_declined, Arithmetic(softmax_8="float32")
-)
+_IN_RUY = SpecialCase("declined layers", _is_in_ruy, Arithmetic(products="upward"))
+_DECLINED = SpecialCase("declined calls", is_declined, Arithmetic(softmax_8="float32"))
 
 XNNPACK = replace(
     LITERT,
@@ -36,8 +38,8 @@ XNNPACK = replace(
     release="ai-edge-litert 2.4.1, default interpreter, on x86-64",
     arithmetic=_DELEGATED,
     special_cases=[_IN_RUY, _DECLINED],
+    caveats=CAVEATS,
     doubts=DOUBTS,
-    is_target=False,
     driver=Driver(run_default, "ai_edge_litert", "litert"),
 )
 
@@ -57,6 +59,7 @@ XNNPACK_ARM64 = replace(
         _IN_RUY,
         _DECLINED._replace(arithmetic=Arithmetic(softmax_8="16-bit table", multiply_add="fused")),
     ],
+    doubts=[*DOUBTS, *DOUBTS_ON_ARM64],
     driver=None,
     is_target=False,
 )

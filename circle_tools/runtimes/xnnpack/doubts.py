@@ -57,3 +57,13 @@ DOUBTS = [
         lambda call: scheme(call["weights"]),
     ),
 ]
+
+DOUBTS_ON_ARM64 = [
+    miscomputes("HARD_SWISH", _NOT_COPIED, "q8|qu8"),
+    miscomputes("EXP GELU LOG RSQRT", _NOT_COPIED, "q16"),
+    miscomputes(
+        "BATCH_MATMUL CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+        "quantizes the inputs of a hybrid layer in a way that we do not copy",
+        lambda call: call.y.type.is_float and any(it.is_quantized for it in call.operands),
+    ),
+]

@@ -9,7 +9,7 @@ BOARD_BUILDS = "tflm-single", "cmsis-nn"
 
 def caveats(*, refusals):
     """Every (runtime, operator, text) of the claimed refusals, or else of the claimed bugs."""
-    return {
+    claimed = {
         (target.name, code, caveat.what)
         for target in TARGETS
         if target.name not in BOARD_BUILDS
@@ -18,6 +18,8 @@ def caveats(*, refusals):
         for code in caveat.operators or ["any"]
         if code in (*target.kernels, "any")
     }
+    # test_default_interpreter.py holds xnnpack to those that it takes over from litert.
+    return claimed - {("xnnpack", code, text) for name, code, text in claimed if name == "litert"}
 
 
 def witnessed(witnesses, claimed):

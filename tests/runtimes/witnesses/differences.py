@@ -79,6 +79,13 @@ def _unassigned(g):
     return y
 
 
+def _pointwise_hybrid(g):
+    """The second pixel is lost at the scale of the first."""
+    weights = g.constant([[[[100, 50]]]], "int8", scale=0.01)
+    return g.op(g.given([[[[100, -50], [0.1, 0.05]]]]), weights, np.zeros(1, np.float32))
+
+
+_DEFAULT_APART = "litert | xnnpack"
 _MICRO_APART = "tflm litert | onert-micro"
 _THROUGH_FLOATS = "SQUARED_DIFFERENCE, RSQRT, LEAKY_RELU int8"
 _REDUCTIONS = "SUM, MEAN, REDUCE_PROD int8"
@@ -208,5 +215,35 @@ DIFFERENCES = [
     ),
     Difference(
         "PAD int8", "PAD", _MICRO_APART, lambda g: g.op(g.q8([-125, -120, 7], 0.3), [[0, 1]])
+    ),
+    Difference(
+        "ties of a product",
+        "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
+        _DEFAULT_APART,
+        lambda g: _layer_8(g, [1, 5], 1, 0.5, 1),
+    ),
+    Difference("hybrid 1x1", "CONV_2D", _DEFAULT_APART, _pointwise_hybrid),
+    # The ties of a square go to even after the zero point is added.
+    Difference(
+        "square",
+        "MUL",
+        "xnnpack",
+        lambda g: g.op(*[g.q8([1, 3])] * 2, scale=2, zero_point=1),
+    ),
+    Difference(
+        "short multipliers",
+        "QUANTIZE",
+        _DEFAULT_APART,
+        lambda g: g.op(g.q8([70]), dtype="int8", scale=170),
+    ),
+    Difference(
+        "ties of floats",
+        "QUANTIZE",
+        _DEFAULT_APART,
+        lambda g: g.op(g.given([0.5, 2.5]), dtype="int8", scale=1),
+    ),
+    Difference(_REDUCTIONS, "SUM MEAN", _DEFAULT_APART, _reduced),
+    Difference(
+        "SOFTMAX int8", "SOFTMAX", _DEFAULT_APART, lambda g: g.op(g.q8([[0, 80, 88]], 0.01))
     ),
 ]

@@ -3,11 +3,22 @@
 import pytest
 
 import circle_tools as ct
-from tests.runtimes.witnesses import bugs_litert, bugs_onert_micro, bugs_tflm, claims
+from tests.runtimes.witnesses import (
+    bugs_litert,
+    bugs_onert_micro,
+    bugs_tflm,
+    claims,
+    default_interpreter,
+)
 from tests.runtimes.witnesses.witness import built
 from tests.support import differences
 
-BUGS = {"litert": bugs_litert.BUGS, "tflm": bugs_tflm.BUGS, "onert-micro": bugs_onert_micro.BUGS}
+BUGS = {
+    "litert": bugs_litert.BUGS,
+    "tflm": bugs_tflm.BUGS,
+    "onert-micro": bugs_onert_micro.BUGS,
+    "xnnpack": default_interpreter.BUGS,
+}
 WITNESSES = [
     (runtime, code, bug)
     for runtime, bugs in BUGS.items()

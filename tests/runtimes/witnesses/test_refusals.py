@@ -3,7 +3,13 @@
 import pytest
 
 import circle_tools as ct
-from tests.runtimes.witnesses import claims, refusals_numbers, refusals_operands, refusals_shapes
+from tests.runtimes.witnesses import (
+    claims,
+    default_interpreter,
+    refusals_numbers,
+    refusals_operands,
+    refusals_shapes,
+)
 from tests.runtimes.witnesses.witness import built
 from tests.support import differences
 
@@ -13,6 +19,7 @@ WITNESSES = [
         *refusals_numbers.REFUSALS,
         *refusals_operands.REFUSALS,
         *refusals_shapes.REFUSALS,
+        *default_interpreter.REFUSALS,
     )
     for runtime in refusal.runtimes.split()
     for code in refusal.codes.split()
