@@ -17,6 +17,7 @@ PARTS: dict[str, Callable[[Any], None]] = {
     "large": files.large_model,
     "headers": files.headers,
     "log": files.board_log,
+    "compare": files.large_comparison,
     "growth": files.growth,
     "operators": operators.every_operator,
 }

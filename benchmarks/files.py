@@ -80,7 +80,7 @@ def codec(_: Path) -> None:
         row(job, f"{times[job]:.2f}", held(job, times[f"their {job}"] / times[job], 1))
 
 
-def _peak_private(*command: str | Path) -> tuple[float, float]:
+def _peak_private(*command: str | Path, status: int = 0) -> tuple[float, float]:
     """Seconds and the most anonymous memory in MB, as Linux shows it; mapped files do not count."""
     began, peak = time.perf_counter(), 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
@@ -88,7 +88,7 @@ def _peak_private(*command: str | Path) -> tuple[float, float]:
             lines = Path(f"/proc/{child.pid}/status").read_text().splitlines()
             peak = max([peak, *(int(it.split()[1]) for it in lines if it.startswith("RssAnon"))])
             time.sleep(0.002)
-    if child.returncode:
+    if child.returncode != status:
         raise SystemExit(f"{command} failed")
     return time.perf_counter() - began, peak / 1000
 
@@ -156,6 +156,18 @@ def board_log(_: Path) -> None:
         times = best_times(jobs, 3)
     heading("Seconds for 1,000 steps", "Time over that for 100 steps")
     row(f"{times['long']:.2g}", held("growth of a log", times["long"] / times["short"], most=20))
+
+
+def large_comparison(_: Path) -> None:
+    """`compare` on a model of 100 MB, with 3 samples"""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "large.tflite")
+        ct.save(chain(25, 2000), path)
+        heading("`--against`", "Private memory")
+        for side in "litert", "profile:litert", "ideal":
+            command = *_COMMAND, "compare", path, "--against", side, "--samples", "3"
+            memory = _peak_private(*command, status=1)[1]
+            row(f"`{side}`", held(f"compare against {side}", memory, most=700, unit=" MB"))
 
 
 def _stages(model: ct.Model) -> dict[str, Callable[[], object]]:

@@ -106,14 +106,18 @@ def rounding_noise(expected: Array) -> Tolerance:
     return Tolerance(tolerance * typical, tolerance)
 
 
-def differing(expected: Array, actual: Array) -> Array:
-    """Marks each element that differs by more than rounding noise, of two arrays of one shape."""
+def differing(expected: Array, actual: Array, summed: Array | float = 0) -> Array:
+    """Marks each element that differs by more than rounding noise, of two arrays of one shape.
+
+    Where the elements are sums, `summed` has the sums of their terms' sizes.
+    """
     noise = rounding_noise(expected)
     if noise is EXACT:
         return np.asarray(expected != actual)
     with np.errstate(all="ignore"):
         found, wanted = _widened(actual), _widened(expected)
-        return np.asarray(~np.isclose(found, wanted, noise.relative, float(noise.absolute), True))
+        allowed = noise.absolute + noise.relative * summed
+        return np.asarray(~np.isclose(found, wanted, noise.relative, allowed, True))
 
 
 def _widened(values: Array) -> Array:

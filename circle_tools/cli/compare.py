@@ -31,8 +31,8 @@ def compare(
         str | None,
         typer.Option(
             metavar="RUNTIME|MODEL|DUMP|LOG",
-            help="tflm, litert, xnnpack or onert; onert-micro or profile:NAME; a model; a dump "
-            "folder or a file of outputs; a board log.",
+            help="tflm, litert, xnnpack or onert; onert-micro or profile:NAME; a model, or ideal "
+            "for want of a float one; a dump folder or a file of outputs; a board log.",
         ),
     ] = None,
     command: Command = None,
@@ -62,6 +62,7 @@ def compare(
 ) -> None:
     """Find the first operator that differs. The exit status is 1 if there is one.
 
+    Against the float original of a quantized model, rank the layers by the precision they lose.
     Against a board log, give the self-test's header as MODEL, since it holds the inputs.
 
     Example: circle-tools compare model.tflite --against litert --samples 200

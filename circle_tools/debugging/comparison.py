@@ -3,38 +3,41 @@
 import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 from circle_tools import format
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.debugging import device_side, sides
 from circle_tools.debugging.error_statistics import ErrorStatistics
+from circle_tools.debugging.precision import Agreement, Losses, Reference, is_original, references
 from circle_tools.debugging.runner_side import from_runner
 from circle_tools.debugging.sides import Observation, Samples
 from circle_tools.debugging.tally import Run, Tally, explaining
-from circle_tools.errors import InputError, UnsupportedError
+from circle_tools.errors import CircleToolsError, InputError, UnsupportedError
 from circle_tools.executor.batches import is_large_batch
 from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.format.recognition import is_model
 from circle_tools.graph import Model
-from circle_tools.inspection.costs import tensor_bytes
 from circle_tools.inspection.extraction import entered
 from circle_tools.numerics import Array
-from circle_tools.runtimes import PACKAGED, PROFILES, TARGETS
+from circle_tools.runtimes import IDEAL, PACKAGED, PROFILES, TARGETS
 from circle_tools.runtimes.runner import Runner
 from circle_tools.support import files
-from circle_tools.support.text import listed
+from circle_tools.support.text import counted, listed
 from circle_tools.verifier import verify
 
 _PROFILE_PREFIX = "profile:"
 _MODEL_SUFFIXES = ".circle", ".tflite", ".zip", ".task"
-_LARGE = 2**24
-"""Bytes of weights."""
 _KEPT_BYTES = 2**26
 """Of the other side's tensors."""
 _MOST_NAMED = 8
+
+Progress: TypeAlias = Callable[[Iterable[Any], int], Iterable[Any]]
+_Seen = TypeVar("_Seen", Observation, Reference)
 
 
 @dataclass
@@ -51,6 +54,8 @@ class LayerComparison:
     """With the other side's inputs fed to our kernel; None if those are not known."""
     explained_by: list[str] = field(default_factory=list)
     """If it differs: the other profiles under which it does not."""
+    has_twin: bool = True
+    """False if a float original lacks it, so that it was held against `ideal` without roundings."""
 
 
 @dataclass
@@ -66,6 +71,17 @@ class Comparison:
     """The inputs of the first sample that shows the first difference."""
     unit: str = "sample"
     """What the other side calls one run; a board log counts steps."""
+    uncompared: list[int] = field(default_factory=list)
+    """The operators that are not among the `layers`, since the other side lacks their outputs."""
+    ranking: list[LayerComparison] | None = None
+    """Against a float original: the layers that lose precision, from the lowest own SQNR up."""
+    top1: Agreement | None = None
+    """Against a float original: how often both models give the same class."""
+
+    @property
+    def worst(self) -> LayerComparison | None:
+        """The layer that loses most against a float original."""
+        return self.ranking[0] if self.ranking else None
 
     @property
     def first_difference(self) -> LayerComparison | None:
@@ -80,7 +96,7 @@ def compare(
     profile: str = "tflm",
     seed: int = 0,
     cast: bool = False,
-    progress: Callable[[Iterable[Observation], int], Iterable[Observation]] | None = None,
+    progress: Progress | None = None,
     signature: str | None = None,
     reset: bool = False,
 ) -> Comparison:
@@ -89,6 +105,7 @@ def compare(
     `against` is a real runtime ("tflm", "litert", "xnnpack", "onert"), a profile ("onert-micro",
     "profile:litert"), another model, a dump folder, a file of outputs or a board log. A dump may
     hold its own inputs, and with `cast` its arrays may be of other types, where the values fit.
+    A float original gives a `ranking` of the layers, and so does "ideal", which stands in for one.
     State carries over from one sample to the next, unless `reset` is set or
     `against` is a `Runner`.
     """
@@ -97,7 +114,6 @@ def compare(
         samples = [bind(model.interface(signature).inputs, sample) for sample in samples]
     model = entered(model, signature)
     reset = reset or isinstance(against, Runner)
-    tally = Tally(model, profile, reset)
     name = (
         (against.origin.path or "another model")
         if isinstance(against, Model)
@@ -108,6 +124,17 @@ def compare(
     word, notes, unit = name.lower(), list[str](), "sample"
     is_word = isinstance(against, str)
     packaged = PACKAGED.find(word) if is_word else None
+    is_profile = is_word and (PROFILES.find(word) or word.startswith(_PROFILE_PREFIX))
+    other = None if packaged or is_profile else _other_model(against, signature)
+    if (is_word and word == IDEAL.name) or (other and is_original(other, model)):
+        given = _unstacked(model, _samples(model, samples, seed), notes)
+        comparison = Comparison(profile, name, len(given), [], notes)
+        _rank(comparison, model, other, given, reset, progress)
+        if samples is None or isinstance(samples, int):
+            notes.append("Random inputs clip where real ones would not, so give real ones.")
+        return comparison
+
+    tally = Tally(model, profile, reset)
     observations: Iterable[Observation]
     if isinstance(against, Runner):
         given = _unstacked(model, _samples(model, samples, seed), notes, resizes=False)
@@ -115,14 +142,15 @@ def compare(
     elif packaged:
         given = _unstacked(model, _samples(model, samples, seed), notes, packaged.resizes)
         observations = sides.from_runtime(model, word, given, notes, reset)
-    elif is_word and (PROFILES.find(word) or word.startswith(_PROFILE_PREFIX)):
+    elif is_profile:
         given = _unstacked(model, _samples(model, samples, seed), notes)
         observations = sides.from_profile(model, word.removeprefix(_PROFILE_PREFIX), given, reset)
         notes.append("The other side is our copy of that runtime's rounding, not the runtime.")
-    elif isinstance(against, Model) or _holds_model(Path(name)):
-        other = against if isinstance(against, Model) else format.load(name)
+    elif other:
         given = _unstacked(model, _samples(model, samples, seed), notes)
-        observations = sides.from_model(model, entered(other, signature), profile, given, reset)
+        observations = sides.from_model(model, other, profile, given, reset)
+        if is_original(model, other):
+            notes.append("Swap the two models to see where the quantized one loses precision.")
     else:
         ran = None if samples is None or isinstance(samples, int) else _samples(model, samples, 0)
         if device_side.is_log(Path(name)):
@@ -135,6 +163,7 @@ def compare(
     seen = progress(observations, len(given)) if progress else observations
     evidence = _tally_all(tally, given, seen)
     comparison = Comparison(profile, name, len(given), _layers(tally), notes, unit=unit)
+    comparison.uncompared = _uncompared(model, comparison)
     _check_conclusive(comparison, tally)
     first = comparison.first_difference
     if first and first.own and first.own.first and not tally.unknown:
@@ -157,6 +186,17 @@ def is_recording(against: str) -> bool:
     """Whether it names what a device left behind: a dump, a file of outputs or a board log."""
     is_runtime = PACKAGED.find(against) or PROFILES.find(against)
     return not is_runtime and os.path.exists(against) and not _holds_model(Path(against))
+
+
+def _other_model(against: Model | Runner | files.PathLike, signature: str | None) -> Model | None:
+    """A model without signatures has only one entry, so that is taken."""
+    if isinstance(against, Runner):
+        return None
+    if not isinstance(against, Model):
+        if not _holds_model(Path(against)):
+            return None
+        against = format.load(against)
+    return entered(against, signature if against.signatures else None)
 
 
 def _holds_model(path: Path) -> bool:
@@ -210,10 +250,10 @@ def _unstacked(model: Model, samples: Samples, notes: list[str], resizes: bool =
     return rows
 
 
-def _read_ahead(observations: Iterable[Observation], model: Model) -> Iterator[Observation]:
+def _read_ahead(observations: Iterable[_Seen], model: Model) -> Iterator[_Seen]:
     """Let the other side of a large model finish, and free its weights, before ours starts."""
-    rest, early, size = iter(observations), list[Observation](), 0
-    if sum(tensor_bytes(tensor) for tensor in model.main.tensors if tensor.is_constant) > _LARGE:
+    rest, early, size = iter(observations), list[_Seen](), 0
+    if sides.is_large(model):
         while size < _KEPT_BYTES and (observation := next(rest, None)):
             early.append(observation)
             size += observation.size
@@ -228,12 +268,12 @@ def _tally_all(tally: Tally, given: Samples, observations: Iterable[Observation]
         tally.add(run := Run(number, sample, observation))
         before, differing = differing, sum(map(tally.differs, tally.own))
         size += observation.size
-        if size < _KEPT_BYTES or not number or (differing > before and tally.alone is tally.fed):
+        if size < _KEPT_BYTES or not number or (differing > before and not tally.ours.keeps_state):
             evidence.append(run)
     return evidence
 
 
-def _layers(tally: Tally) -> list[LayerComparison]:
+def _layers(tally: Tally | Losses) -> list[LayerComparison]:
     return [
         LayerComparison(
             index,
@@ -245,6 +285,56 @@ def _layers(tally: Tally) -> list[LayerComparison]:
         for index, operator in enumerate(tally.model.main.operators)
         if operator in tally.since
     ]
+
+
+def _uncompared(model: Model, comparison: Comparison) -> list[int]:
+    compared = {layer.operator for layer in comparison.layers}
+    return [index for index in range(len(model.main.operators)) if index not in compared]
+
+
+def _rank(
+    comparison: Comparison,
+    model: Model,
+    original: Model | None,
+    given: Samples,
+    reset: bool,
+    progress: Progress | None,
+) -> None:
+    """Fill in a comparison against a float original, or against its stand-in."""
+
+    def tallied(other: Model | None) -> Losses:
+        losses = Losses(model, comparison.profile, reset)
+        theirs = _read_ahead(references(model, other, comparison.profile, given, reset), model)
+        for number, reference in enumerate(progress(theirs, len(given)) if progress else theirs):
+            losses.add(number, given[number], reference)
+        return losses
+
+    losses = tallied(original)
+    layers = {layer.operator: layer for layer in _layers(losses)}
+    if original is None:
+        comparison.notes.append(
+            "The other side is this model in floats with nothing rounded. It has the same weights, "
+            "so what rounding those lost shows only against the float original."
+        )
+    elif losses.unpaired:
+        added = []
+        with suppress(CircleToolsError):  # Those operators then stay uncompared.
+            added = [it for it in _layers(tallied(None)) if it.operator not in layers]
+        layers |= {it.operator: replace(it, accumulated=None, has_twin=False) for it in added}
+        comparison.notes += [
+            f"The original has no twin of {counted(len(added), 'operator')}, for which `ideal` "
+            "without its roundings stood in."
+        ] * bool(added)
+    if not layers:
+        raise InputError(f"{comparison.against}: it has no twin of any operator's output")
+    comparison.layers = [layers[index] for index in sorted(layers)]
+    comparison.uncompared, comparison.top1 = _uncompared(model, comparison), losses.top1
+    ratios = {it.operator: it.own.noise_ratio for it in comparison.layers if it.own}
+    order = sorted(ratios, key=lambda index: -ratios[index])
+    comparison.ranking = [layers[index] for index in order if ratios[index]]
+    shown = comparison.worst or comparison.first_difference
+    if shown and shown.own and shown.own.first:
+        comparison.witness = given[shown.own.first[0]]
 
 
 def _check_conclusive(comparison: Comparison, tally: Tally) -> None:

@@ -8,9 +8,12 @@ import numpy as np
 
 from circle_tools.cases.tolerance import differing
 from circle_tools.debugging import error_places
+from circle_tools.graph import Tensor
 from circle_tools.numerics import Array, Shape
+from circle_tools.numerics.fixed_point import round_half_away
 
 _WIDEST_STEP, _DECADES = 8, (-8, 2)
+_FLOAT32_NOISE = 2.0**-21
 
 
 @dataclass
@@ -32,6 +35,8 @@ class ErrorStatistics:
     """Ours and theirs, where they differ; all values then count as differing."""
     is_lower_bound: bool = False
     """Whether a checksum differed, so that more values may than `count` and `largest` tell."""
+    clipped: int = 0
+    """Of a float original's values, those that lie over a step outside the tensor's range."""
     _wrong: Array | None = field(default=None, repr=False, compare=False)
     """The places of the differing values, in all samples."""
     _seen: int | None = field(default=None, repr=False)
@@ -51,6 +56,11 @@ class ErrorStatistics:
         return 10 * math.log10(self._signal / self._noise) if is_defined else None
 
     @property
+    def noise_ratio(self) -> float:
+        """The power of the error over that of their signal; infinite for an error in silence."""
+        return self._noise / self._signal if self._signal else math.inf if self._noise else 0
+
+    @property
     def histogram(self) -> dict[str, int]:
         if self.is_real:
             labels = {it: f"<1e{it}" for it in range(_DECADES[0], _DECADES[1])}
@@ -61,9 +71,18 @@ class ErrorStatistics:
         return {label: self.bins[key] for key, label in labels.items()}
 
     def add(
-        self, sample: int, ours: Array, theirs: Array, exact: Array | None, zero_point: Array | int
+        self,
+        sample: int,
+        ours: Array,
+        theirs: Array,
+        exact: Array | None,
+        zero_point: Array | int,
+        summed: Array | int = 0,
     ) -> None:
-        """`exact` is their values in our stored units before rounding, where they had to be."""
+        """`exact` is their values in our stored units before rounding, where they had to be.
+
+        For a float sum, `summed` widens the allowance for noise.
+        """
         self.size += theirs.size
         self.is_real = ours.dtype.kind in "fcV"
         if ours.shape != theirs.shape:
@@ -77,12 +96,46 @@ class ErrorStatistics:
             self._signal += float(centred @ centred)
             self.bins[0] += theirs.size
             return
-        wrong = differing(theirs, ours)
+        wrong = differing(theirs, ours, summed if np.shape(summed) == ours.shape else 0)
         self._mark(sample, wrong)
         self._measure(ours, theirs, wrong, exact, zero_point)
 
+    def add_loss(
+        self, sample: int, tensor: Tensor, ours: Array, exact: Array, signal: Array
+    ) -> None:
+        """`exact` is what `ours` should be, in stored units, and is neither rounded nor clamped.
+
+        The error is held against `signal`, the original's values in a plain run.
+        """
+        points = tensor.quantization.zero_points if tensor.quantization else ()
+        zero_point, before = points[0] if points else 0, self._signal
+        if ours.dtype.kind in "iu" and exact.dtype.kind == "f":
+            exact = np.nan_to_num(
+                exact.astype(np.float64), nan=np.inf, posinf=np.inf, neginf=-np.inf
+            )
+            nearest = round_half_away(np.clip(exact - zero_point, -(2.0**62), 2.0**62)) + zero_point
+            # Values that only moved went through float32, which is no loss of the model's.
+            is_whole = np.abs(exact - nearest) <= _FLOAT32_NOISE * (
+                np.abs(nearest) + abs(zero_point)
+            )
+            low, high = tensor.type.range
+            is_clipped = (exact < low - 1) | (exact > high + 1)
+            self.clipped += int(is_clipped.sum())
+            theirs = np.where(is_clipped, nearest, nearest.clip(low, high)).astype(np.int64)
+            self.add(sample, ours, theirs, np.where(is_whole, nearest, exact), 0)
+        else:
+            self.add(sample, ours, exact, None, 0)
+        if signal.dtype.kind in "iuf":
+            self._signal = before + _power(signal.astype(np.float64), zero_point)
+
     def add_head(
-        self, sample: int, ours: Array, head: Array, zero_point: int, has_wrong_checksum: bool
+        self,
+        sample: int,
+        ours: Array,
+        head: Array,
+        zero_point: int,
+        has_wrong_checksum: bool,
+        summed: Array | int,
     ) -> None:
         """`head` is only their first values, flat."""
         count = min(head.size, ours.size)
@@ -92,7 +145,7 @@ class ErrorStatistics:
         # Filled up with ours, since the allowance for noise goes by the size of all values.
         theirs = ours.copy()
         theirs.flat[:count] = head[:count]
-        wrong = differing(theirs, ours)
+        wrong = differing(theirs, ours, summed if np.shape(summed) == ours.shape else 0)
         self._mark(sample, wrong)
         found, wanted, marks = (each.ravel()[:count] for each in (ours, theirs, wrong))
         self._measure(found, wanted, marks, None, zero_point)
@@ -131,12 +184,13 @@ class ErrorStatistics:
             )
             sizes = np.abs(steps)
             self.largest = max(self.largest, float(sizes.max(initial=0)))
-            reference = wanted if exact is None else exact
-            self._signal += float(
-                np.sum(np.abs(reference - zero_point) ** 2, where=np.isfinite(reference))
-            )
+            self._signal += _power(wanted if exact is None else exact, zero_point)
             self._noise += float(np.sum((sizes if exact is None else found - exact) ** 2))
             low, high = _DECADES if self.is_real else (-_WIDEST_STEP, _WIDEST_STEP)
             keys = np.clip(np.floor(np.log10(sizes)) + 1 if self.is_real else steps, low, high)
         counts = np.bincount(np.ravel(keys).astype(np.intp) - low)
         self.bins.update(dict(enumerate(counts.tolist(), low)))
+
+
+def _power(values: Array, zero_point: Array | int) -> float:
+    return float(np.sum(np.abs(values - zero_point) ** 2, where=np.isfinite(values)))

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from circle_tools.cases.tolerance import disagreement
-from circle_tools.debugging.sides import Observation, Samples, Values, computed
+from circle_tools.debugging.pairing import computed
+from circle_tools.debugging.sides import Observation, Samples, Values
 from circle_tools.errors import located
 from circle_tools.executor import Executor
 from circle_tools.executor.running import carries_state

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from circle_tools.cases.tolerance import disagreement
-from circle_tools.errors import InputError
+from circle_tools.debugging.pairing import computed, partners, recoded, their_inputs
 from circle_tools.executor import Executor
 from circle_tools.executor.running import carries_state
 from circle_tools.executor.tracing import traces
-from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
+from circle_tools.graph import Model, Subgraph, Tensor, TensorType
 from circle_tools.inspection.costs import tensor_bytes
 from circle_tools.numerics import Array
 from circle_tools.runtimes import PROFILES
@@ -22,9 +20,8 @@ from circle_tools.support.text import counted
 Values: TypeAlias = dict[Tensor, Array]
 Samples: TypeAlias = Sequence[Sequence[Array]]
 
-_CHUNK_BYTES = 2**24
+_CHUNK_BYTES = _LARGE_WEIGHT_BYTES = 2**24
 _STATEFUL = re.compile("CUSTOM|RANDOM|MULTINOMIAL")
-_CONVERSIONS = "QUANTIZE", "DEQUANTIZE"
 
 
 class Excerpt(NamedTuple):
@@ -63,9 +60,32 @@ def has_state(model: Model) -> bool:
     )
 
 
-def computed(graph: Subgraph) -> list[Tensor]:
-    outputs = (tensor for operator in graph.operators for tensor in operator.outputs)
-    return [it for it in outputs if it.type not in (TensorType.RESOURCE, TensorType.VARIANT)]
+def is_large(model: Model) -> bool:
+    """Whether a second copy of the weights that it reads is worth avoiding."""
+    read = {tensor for operator in model.main.operators for tensor in operator.inputs if tensor}
+    return sum(tensor_bytes(it) for it in read if it.is_constant) > _LARGE_WEIGHT_BYTES
+
+
+class Tracer:
+    """Runs a model by itself, or with given tensors put in for its own. Each way has its state."""
+
+    def __init__(self, model: Model, profile: str, reset: bool) -> None:
+        self.reset = reset
+        self.keeps_state = has_state(model) and not reset
+        self._alone = Executor(model, profile)
+        # An executor holds its own copy of the weights, so only state is worth a second one.
+        self._fed = Executor(model, profile) if self.keeps_state else self._alone
+
+    def alone(self, inputs: Sequence[Array]) -> Values:
+        return self._trace(self._alone, inputs, {})
+
+    def fed(self, inputs: Sequence[Array], substitutes: Values) -> Values:
+        return self._trace(self._fed, inputs, substitutes)
+
+    def _trace(self, executor: Executor, inputs: Sequence[Array], substitutes: Values) -> Values:
+        if self.reset:
+            executor.reset()
+        return executor.trace(inputs, substitutes=substitutes)
 
 
 def from_runtime(
@@ -129,60 +149,12 @@ def from_model(
     model: Model, other: Model, profile: str, samples: Samples, reset: bool
 ) -> Iterator[Observation]:
     """The other model gets the same real inputs, in its own types."""
-    ours, theirs = model.main, other.main
-    if [it.size for it in ours.inputs] != [it.size for it in theirs.inputs]:
-        shapes = ([list(it.shape) for it in graph.inputs] for graph in (ours, theirs))
-        raise InputError("the models take different inputs: {} and {}".format(*shapes))
-    executor, partners = Executor(other, profile), _partners(ours, theirs)
+    pairs, tracer = partners(model.main, other.main), Tracer(other, profile, reset)
     for sample in samples:
-        inputs = [
-            _recoded(value, source, target)[0].reshape(
-                value.shape if target.admits(value.shape) else target.shape
-            )
-            for value, source, target in zip(sample, ours.inputs, theirs.inputs, strict=True)
-        ]
-        if reset:
-            executor.reset()
-        traced, seen = executor.trace(inputs), Observation({})
-        for tensor, partner in partners.items():
+        traced, seen = tracer.alone(their_inputs(sample, model.main, other.main)), Observation({})
+        for tensor, partner in pairs.items():
             if partner in traced:
-                value = traced[partner]
-                value = value.reshape(tensor.shape) if value.size == tensor.size else value
-                seen.values[tensor], unrounded = _recoded(value, partner, tensor)
+                seen.values[tensor], unrounded = recoded(traced[partner], partner, tensor)
                 if unrounded is not None:
                     seen.unrounded[tensor] = unrounded
         yield seen
-
-
-def _partners(ours: Subgraph, theirs: Subgraph) -> dict[Tensor, Tensor]:
-    """By position if the operators are the same but for conversions, else by name."""
-
-    def core(graph: Subgraph) -> list[Operator]:
-        return [it for it in graph.operators if it.code not in _CONVERSIONS]
-
-    pairs = list(zip(ours.outputs, theirs.outputs, strict=False))
-    for left, right in (ours.operators, theirs.operators), (core(ours), core(theirs)):
-        if [it.name for it in left] == [it.name for it in right]:
-            for a, b in zip(left, right, strict=True):
-                pairs += zip(a.outputs, b.outputs, strict=False)
-            break
-    else:
-        by_name = {tensor.name: tensor for tensor in computed(theirs) if tensor.name}
-        pairs += [(it, by_name[it.name]) for it in computed(ours) if it.name in by_name]
-    return {tensor: partner for tensor, partner in pairs if tensor.size == partner.size}
-
-
-def _recoded(values: Array, source: Tensor, target: Tensor) -> tuple[Array, Array | None]:
-    """The same real numbers in the target's type and, if that is quantized, before rounding."""
-    codings = [
-        it.quantization if it.is_quantized and it.type.is_integer else None
-        for it in (source, target)
-    ]
-    keys = [it and (it.scales, it.zero_points) for it in codings]
-    if source.type is target.type and keys[0] == keys[1]:
-        return values, None
-    real = codings[0].dequantize(values) if codings[0] else values
-    if codings[1] is None:
-        return real.astype(target.type.dtype), None
-    scales, zero_points = codings[1].broadcast(real.shape)
-    return codings[1].quantize(np.nan_to_num(real), target.type), real / scales + zero_points

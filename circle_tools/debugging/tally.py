@@ -7,14 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from circle_tools.cases.tolerance import differing
 from circle_tools.debugging.error_statistics import ErrorStatistics
-from circle_tools.debugging.sides import Excerpt, Observation, Values, has_state
+from circle_tools.debugging.sides import Excerpt, Observation, Tracer, Values, has_state, is_large
+from circle_tools.debugging.summed import is_float_sum, summed
 from circle_tools.errors import CircleToolsError, CircleToolsWarning
-from circle_tools.executor import Executor
 from circle_tools.executor.running import carries_state
 from circle_tools.graph import Model, Operator, Tensor, packing
 from circle_tools.numerics import Array
@@ -52,12 +54,10 @@ class Tally:
     """Runs our side by itself, and with the other side's tensors put in for ours."""
 
     def __init__(self, model: Model, profile: str, reset: bool) -> None:
-        self.model, self.reset = model, reset
+        self.model = model
         self.unknown: set[Tensor] = set()
         """The inputs whose values on the other side are not known."""
-        self.fed = Executor(model, profile)
-        # An executor holds its own copy of the weights, so only state is worth a second one.
-        self.alone = Executor(model, profile) if has_state(model) and not reset else self.fed
+        self.ours = Tracer(model, profile, reset)
         self.carries_state = carries_state(model) and not reset
         self.has_lost_state = False
         """Whether a difference that could not be fed to our side may have reached the state."""
@@ -73,12 +73,12 @@ class Tally:
 
     def add(self, run: Run) -> None:
         graph, theirs = self.model.main, run.theirs
-        fed = self._trace(self.fed, run.inputs, theirs.values)
-        needs_own_run = self.alone is not self.fed or any(
+        fed = self.ours.fed(run.inputs, theirs.values)
+        needs_own_run = self.ours.keeps_state or any(
             tensor in fed and not np.array_equal(fed[tensor], values)
             for tensor, values in theirs.values.items()
         )
-        alone = self._trace(self.alone, run.inputs, {}) if needs_own_run else fed
+        alone = self.ours.alone(run.inputs) if needs_own_run else fed
         known = _Knowledge(run, fed, alone, set(self.unknown), set(self.unknown))
         for tensor in filter(theirs.excerpts.__contains__, graph.inputs):
             if _checked(theirs.excerpts[tensor], tensor, fed[tensor]) == "differs":
@@ -90,11 +90,6 @@ class Tally:
 
     def differs(self, operator: Operator) -> bool:
         return operator in self.own and self.own[operator].count > 0
-
-    def _trace(self, executor: Executor, inputs: Sequence[Array], substitutes: Values) -> Values:
-        if self.reset:
-            executor.reset()
-        return executor.trace(inputs, substitutes=substitutes)
 
     def _add_operator(self, index: int, known: _Knowledge) -> None:
         operator = self.model.main.operators[index]
@@ -109,12 +104,13 @@ class Tally:
             if theirs is not None:
                 if not self.differs(operator):
                     self.since[operator] = since
+                add = partial(
+                    _add, known.run, tensor, theirs, self._summed(operator, theirs, known)
+                )
                 if tensor not in known.unknown:
-                    _add(self.accumulated[operator], known.run, tensor, known.alone[tensor], theirs)
+                    add(self.accumulated[operator], known.alone[tensor])
                 if is_fed:
-                    is_wrong = _add(
-                        self.own[operator], known.run, tensor, known.fed[tensor], theirs
-                    )
+                    is_wrong = add(self.own[operator], known.fed[tensor])
                 else:
                     self.untested.add(operator)
             if isinstance(theirs, np.ndarray):
@@ -124,6 +120,19 @@ class Tally:
             if is_wrong or not is_fed:
                 known.unfed.add(tensor)
             self.has_lost_state |= is_wrong and self.carries_state
+
+    def _summed(
+        self, operator: Operator, theirs: Array | Excerpt, known: _Knowledge
+    ) -> Array | int:
+        """It costs another run of the operator, so it is 0 where the values agree without it."""
+        if not is_float_sum(operator):
+            return 0
+        ours = known.fed[operator.outputs[0]]
+        if isinstance(theirs, np.ndarray) and (
+            theirs.shape != ours.shape or not differing(theirs, ours).any()
+        ):
+            return 0
+        return summed(self.model, operator, known.fed)
 
     def _usable(self, tensor: Tensor, known: _Knowledge) -> Array | Excerpt | None:
         """Their whole values, or else the part of an excerpt that can show an error."""
@@ -145,16 +154,21 @@ class Tally:
 
 
 def _add(
-    error: ErrorStatistics, run: Run, tensor: Tensor, ours: Array, theirs: Array | Excerpt
+    run: Run,
+    tensor: Tensor,
+    theirs: Array | Excerpt,
+    terms: Array | int,
+    error: ErrorStatistics,
+    ours: Array,
 ) -> bool:
     """Add one sample's errors, and tell whether there were any."""
     points = tensor.quantization.zero_points if tensor.quantization else ()
     zero_point, before = points[0] if points else 0, error.count
     if isinstance(theirs, Excerpt):
         has_wrong_checksum = _checked(theirs, tensor, ours) == "differs"
-        error.add_head(run.number, ours, theirs.head, zero_point, has_wrong_checksum)
+        error.add_head(run.number, ours, theirs.head, zero_point, has_wrong_checksum, terms)
     else:
-        error.add(run.number, ours, theirs, run.theirs.unrounded.get(tensor), zero_point)
+        error.add(run.number, ours, theirs, run.theirs.unrounded.get(tensor), zero_point, terms)
     return error.count > before
 
 
@@ -179,12 +193,15 @@ def explaining(
 ) -> dict[Operator, list[str]]:
     """For each of these operators, the other profiles under which it has no own error in `runs`.
 
-    `ideal` is the last resort, since a runtime that explains them all is the better answer.
+    `ideal` is the last resort, since a runtime that explains them all is the better answer. It
+    holds weights in float64, so large operators go without it.
     """
     part, runs = _part(model, operators, runs)
     names: dict[Operator, list[str]] = {operator: [] for operator in operators}
     for other in sorted(PROFILES, key=lambda it: it.is_ideal):
-        is_needless = other.is_ideal and set.intersection(*map(set, names.values()))
+        is_needless = other.is_ideal and (
+            is_large(part) or set.intersection(*map(set, names.values()))
+        )
         if other.name != profile and not is_needless:
             gc.collect()  # The last executor's weights go before the next one's come.
             with suppress(CircleToolsError), warnings.catch_warnings():

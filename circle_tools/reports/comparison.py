@@ -1,5 +1,6 @@
 """A comparison in words and as data, for the terminal, the page and JSON alike."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ if TYPE_CHECKING:
     from circle_tools.debugging.error_statistics import ErrorStatistics
 
 COLUMNS = "count", "largest", "SQNR"
-_ERROR_FIELDS = "count size largest sqnr_db first histogram shapes where is_lower_bound"
+_ERROR_FIELDS = "count size largest sqnr_db first histogram shapes where is_lower_bound clipped"
+_MOST_RANKED = 5
 
 
 def title(comparison: "Comparison") -> str:
@@ -26,14 +28,15 @@ def cells(error: "ErrorStatistics | None") -> tuple[str, str, str]:
         return f"{error.count:,}", "shape", "-"
     if error.is_lower_bound:
         return f"{error.count:,}+", "?", "?"
-    ratio = "-" if error.sqnr_db is None else f"{error.sqnr_db:.1f} dB"
-    return f"{error.count:,}", f"{error.largest:.3g}", ratio
+    return f"{error.count:,}", f"{error.largest:.3g}", _ratio(error)
 
 
 def conclusions(comparison: "Comparison") -> Iterator[str]:
     """The verdict, then what else there is to know."""
     first = comparison.first_difference
-    if first is None or first.own is None:
+    if comparison.ranking is not None:
+        yield from _losses(comparison)
+    elif first is None or first.own is None:
         count = sum(bool(it.own) for it in comparison.layers)
         yield f"No difference in the {counted(count, 'layer')} compared."
     else:
@@ -72,30 +75,84 @@ def conclusions(comparison: "Comparison") -> Iterator[str]:
     yield from comparison.notes
 
 
-def lines(comparison: "Comparison") -> Iterator[str]:
+def _losses(comparison: "Comparison") -> Iterator[str]:
+    worst, ranking = comparison.worst, comparison.ranking or []
+    if worst is None or worst.own is None:
+        yield f"No precision is lost in the {counted(len(comparison.layers), 'layer')} compared."
+    else:
+        own = worst.own
+        yield f"Worst layer: operator {worst.operator} ({worst.op}), at {_ratio(own)}."
+        if own.clipped:
+            yield f"{own.clipped:,} of its {own.size:,} values lie outside its range."
+        if worst.since < worst.operator:
+            yield (
+                "The original lacks tensors before it, so the loss lies in operators "
+                f"{worst.since} to {worst.operator}."
+            )
+        if rest := [
+            f"{it.operator} ({_ratio(it.own)})" for it in ranking[1:_MOST_RANKED] if it.own
+        ]:
+            yield f"After it: {listed(rest, 'and')}."
+    if top1 := comparison.top1:
+        share = f"{top1.same:,} of {top1.rows:,} ({top1.same / max(top1.rows, 1):.1%})"
+        yield f"Top-1 agreement: {share}, in output {top1.output}."
+
+
+def _ratio(error: "ErrorStatistics") -> str:
+    if error.sqnr_db is None:
+        return "-inf dB" if error.noise_ratio == math.inf else "-"
+    return f"{round(error.sqnr_db, 1) + 0.0} dB"  # Adding 0 takes the sign from -0.0.
+
+
+def _loss_table(comparison: "Comparison") -> Iterator[str]:
+    def row(start: str, *cells: object) -> str:
+        return f"{start:<27.27}" + "{:>5}{:>10}{:>12}{:>9}{:>15}".format(*cells)
+
+    ranks = {layer.operator: rank for rank, layer in enumerate(comparison.ranking or (), 1)}
+    yield f"{'':28}{' own error ':-^35}{'accumulated':>15}"
+    yield row("  operator", "rank", "SQNR", "clipped", "largest", "SQNR")
+    for it in comparison.layers:
+        if it.own:
+            own = _ratio(it.own), f"{it.own.clipped:,}", cells(it.own)[1]
+            total = _ratio(it.accumulated) if it.accumulated else "?"
+            yield row(
+                f" {it.operator:>3} {printable(it.op)}", ranks.get(it.operator, "-"), *own, total
+            )
+
+
+def _difference_table(comparison: "Comparison") -> Iterator[str]:
     def row(start: str, own: tuple[str, ...], accumulated: tuple[str, ...]) -> str:
         return f"{start:<23.23}" + "".join(
             f" {a:>9} {b:>8} {c:>8}" for a, b, c in (own, accumulated)
         )
 
-    yield from wrapped(title(comparison))
     yield f"{'':23} {' own error ':-^27} {' accumulated ':-^27}"
     yield row("  operator", COLUMNS, COLUMNS)
     for it in comparison.layers:
         yield row(f" {it.operator:>3} {printable(it.op)}", cells(it.own), cells(it.accumulated))
+
+
+def lines(comparison: "Comparison") -> Iterator[str]:
+    yield from wrapped(title(comparison))
+    yield from (_difference_table if comparison.ranking is None else _loss_table)(comparison)
     yield ""
     for index, sentence in enumerate(conclusions(comparison)):
         yield from wrapped(sentence, 2 * bool(index), 0)
 
 
 def as_data(comparison: "Comparison") -> dict[str, Any]:
-    first = comparison.first_difference
+    first, worst = comparison.first_difference, comparison.worst
+    ranking, top1 = comparison.ranking, comparison.top1
     return {
         "profile": comparison.profile,
         "against": comparison.against,
         "samples": comparison.samples,
         "first_difference": first and _layer(first),
         "layers": [_layer(layer) for layer in comparison.layers],
+        "uncompared": comparison.uncompared,
+        "worst": worst and _layer(worst),
+        "ranking": ranking and [layer.operator for layer in ranking],
+        "top1": top1 and top1._asdict(),
         "notes": comparison.notes,
     }
 

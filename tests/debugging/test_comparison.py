@@ -149,3 +149,34 @@ def test_bad_sides_are_refused(cli, tmp_path):
         "2.bin: float32[1, 3] takes 12 bytes, found 5"
         in cli("compare", path, "--against", tmp_path)[2]
     )
+
+
+@pytest.mark.parametrize(("fault", "differs"), [(0, False), (0.01, True)])
+def test_noise_in_a_sum_that_cancels_is_no_difference(tmp_path, fault, differs):
+    """The other side adds in float32 from left to right. A fault is a share of the terms' sizes."""
+    g, half = ct.GraphBuilder(), np.random.default_rng(0).uniform(50, 100, 2048).astype(np.float32)
+    weights = np.repeat(np.float32([[1, -1]]), half.size, axis=1)
+    g.output(
+        g.fully_connected(g.input("x", weights.shape), weights, fused_activation_function="RELU6")
+    )
+    x = np.concatenate([half, half[::-1]])[None]
+    x[0, 0] += 3
+    total = np.cumsum(x * weights, dtype=np.float32)[-1]
+    assert abs(total - 3) > 1e-3
+    np.save(tmp_path / "y.npy", np.float32([[total + fault * half.sum()]]))
+    assert bool(ct.compare(g.build(), tmp_path / "y.npy", [[x]]).first_difference) == differs
+
+
+def test_a_signature_is_compared(cli, tmp_path):
+    def two_entries(**grid):
+        g = ct.GraphBuilder()
+        g.output(g.abs(g.input("a", (3,))))
+        g.signature("first")
+        other = g.subgraph("second")
+        x = other.input("x", (4,), "int8" if grid else "float32", **grid)
+        other.output(other.add(x, x, **grid))
+        other.signature("second")
+        return saved(g.build(), tmp_path / f"{len(grid)}.circle")
+
+    arguments = two_entries(scale=0.1), "--against", two_entries(), "--signature", "second"
+    assert json.loads(cli("compare", *arguments, "--json")[1])["worst"]["op"] == "ADD"
