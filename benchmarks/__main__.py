@@ -6,12 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import files, models, operators
+from benchmarks import files, models, operators, streams
 from benchmarks.measuring import MISSED
 
 PARTS: dict[str, Callable[[Any], None]] = {
     "models": models.mlperf,
     "others": models.others,
+    "state": streams.small_and_stateful,
     "start": files.start,
     "codec": files.codec,
     "large": files.large_model,

@@ -4,18 +4,17 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import copy_context
-from functools import cache
-from itertools import groupby, islice
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from circle_tools import limits
-from circle_tools.errors import InputError, LimitError, located
+from circle_tools.errors import CircleToolsError, InputError, LimitError, located
 from circle_tools.executor.batches import CHUNK_ELEMENTS, LARGE_ELEMENTS, Batch
+from circle_tools.executor.chunks import chunks, unstacked
 from circle_tools.executor.inputs import Inputs, bind
 from circle_tools.executor.program import Observer, Program
 from circle_tools.executor.running import quietly, warn_of_state
+from circle_tools.executor.stacking import Stacked
 from circle_tools.graph import Interface, Model, Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment, ideal_places
@@ -23,7 +22,7 @@ from circle_tools.runtimes import PROFILES
 from circle_tools.verifier import verify
 from circle_tools.verifier.findings import raise_if_unrunnable
 
-_MOST_SAMPLES = 256
+_MOST_SAMPLES = 512
 
 
 class Executor:
@@ -40,6 +39,7 @@ class Executor:
         self._lock = threading.Lock()
         self._interface = cache(model.interface)
         self._programs: dict[int, tuple[list[Shape], Program]] = {}
+        self._stacks: dict[tuple[int, bool], tuple[Program, Stacked | None]] = {}
         self._batch: tuple[Program, Batch | None] | None = None
         with located(model.origin.path):
             raise_if_unrunnable(verify(model))
@@ -114,28 +114,48 @@ class Executor:
         self, samples: Iterable[Inputs], signature: str | None, reset: bool
     ) -> Iterator[list[Array]]:
         interface = self._interface(signature)
+        ordered, size = partial(self._ordered, interface), partial(self._size, interface, reset)
+        # Narrow integers and strings need their values checked, and not only their types.
+        is_as_given = interface is self._main and all(
+            (tensor.type.bits or 0) >= 8 for _, tensor in interface.inputs
+        )
+        for stacks, count in chunks(samples, ordered, size, is_as_given):
+            yield from self._run_chunk(interface, reset, stacks, count)
 
-        def ordered() -> Iterator[list[Array]]:
-            for index, sample in enumerate(samples):
-                with located(f"sample {index}"):
-                    values = self._ordered(interface, sample)
-                yield values
-
-        for shapes, group in groupby(ordered(), lambda values: [it.shape for it in values]):
-            with located(self.model.origin.path):
-                program = self._program(interface.subgraph_index, shapes)
+    def _size(self, interface: Interface, reset: bool, shapes: list[Shape]) -> int:
+        """How many samples of these shapes run together."""
+        with self._lock, located(self.model.origin.path):
+            program = self._program(interface.subgraph_index, shapes)
             size = min(CHUNK_ELEMENTS // max(program.widest, 1), _MOST_SAMPLES)
-            if size < 2 or not program.is_pure:
-                yield from (self._run(interface, values, reset=reset) for values in group)
-                continue
-            # A source may fill one array again and again, so each sample is copied as it comes.
-            while chunk := [[it.copy() for it in values] for values in islice(group, size)]:
-                stacks = [np.array(arrays, arrays[0].dtype) for arrays in zip(*chunk, strict=True)]
-                outputs = self._selected(
-                    interface, self._alone(program.run_stacked, stacks, len(chunk))
-                )
-                for index in range(len(chunk)):
-                    yield [output[index, ...].copy() for output in outputs]
+            return size if size > 1 and self._stacked(program, reset) else 1
+
+    def _stacked(self, program: Program, reset: bool) -> Stacked | None:
+        known = self._stacks.get((program.number, reset))
+        if known is None or known[0] is not program:
+            known = self._stacks[program.number, reset] = program, Stacked.of(program, reset)
+        return known[1]
+
+    def _run_chunk(
+        self, interface: Interface, reset: bool, stacks: list[Array], count: int
+    ) -> Iterable[list[Array]]:
+        def one_by_one() -> list[list[Array]]:
+            return [self._run(interface, it, reset=reset) for it in unstacked(stacks, count)]
+
+        def together() -> list[Array]:
+            program = self._program(interface.subgraph_index, [it.shape[1:] for it in stacks])
+            self._environment.iterations = self._environment.depth = 0
+            stacked = self._stacked(program, reset)
+            assert stacked
+            return stacked.run(stacks, count)
+
+        if count == 1:
+            return one_by_one()
+        try:
+            outputs = self._selected(interface, self._alone(together))
+        except CircleToolsError:
+            one_by_one()  # This leaves the state as it is before the sample that is refused.
+            raise
+        return unstacked([output.copy() for output in outputs], count)
 
     def _ordered(self, interface: Interface, inputs: Inputs) -> list[Array]:
         """The caller's inputs, checked, in the subgraph's order."""

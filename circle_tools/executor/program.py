@@ -10,18 +10,19 @@ import numpy as np
 
 from circle_tools import limits
 from circle_tools.errors import CircleToolsError, CircleToolsWarning, located
-from circle_tools.executor.steps import Ready, Step, Waiting, chained
+from circle_tools.executor.steps import Ready, Step, Waiting, chained, mark_dead
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment, located_notes, with_places
 from circle_tools.ops.core.inference import Inference
+from circle_tools.ops.core.operand import Operand
 from circle_tools.ops.core.prepare import departure_message
 from circle_tools.support.text import counted
 
 Observer: TypeAlias = Callable[[Tensor, Array], Array]
 """Sees each value of a run, and gives the one that later operators get."""
-_Runs: TypeAlias = list[tuple[Step, Callable[..., list[Array]]]]
+_Runs: TypeAlias = Sequence[tuple[Step, Callable[..., list[Array]]]]
 
 
 class Program:
@@ -35,7 +36,7 @@ class Program:
         self.steps: list[Step] = []
         self.folded: list[Tensor] = []
         self.is_pure = True
-        """Without state, control flow or shapes that change, so samples can run together."""
+        """Without state, control flow or shapes that change, so runs are independent."""
 
         self.inference = inference = Inference(environment, math.inf)
         for tensor, shape in zip(subgraph.inputs, shapes, strict=True):
@@ -48,9 +49,7 @@ class Program:
         self.has_waiting = any(isinstance(step.run, Waiting) for step in self.steps)
         self.outputs = [self._slot(tensor) for tensor in subgraph.outputs]
 
-        last_uses = {slot: step for step in self.steps for slot in step.slots}
-        for slot in last_uses.keys() - self.outputs:
-            last_uses[slot].dead.append(slot)
+        mark_dead(self.steps, set(self.outputs))
         self._check_live_bytes()
         _warn_of_departures(environment)
         self._runs: _Runs = [(it, it.run.__call__) for it in chained(self.steps, self.initial)]
@@ -66,7 +65,7 @@ class Program:
             sizes.get(slot, 0) for slot in (*self.inputs, *(at for _, at in self.variables))
         )
         for step in self.steps:
-            live += sum(sizes.get(slot, 0) for slot in step.slots[len(step.inputs) :])
+            live += sum(sizes.get(slot, 0) for slot in step.results)
             peak, live = max(peak, live), live - sum(sizes.get(slot, 0) for slot in step.dead)
         limits.LIVE_BYTES.check(peak, f"holding the live tensors of subgraph {self.number}")
 
@@ -93,13 +92,25 @@ class Program:
             return
         plan = prepared.plan
         run = Ready(plan, prepared.call) if plan else Waiting(prepared, self.environment)
-        if not plan or plan.shapes is None or "context" in prepared.definition.keywords:
+        has_effects = "context" in prepared.definition.keywords
+        if not plan or plan.shapes is None or has_effects:
             self.is_pure = False
         inputs, first = [*map(self._slot, operator.inputs)], len(self.initial)
         for tensor in operator.outputs:  # Only this operator writes them, so their slots are new.
             self.slots[tensor] = len(self.initial)
             self.initial.append(None)
-        self.steps.append(Step(index, run, inputs, slice(first, len(self.initial))))
+        self.steps.append(Step(index, run, inputs, slice(first, len(self.initial)), has_effects))
+
+    def varies(self, slot: int) -> bool:
+        """Whether the slot holds neither a constant nor an omitted operand."""
+        return slot > 0 and self.initial[slot] is None
+
+    def operand(self, slot: int) -> Operand:
+        return self.inference.operands[self._tensors[slot]]
+
+    @cached_property
+    def _tensors(self) -> dict[int, Tensor]:
+        return {slot: tensor for tensor, slot in self.slots.items() if tensor}
 
     @cached_property
     def widest(self) -> int:
@@ -109,7 +120,7 @@ class Program:
 
     def run(self, inputs: Sequence[Array], observer: Observer | None = None) -> list[Array]:
         """The outputs may be views of inputs or of constants."""
-        values = self._start(inputs)
+        values = self.start(inputs)
         if observer:
             for tensor, value in zip(self.subgraph.inputs, inputs, strict=True):
                 observer(tensor, value)
@@ -117,26 +128,11 @@ class Program:
                 observer(tensor, self.inference.operands[tensor].value)
         # An observer sees every tensor, so for one the steps are not chained.
         runs: _Runs = [(step, step.run) for step in self.steps] if observer else self._runs
-        self._execute(values, runs, (), observer)
+        self.execute(values, runs, (), observer)
         return [values[slot] for slot in self.outputs]
 
-    def run_stacked(self, inputs: Sequence[Array], count: int) -> list[Array]:
-        """For a pure program. Inputs and outputs have a leading axis of `count` samples."""
-        values = self._start(inputs)
-        self._execute(values, self._stacked_runs, (count,), None)
-        return [
-            values[slot] if self.initial[slot] is None else np.stack([values[slot]] * count)
-            for slot in self.outputs
-        ]
-
-    @cached_property
-    def _stacked_runs(self) -> _Runs:
-        return [
-            (step, step.stacked([slot > 0 and self.initial[slot] is None for slot in step.inputs]))
-            for step, _ in self._runs
-        ]
-
-    def _start(self, inputs: Sequence[Array]) -> list[Any]:
+    def start(self, inputs: Sequence[Array]) -> list[Any]:
+        """The values of all slots before the first step."""
         values, state = self.initial.copy(), self.environment.state
         for slot, value in zip(self.inputs, inputs, strict=True):
             values[slot] = value
@@ -148,12 +144,12 @@ class Program:
             values[slot] = state[tensor]
         return values
 
-    def _execute(
+    def execute(
         self,
         values: list[Any],
         runs: _Runs,
-        stack: Shape,
-        observer: Observer | None,
+        stack: Shape = (),
+        observer: Observer | None = None,
     ) -> None:
         try:
             for step, run in runs:

@@ -1,9 +1,9 @@
 """One prepared operator of a program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,12 +20,19 @@ from circle_tools.ops.core.prepare import prepare
 _MOST_TAPES = 4
 
 
+class Run(Protocol):
+    stackable: int
+
+    def __call__(self, arguments: Sequence[Any], stack: Shape, /) -> list[Array]:
+        """The outputs. `stack` is the shape of the samples: () or (count,)."""
+
+
 class Ready:
     """An operator with its plan. Calling it gives a list of outputs, held to that plan."""
 
     def __init__(self, plan: Plan, call: Call) -> None:
         self.call, self.run, self.shapes = call, runner(plan, call), plan.shapes
-        self.stackable, self.record = plan.stackable, plan.record
+        self.stackable, self.record, self.in_turn = plan.stackable, plan.record, plan.in_turn
         self.dtype, self.shape = None, Shape()
         if plan.shapes and len(plan.shapes) == 1:  # The common case, which is checked quickly.
             self.dtype, self.shape = call.y.dtype, plan.shapes[0]
@@ -114,14 +121,16 @@ class Chain:
         return source, tape, result
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Step:
     index: int
     """Of the operator in its subgraph."""
-    run: Ready | Waiting | Chain
+    run: Run
     inputs: list[int]
     outputs: slice
     """Both are slots in the program's list of values."""
+    has_effects: bool = False
+    """It reaches beyond its operands, to state or to a subgraph."""
     dead: list[int] = field(default_factory=list)
     """Slots that no later step reads."""
     gather: Callable[[list[Any]], Sequence[Any]] = field(init=False)
@@ -133,23 +142,32 @@ class Step:
         self.gather = itemgetter(*keys)
 
     @property
-    def slots(self) -> list[int]:
-        return [*self.inputs, *range(self.outputs.start, self.outputs.stop)]
+    def results(self) -> range:
+        return range(self.outputs.start, self.outputs.stop)
 
     def stacked(self, is_stacked: Sequence[bool]) -> Callable[[Sequence[Any], Shape], list[Array]]:
         """`run` for when the marked inputs have a leading axis of samples."""
-        if not any(is_stacked[self.run.stackable :]):
-            return self.run
+        return self.one_by_one(is_stacked) if any(is_stacked[self.run.stackable :]) else self.run
 
-        def one_by_one(arguments: Sequence[Any], stack: Shape) -> list[Array]:
+    def one_by_one(
+        self, is_stacked: Sequence[bool]
+    ) -> Callable[[Sequence[Any], Shape], list[Array]]:
+        def run(arguments: Sequence[Any], stack: Shape) -> list[Array]:
             pairs = list(zip(arguments, is_stacked, strict=True))
             samples = [
-                self.run([value[index, ...] if has_axis else value for value, has_axis in pairs])
+                self.run([it[index, ...] if has_axis else it for it, has_axis in pairs], ())
                 for index in range(stack[0])
             ]
             return [np.stack(outputs) for outputs in zip(*samples, strict=True)]
 
-        return one_by_one
+        return run
+
+
+def mark_dead(steps: Sequence[Step], kept: Container[int]) -> None:
+    last_uses = {slot: step for step in steps for slot in (*step.inputs, *step.results)}
+    for slot, step in last_uses.items():
+        if slot not in kept:
+            step.dead.append(slot)
 
 
 def chained(steps: Sequence[Step], constants: Sequence[Any]) -> list[Step]:

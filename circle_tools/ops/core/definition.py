@@ -150,7 +150,7 @@ class Definition:
 
     @cached_property
     def keywords(self) -> dict[str, Any]:
-        """Which of `options`, `attributes`, `arithmetic` and `context` the kernel takes."""
+        """Which it takes of `options`, `attributes`, `arithmetic`, `intermediates`, `context`."""
         return {it.name: it.annotation for it in self._signature if it.kind is it.KEYWORD_ONLY}
 
     @cached_property

@@ -149,7 +149,7 @@ def runner(plan: Plan, call: Call) -> Callable[..., Any]:
     for output, shape in pairs:
         check_size(output.tensor, shape)
     if pairs and not any(map(math.prod, plan.shapes)):
-        plan.stackable, plan.record = 0, None
+        plan.stackable, plan.record, plan.in_turn = 0, None, None
         return lambda *_: [np.empty(shape, output.dtype) for output, shape in pairs]
     return plan.run
 

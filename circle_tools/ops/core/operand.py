@@ -145,6 +145,8 @@ class Plan:
     first are constants; that one is contiguous, and only holds its values when the tape plays."""
     rescaling: Callable[..., Rescaling] | None = None
     """Takes what `run` takes, and lays open the steps to a quantized output."""
+    in_turn: Callable[..., Any] | None = None
+    """`run` for when that axis counts successive runs, which the variables last through."""
 
     @classmethod
     def constant(cls, value: Array) -> "Plan":

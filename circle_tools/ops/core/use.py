@@ -62,6 +62,8 @@ class Use:
                 keywords[name] = custom_attributes(call.operator.custom_options)
             elif name == "arithmetic":
                 keywords[name] = self.arithmetic
+            elif name == "intermediates":
+                keywords[name] = call.operator.intermediates
             elif name == "profile":  # Users' custom kernels may ask for its name.
                 keywords[name] = self.environment.profile
             else:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from circle_tools.numerics import hybrid
-from circle_tools.numerics.convolution import Accumulator, Span
+from circle_tools.numerics.convolution import Accumulator, Dense, Span
 from circle_tools.numerics.requantize import Requantizer
 from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding
 from circle_tools.numerics.tape import Tape
@@ -73,8 +73,15 @@ class Layer:
     def real(self) -> Plan:
         """Float arithmetic, for which any integer weights are dequantized."""
         decode = dequantizer(self.weights) if self.is_hybrid else np.asarray
-        # BLAS may sum a taller matrix in another order, so samples are not stacked.
-        return self._float(lambda weights: self.accumulator(decode(weights), None), stackable=0)
+        # BLAS may sum a taller matrix in another order, so each sample has its own product.
+        if self.accumulator is not Dense:
+            return self._float(lambda weights: self.accumulator(decode(weights), None), stackable=0)
+
+        def summer(weights: Array) -> Callable[[Array], Array]:
+            dense, rows = Dense(decode(weights)), self.batch[0]
+            return lambda x: dense(np.ascontiguousarray(x).reshape(len(x) // rows, *self.batch))
+
+        return self._float(summer, stackable=1)
 
     def blockwise(self) -> Plan:
         """As `hybrid`, for a matrix whose scales change along its rows."""

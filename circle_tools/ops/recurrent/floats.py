@@ -42,6 +42,7 @@ def product(matrices: Sequence[Operand], *, asymmetric: bool) -> Function:
         return lambda values: np.tile(values, len(matrices)) * weights
     if not matrices[0].type.is_integer:
         columns = np.ascontiguousarray(weights.T)
-        return lambda values: values @ columns
+        # numpy sums a strided matrix in another order than a contiguous one.
+        return lambda values: np.ascontiguousarray(values) @ columns
     scales = per_row(matrices, [matrix.scale for matrix in matrices])
     return HybridDense(weights, scales, asymmetric=asymmetric)

@@ -36,7 +36,8 @@ class Cell(NamedTuple):
     """Of its output."""
     load: Callable[[Operands], Callable[..., Array]]
     """Given the weights with their values, returns a function of the (time, batch, features)
-    sequences and the states. That updates the states and returns (time, batch, width) outputs."""
+    sequences and the states. That updates the states and returns (time, batch, width) outputs.
+    All of them may have an axis of samples before that of the batch."""
 
 
 Checker: TypeAlias = Callable[[Operands, int], Cell]
@@ -105,23 +106,38 @@ def one_way(
         return load(loaded)
 
     cell = from_constants(load_values, *(operands[role] for role in weights))
-    order = slice(None, None, -1 if is_backward else 1)
+    order, time_axis = slice(None, None, -1 if is_backward else 1), -3 if time_major else -2
 
     def to_steps(values: Array) -> Array:
-        if time_major is None:
-            return values[None]
-        return (values if time_major else values.swapaxes(0, 1))[order]
+        """Time goes first, before any axis of samples."""
+        return values[None] if time_major is None else np.moveaxis(values, time_axis, 0)[order]
+
+    def from_steps(outputs: Array) -> Array:
+        return outputs[0] if time_major is None else np.moveaxis(outputs[order], 0, time_axis)
+
+    def advance(values: Sequence[Array], steps: list[Array]) -> Array:
+        leading = steps[0].shape[1:-1]
+        return cell(*(values[at] for at in weights.values()))(
+            steps, *(values[at].reshape(*leading, -1) for at in states)
+        )
 
     def run(*values: Array) -> Array:
-        outputs = cell(*(values[at] for at in weights.values()))(
-            [to_steps(values[at]) for at in sequences],
-            *(values[at].reshape(batch, -1) for at in states),
-        )[order]
-        if time_major is None:
-            return outputs[0, ...]
-        return outputs if time_major else outputs.swapaxes(0, 1)
+        return from_steps(advance(values, [to_steps(values[at]) for at in sequences]))
 
-    return Plan([(*x.shape[:-1], width)], run)
+    def in_turn(*values: Array) -> Array:
+        """The runs' sequences, one after the other, are one long sequence."""
+        parts = [to_steps(values[at]).swapaxes(0, 1) for at in sequences]
+        runs, times = parts[0].shape[:2]
+        outputs = advance(values, [it.reshape(runs * times, *it.shape[2:]) for it in parts])
+        return from_steps(outputs.reshape(runs, times, batch, width).swapaxes(0, 1))
+
+    plan = Plan([(*x.shape[:-1], width)], run)
+    fed = [it for role, it in operands.items() if places[role] in sequences]
+    if all(operands[role].is_constant for role in weights) and not any(
+        it.is_constant or it.tensor.is_variable for it in fed
+    ):
+        plan.stackable, plan.in_turn = len(inputs), in_turn
+    return plan
 
 
 def both_ways(

@@ -8,7 +8,6 @@ from circle_tools.graph import Quantization, Tensor
 from circle_tools.ops.core import (
     Arithmetic,
     Call,
-    Context,
     Operand,
     Plan,
     TensorType,
@@ -181,14 +180,17 @@ _DETAILS: dict[str, Any] = {
 )
 @takes(_NAMES)
 def lstm(
-    ys: Sequence[Operand], *inputs: Operand | None, options: LSTMOptions, context: Context
+    ys: Sequence[Operand],
+    *inputs: Operand | None,
+    options: LSTMOptions,
+    intermediates: Sequence[Tensor],
 ) -> Plan:
     """One step of an LSTM. The BASIC kernel takes x, output state, weights, bias and cell state."""
     if options.kernel_type == "BASIC":
         return basic_cell.basic_lstm(ys, inputs, options)
     _require_count(inputs)
     require(ys[0].type is not TensorType.UINT8, "only the basic kernel takes uint8")
-    check = _checker(ys[0], options, _USUAL, context.operator.intermediates)
+    check = _checker(ys[0], options, _USUAL, intermediates)
     return one_way(check, _NAMES, inputs, time_major=None)
 
 
@@ -215,11 +217,11 @@ def sequence_lstm(
     *inputs: Operand | None,
     options: UnidirectionalSequenceLSTMOptions,
     arithmetic: Arithmetic,
-    context: Context,
+    intermediates: Sequence[Tensor],
 ) -> Plan:
     """Run an LSTM over a sequence."""
     _require_count(inputs)
-    check = _checker(y, options, arithmetic, context.operator.intermediates)
+    check = _checker(y, options, arithmetic, intermediates)
     return one_way(check, _NAMES, inputs, time_major=options.time_major)
 
 

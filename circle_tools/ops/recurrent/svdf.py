@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from circle_tools.numerics.convolution import Span
+from circle_tools.numerics.gemm import exact_dtype, reach
 from circle_tools.numerics.sums import row_sums
 from circle_tools.ops.core import (
     Arithmetic,
@@ -99,8 +100,14 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
         features, times = loaded["feature_weights"], floats.real(loaded["time_weights"])
         if features.type.is_integer:
             return floats.product([features], asymmetric=asymmetric), times, activate
-        # The kernels' order of summing: a public vector allows only a few ulps.
-        return lambda values: row_sums(values[:, None] * features.value)[..., 0], times, activate
+
+        def feed(values: Array) -> Array:
+            """In the kernels' order of summing: a public vector allows only a few ulps."""
+            rows = values.reshape(-1, values.shape[-1])
+            sums = np.array([row_sums(row * features.value) for row in rows])
+            return sums.reshape(*values.shape[:-1], -1)
+
+        return feed, times, activate
 
     return stages
 
@@ -117,7 +124,7 @@ def _integer_stages(y: Operand, operands: Operands, arithmetic: Arithmetic) -> S
     *y_bounds, y_zero = map(np.array, (*y.type.range, y.zero_point))
 
     def finish(sums: Array) -> Array:
-        wrapped = sums.astype(np.int32).astype(np.int64)
+        wrapped = sums.astype(np.int64).astype(np.int32).astype(np.int64)
         return clamp(to_output(wrapped) + y_zero, *y_bounds).astype(np.int8)
 
     def stages(loaded: Operands) -> tuple[Function, Array, Function]:
@@ -137,16 +144,29 @@ def _integer_stages(y: Operand, operands: Operands, arithmetic: Arithmetic) -> S
 def _stepper(
     operands: Operands, rank: int, feed: Function, times: Array, finish: Function
 ) -> Callable[..., Array]:
-    by_unit = times.reshape(len(times) // rank, -1)
+    (filters, memory), is_exact = times.shape, operands["state"].is_quantized
     offset = operands["bias"].value if "bias" in operands else 0
-    if operands["state"].is_quantized:
+    if is_exact:
+        by_unit = times.reshape(filters // rank, -1)
         offset = offset - operands["state"].zero_point * by_unit.sum(axis=1)
+        bound = int(reach(by_unit.T, operands["state"].type.range).max())
+        times = times.astype(exact_dtype(bound))
+    taps = np.ascontiguousarray(times.T)
 
     def run(sequences: Sequence[Array], state: Array) -> Array:
-        history = state.reshape(-1, *times.shape)
-        history[..., :-1] = history[..., 1:]
-        history[..., -1] = feed(sequences[0][0])
-        sums = np.einsum("bum,um->bu", state.reshape(-1, *by_unit.shape), by_unit)
-        return finish(sums + offset)[None]
+        history = state.reshape(-1, filters, memory).transpose(2, 0, 1)
+        fed = feed(sequences[0]).astype(state.dtype, copy=False)
+        # Each step sees a window of one line, which holds the old results and then the new.
+        line = np.empty((memory - 1 + len(fed), *history.shape[1:]), taps.dtype)
+        line[: memory - 1], line[memory - 1 :] = history[1:], fed.reshape(-1, *line.shape[1:])
+        history[...] = line[-memory:]
+        shape, strides = (len(fed), *history.shape), (line.strides[0], *line.strides)
+        windows: Array = np.ndarray(shape, line.dtype, line, 0, strides)
+        if is_exact:
+            sums = np.einsum("tmbf,mf->tbf", windows, taps)
+        else:  # In the kernels' order, which is the same for any number of steps.
+            sums = row_sums(windows.transpose(0, 2, 3, 1) * times)
+        sums = sums.reshape(*fed.shape[:-1], filters // rank, rank)
+        return finish((row_sums(sums) if rank > 1 else sums)[..., 0] + offset)
 
     return run

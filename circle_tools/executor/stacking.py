@@ -1,0 +1,189 @@
+"""Run a program on many samples, each operator once over all of them, as repeated runs would."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from circle_tools.executor.delays import Loop, loops
+from circle_tools.executor.program import Program
+from circle_tools.executor.steps import Ready, Step, chained, mark_dead
+from circle_tools.graph import TensorType
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core import Plan
+
+
+class _Unstackable(Exception):
+    """The program needs its samples one after the other."""
+
+
+class Stacked:
+    """With `reset`, state gets an axis of samples. Without, the samples are successive steps."""
+
+    def __init__(self, program: Program, reset: bool) -> None:
+        self.program, self.reset = program, reset
+        self.variables = {slot for _, slot in program.variables}
+        self.setup: list[Step] = []
+        """Handles, initialization and first reads: they run once, before all samples."""
+        self.stores: list[Step] = []
+        """Each variable's last assignment: it runs once, after them."""
+        self.spread: list[int] = []
+        """The slots of reads that give every sample the same value."""
+        self.initial = program.initial.copy()
+
+        steps = self._ordered(*self._without_resources())
+        uses = Counter(slot for step in program.steps for slot in step.inputs)
+        ends = {*program.inputs, *program.outputs}
+        if any(uses[slot] > 1 or slot in ends for slot in self.variables):
+            raise _Unstackable  # Another sample would change what a second user sees.
+        stored = (step.inputs[1] for step in self.stores)
+        mark_dead(steps, {*program.outputs, *self.variables, *stored, *self._handles})
+        self.runs = [(step, self._run_of(step)) for step in chained(steps, self.initial)]
+
+    @classmethod
+    def of(cls, program: Program, reset: bool) -> "Stacked | None":
+        """None for control flow, shapes that change, and state of any other kind."""
+        try:
+            return cls(program, reset)
+        except _Unstackable:
+            return None
+
+    def run(self, inputs: Sequence[Array], count: int) -> list[Array]:
+        """Inputs and outputs have a leading axis of `count`. A refusal moves no state on."""
+        program, state = self.program, self.program.environment.state
+        if self.reset:
+            state.clear()
+        values = program.start(inputs) + self.initial[len(program.initial) :]
+        program.execute(values, [(step, step.run) for step in self.setup])
+        for slot in self.spread:
+            values[slot] = _repeated(values[slot], count)
+        for slot in self.variables:
+            values[slot] = _repeated(values[slot], count) if self.reset else values[slot].copy()
+        program.execute(values, self.runs, (count,))
+
+        for tensor, slot in program.variables:
+            state[tensor] = values[slot][-1, ...].copy() if self.reset else values[slot]
+        for step in self.stores:
+            handle, slot = step.inputs
+            last = values[slot][-1, ...] if program.varies(slot) else values[slot]
+            step.run([values[handle], last], ())
+        return [
+            values[slot] if program.varies(slot) else _repeated(values[slot], count)
+            for slot in program.outputs
+        ]
+
+    def _without_resources(self) -> tuple[list[Step], dict[Step, int]]:
+        """The steps that compute, and each first read of a variable with the slot assigned last."""
+        program, steps = self.program, list[Step]()
+        self._handles: dict[int, object] = {}
+        assigned: dict[object, Step] = {}
+        first_reads: list[Step] = []
+        for step in (replace(step, dead=[]) for step in program.steps):
+            operator: Any = program.subgraph.operators[step.index]
+            name = self._handles.get(step.inputs[0]) if step.inputs else None
+            if not isinstance(step.run, Ready) or step.run.shapes is None:
+                raise _Unstackable
+            if operator.code == "VAR_HANDLE":
+                options = step.run.call.options
+                self._handles[step.outputs.start] = options.container, options.shared_name
+                self.setup.append(step)
+            elif operator.code == "CALL_ONCE" and not (assigned or first_reads):
+                self.setup.append(step)
+            elif operator.code == "ASSIGN_VARIABLE" and name and self._is_data(step.inputs[1]):
+                assigned[name] = step
+            elif operator.code == "READ_VARIABLE" and name in assigned:
+                steps.append(self._passing_on(assigned[name].inputs[1], step))
+            elif operator.code == "READ_VARIABLE" and name:
+                first_reads.append(step)
+            elif step.has_effects or not self._handles.keys().isdisjoint(step.inputs):
+                raise _Unstackable
+            else:
+                steps.append(step)
+        if not self._handles.keys().isdisjoint(program.outputs):
+            raise _Unstackable
+
+        self.stores, delays = list(assigned.values()), {}
+        for read in first_reads:
+            if store := None if self.reset else assigned.get(self._handles[read.inputs[0]]):
+                delays[read] = self._fitting(store.inputs[1], read)
+            else:
+                self.setup.append(read)
+                self.spread.append(read.outputs.start)
+        return steps, delays
+
+    def _is_data(self, slot: int) -> bool:
+        kind = self.program.operand(slot).type
+        return slot not in self.variables and kind not in (TensorType.RESOURCE, TensorType.STRING)
+
+    def _fitting(self, source: int, read: Step) -> int:
+        given, wanted = map(self.program.operand, (source, read.outputs.start))
+        if (given.dtype, given.size) != (wanted.dtype, wanted.size) or not given.size:
+            raise _Unstackable
+        return source
+
+    def _passing_on(self, source: int, read: Step) -> Step:
+        """In place of `read`, a step that gives what is in the slot `source`."""
+        if source < len(self.program.initial):
+            self._fitting(source, read)
+        shape = self.program.operand(read.outputs.start).shape
+        return Step(read.index, _Passing(shape), [source], read.outputs)
+
+    def _ordered(self, steps: list[Step], delays: dict[Step, int]) -> list[Step]:
+        """With a step for each loop, and all in an order that suits whole stacks."""
+        reads = {read.outputs.start: read for read in delays}
+        sources = {read.outputs.start: source for read, source in delays.items()}
+        if not delays:
+            return steps
+        for loop in list(loops(self.program, steps, sources)):
+            if any(self.variables.intersection(step.inputs) for step in loop.steps):
+                raise _Unstackable  # A loop's operators run again on the stack.
+            first, count = len(self.initial), len(loop.sources)
+            self.initial += [None] * 2 * count
+            for at, slot in enumerate(loop.sources, first):
+                self.setup.append(replace(reads[slot], outputs=slice(at, at + 1)))
+                steps.append(self._passing_on(at + count, reads[slot]))
+            inputs = [*range(first, first + count), *loop.feeds]
+            steps.append(
+                Step(steps[-1].index, loop, inputs, slice(first + count, first + 2 * count))
+            )
+        return _sorted(steps)
+
+    def _run_of(self, step: Step) -> Any:
+        if isinstance(step.run, Loop | _Passing):
+            return step.run
+        has_axis = [slot > 0 and self.initial[slot] is None for slot in step.inputs]
+        if self.reset or self.variables.isdisjoint(step.inputs):
+            return step.stacked(has_axis)
+        if isinstance(step.run, Ready) and step.run.in_turn:
+            return Ready(Plan(step.run.shapes, step.run.in_turn), step.run.call)
+        pairs = zip(has_axis, step.inputs, strict=True)
+        return step.one_by_one([it and slot not in self.variables for it, slot in pairs])
+
+
+class _Passing:
+    """Gives its input, which may be a constant, as a stack of this shape."""
+
+    stackable = 1
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+
+    def __call__(self, arguments: Sequence[Any], stack: Shape = ()) -> list[Array]:
+        values = arguments[0].reshape(-1, *self.shape)
+        if not stack:
+            return [values[0]]
+        return [values if len(values) == stack[0] else np.repeat(values, stack[0], 0)]
+
+
+def _sorted(steps: Sequence[Step]) -> list[Step]:
+    """Each step after those that feed it."""
+    producers = {slot: step for step in steps for slot in step.results}
+    needs = {step: [producers[it] for it in step.inputs if it in producers] for step in steps}
+    return list(TopologicalSorter(needs).static_order())
+
+
+def _repeated(value: Array, count: int) -> Array:
+    return np.repeat(value[None], count, 0)

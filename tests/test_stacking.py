@@ -1,0 +1,164 @@
+"""`run_many` against repeated `run` on models with state, in outputs and in the final state.
+
+pytest tests/test_stacking.py --cases 200
+"""
+
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.cases.random_inputs import random_samples
+from circle_tools.cases.random_models import draw_model
+from circle_tools.executor import executor as executor_module
+from circle_tools.executor.delays import Loop
+from circle_tools.executor.stacking import Stacked
+from tests.ops.test_differential import ROWS, label
+
+RECURRENT = [it for it in ROWS if any(name in it[0].code for name in ("LSTM", "RNN", "SVDF"))]
+PROFILES = "tflm", "litert", "ideal"
+
+
+def raw(value):
+    if isinstance(value, dict):
+        return {key: raw(it) for key, it in value.items()}
+    if isinstance(value, list):
+        return [raw(it) for it in value]
+    return (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+
+
+def assert_as_repeated_runs(model, samples, profile, reset):
+    alone, together, expected = ct.Executor(model, profile), ct.Executor(model, profile), []
+    for sample in samples:
+        if reset:
+            alone.reset()
+        expected.append(alone.run(sample))
+    found = [together.run(samples[0]), *together.run_many(samples[1:], reset=reset)]
+    assert raw(found) == raw(expected)
+    assert raw(together._environment.state) == raw(alone._environment.state)
+    assert raw(ct.Executor(model, profile).run_many(samples, reset=reset)) == raw(expected)
+
+
+def stacked(model, reset=False):
+    executor = ct.Executor(model)
+    return Stacked.of(executor._program(0, [it.shape for it in model.main.inputs]), reset)
+
+
+@pytest.fixture(autouse=True)
+def short_chunks(monkeypatch):
+    monkeypatch.setattr(executor_module, "_MOST_SAMPLES", 5)
+
+
+class StatefulGraph:
+    """Rows of four values go through buffers, feedback and layers, wired by lot."""
+
+    def __init__(self, seed):
+        self.rng, self.g = np.random.default_rng(seed), ct.GraphBuilder()
+        self.dtype = self.pick(["float32", "int8"])
+        self.stored = {"scale": 0.1, "zero_point": 3} if self.dtype == "int8" else {}
+        self.setup, self.count, self.due = self.g.subgraph(), 0, []
+        self.g.call_once(init_subgraph_index=self.setup.index)
+        self.rows = [self.g.input("x", (1, 4), self.dtype, **self.stored)]
+        for _ in range(self.rng.integers(2, 9)):
+            parts = [self.buffer, self.buffer, self.feedback, self.reread, self.layer, self.mix]
+            self.rows.append(self.pick(parts)())
+        for handle in self.due:
+            self.g.assign_variable(handle, self.pick(self.rows))
+        self.g.output(*self.rows[1:])
+
+    def pick(self, items):
+        return items[self.rng.integers(len(items))]
+
+    def constant(self, graph, shape):
+        return graph.constant(self.rng.normal(0, 2, shape), self.dtype, **self.stored)
+
+    def variable(self, shape):
+        self.count += 1
+        name = f"v{self.count}"
+        start = self.constant(self.setup, shape)
+        self.setup.assign_variable(self.setup.var_handle(shared_name=name), start)
+        return self.g.var_handle(shared_name=name)
+
+    def read(self, handle, shape):
+        return self.g.read_variable(handle, dtype=self.dtype, output_shape=shape, **self.stored)
+
+    def dense(self, x):
+        weights = self.rng.normal(0, 0.4, (4, x.size))
+        return self.g.fully_connected(self.g.reshape(x, [1, x.size]), weights, **self.stored)
+
+    def buffer(self):
+        g, frames, axis = self.g, int(self.rng.integers(1, 8)), self.pick([0, 1])
+        shape = (1, 4 * frames) if axis else (frames, 4)
+        handle = self.variable(shape)
+        parts = [self.read(handle, shape), self.pick(self.rows)]
+        parts += [self.constant(g, (1, 4))] * (self.rng.random() < 0.15)
+        joined = g.concatenation([parts[it] for it in self.rng.permutation(len(parts))], axis=axis)
+        begin = [0, 0]
+        begin[axis] = int(self.rng.integers(joined.shape[axis] - shape[axis] + 1))
+        kept = g.slice(joined, begin, shape)
+        kept = self.pick([lambda: kept] * 3 + [lambda: g.reverse_v2(kept, [1])])()
+        g.assign_variable(handle, g.relu(kept, **self.stored) if self.rng.random() < 0.1 else kept)
+        return self.dense(joined)
+
+    def feedback(self):
+        """It is assigned at the end, from any row: so loops nest, cross and share operators."""
+        handle = self.variable((1, 4))
+        self.due += [handle] * self.pick([0, 1, 1, 1, 2])
+        return self.read(handle, (1, 4))
+
+    def reread(self):
+        handle = self.pick([*self.due, self.variable((1, 4))])
+        if self.rng.random() < 0.7:
+            self.g.assign_variable(handle, self.pick([*self.rows, self.constant(self.g, (1, 4))]))
+        return self.read(handle, (1, 4))
+
+    def layer(self):
+        x = self.pick(self.rows)
+        if self.stored:
+            return self.dense(x)
+        weights = [self.rng.normal(0, 0.4, shape) for shape in [(4, 4), (4, 4), (4,)]]
+        return self.pick([self.g.rnn, self.g.svdf])(x, *(it.astype("f4") for it in weights))
+
+    def mix(self):
+        return self.g.add(self.pick(self.rows), self.pick(self.rows), **self.stored)
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_random_graphs_with_state(reset, request):
+    seeds = range(8 * request.config.getoption("--cases"))
+    for seed in seeds:
+        model = StatefulGraph(seed).g.build()
+        samples = random_samples(model.main.inputs, 13, seed)
+        assert_as_repeated_runs(model, samples, PROFILES[seed % 3], reset)
+
+
+def test_random_graphs_take_every_way():
+    plans = [stacked(StatefulGraph(seed).g.build()) for seed in range(64)]
+    found = [run for it in plans if it for _, run in it.runs if isinstance(run, Loop)]
+    assert sum(map(bool, plans)) > 48
+    assert sum(it._origins is not None and bool(it.steps) for it in found) > 20
+    assert sum(it._origins is None and bool(it.steps) for it in found) > 10
+    assert any(len(it.sources) > 1 for it in found)
+
+
+@pytest.mark.filterwarnings("ignore::circle_tools.CircleToolsWarning")
+@pytest.mark.parametrize(
+    ("definition", "row"), [pytest.param(*it, id=label(*it)) for it in RECURRENT]
+)
+def test_recurrent_layers(definition, row, request):
+    for seed in range(request.config.getoption("--cases") // 2):
+        model = draw_model(definition, row, seed).model
+        samples = random_samples(model.main.inputs, 8, seed)
+        assert stacked(model)
+        assert_as_repeated_runs(model, samples, PROFILES[seed % 3], reset=seed % 2 == 1)
+
+
+def test_a_refused_sample_leaves_the_state_of_those_before_it():
+    g = ct.GraphBuilder()
+    index, handle = g.input("index", (1,), "int32"), g.var_handle(shared_name="sum")
+    total = g.add(g.read_variable(handle, output_shape=(1,)), g.gather([1.0, 10.0], index))
+    g.assign_variable(handle, total)
+    g.output(total)
+    executor = ct.Executor(g.build())
+    with pytest.raises(ct.CircleToolsError, match="GATHER"):
+        executor.run_many([[[0]], [[1]], [[7]], [[1]]], reset=False)
+    assert executor.run([[0]])[0].tolist() == [12]
