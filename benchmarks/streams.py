@@ -1,6 +1,7 @@
 """Models that are small or keep state, where one numpy call costs as much as a layer."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _STEPS = 1024
 def wake_word() -> ct.Model:
     """Five depthwise and six dense layers, each with its own buffer of past frames."""
     g, rng = ct.GraphBuilder(), np.random.default_rng(0)
-    stored = {"scale": 0.05, "zero_point": -20}
+    stored: dict[str, Any] = {"scale": 0.05, "zero_point": -20}
     setup = g.subgraph()
     g.call_once(init_subgraph_index=setup.index)
 

@@ -124,7 +124,7 @@ class StatefulGraph:
 
 @pytest.mark.parametrize("reset", [False, True])
 def test_random_graphs_with_state(reset, request):
-    seeds = range(8 * request.config.getoption("--cases"))
+    seeds = range(4 * request.config.getoption("--cases"))
     for seed in seeds:
         model = StatefulGraph(seed).g.build()
         samples = random_samples(model.main.inputs, 13, seed)

@@ -57,19 +57,22 @@ class Rescaler:
         left, right = np.maximum(self.shift, 0), np.maximum(-self.shift, 0)
         if self.rounding not in FIXED_POINT or reach << int(left.max()) > INT32_MAX:
             return self
-        multiplier, shift, zero, sign = map(
-            np.asarray, (self.multiplier << left, right + 31, 0, 63)
-        )
+        multiplier, shift, sign = map(np.asarray, (self.multiplier << left, right + 31, 63))
         if self.rounding is Rounding.SINGLE:
             half = np.asarray(1 << (shift - 1))
             return lambda values: (values * multiplier + half) >> shift
         # Without saturation, the two roundings are one shift after an offset that goes by sign.
         up = 2**30 + ((1 << right) >> 1 << 31)
-        down = up - (np.sign(right) << 31)
-        if self.real.ndim:
-            return lambda values: (values * multiplier + np.where(values < zero, down, up)) >> shift
-        offsets = np.array([up, down])
-        return lambda values: (values * multiplier + offsets[values >> sign]) >> shift
+        up, dip = np.asarray(up), np.asarray(np.sign(right) << 31)
+
+        def rescale(values: Array) -> Array:
+            products: Array = values * multiplier
+            products += up
+            products -= (values >> sign) & dip  # Choosing by sign would branch on every value.
+            products >>= shift
+            return products
+
+        return rescale
 
 
 class Rescaling(NamedTuple):

@@ -9,6 +9,9 @@ import numpy as np
 from circle_tools.numerics import Array
 from circle_tools.numerics.fixed_point import round_half_away
 
+FEW = 256
+"""Up to this many values, the number of numpy calls counts for more than their work."""
+
 
 def tabulated(function: Callable[[Array], Array], dtype: np.dtype[Any]) -> Callable[[Array], Array]:
     """An elementwise function of 8-bit values, computed once for each of the 256."""
@@ -28,7 +31,7 @@ def tabulated_pairs(
 def tabulated_steps(
     function: Callable[[Array], Array], reach: int, bounds: tuple[int, int]
 ) -> Callable[[Array], Array]:
-    """A rising function of integers within ±`reach`, clamped to a few levels, as one search."""
+    """A rising function of integers within ±`reach`, clamped. For a few values it is one search."""
     levels = np.arange(bounds[0], bounds[1] + 1)
     # For each level above the lowest, bisect for the last value that stays below it.
     below, above = np.full(len(levels) - 1, -reach - 1), np.full(len(levels) - 1, reach + 1)
@@ -36,7 +39,11 @@ def tabulated_steps(
         middle = (below + above) >> 1
         is_below = function(middle) < levels[1:]
         below, above = np.where(is_below, middle, below), np.where(is_below, above, middle)
-    return lambda values: levels[below.searchsorted(values)]
+    return lambda values: (
+        levels[below.searchsorted(values)]
+        if values.size <= FEW
+        else np.minimum(np.maximum(function(values), bounds[0]), bounds[1])
+    )
 
 
 def libm(function: Callable[[Array], Array]) -> Callable[[Array], Array]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ GATES = "input", "forget", "cell", "output"
 FEED, AUX_FEED = "input_to_{}_weights", "aux_input_to_{}_weights"
 RECURRENT, PEEPHOLE = "recurrent_to_{}_weights", "cell_to_{}_weights"
 BIAS, NORM = "{}_gate_bias", "{}_layer_norm_coefficients"
+# The inputs of more cells and steps than this, at once, would leave the cache.
+_CELLS_FED = 2**12
 
 
 def roles(*patterns: str, gates: Sequence[str] = GATES) -> list[str]:
@@ -98,9 +101,11 @@ class Lstm(ABC):
                 values = self.normalize(name, values)
             return self.activate(values) if name == "cell" else self.sigmoid(values)
 
-        fed, output, cell = self.feed(sequences), output_state, cell_state
-        outputs = np.empty((len(fed), *output.shape), output.dtype)
-        for time, step in enumerate(fed):
+        count, output, cell = len(sequences[0]), output_state, cell_state
+        outputs = np.empty((count, *output.shape), output.dtype)
+        span = max(_CELLS_FED // cell.size, 1)
+        fed = (self.feed([it[at : at + span] for it in sequences]) for at in range(0, count, span))
+        for time, step in enumerate(chain.from_iterable(fed)):
             sums = self.recur(step, output)
             squashed = None if self.peepholes or self.norms else self.sigmoid(sums)
             forget = gate("forget")
@@ -112,7 +117,7 @@ class Lstm(ABC):
 
     @abstractmethod
     def feed(self, sequences: Sequence[Array]) -> Array:
-        """The inputs' share of all gates' sums, for all time steps at once."""
+        """The inputs' share of all gates' sums, for many time steps at once."""
 
     @abstractmethod
     def recur(self, fed: Array, output: Array) -> Array:

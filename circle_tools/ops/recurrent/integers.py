@@ -8,6 +8,7 @@ import numpy as np
 from circle_tools.numerics.convolution import Dense, Span
 from circle_tools.numerics.fixed_point import Integers
 from circle_tools.numerics.rescale import Rescaler, Rounding
+from circle_tools.numerics.tables import FEW
 from circle_tools.ops.core import Array, Operand
 from circle_tools.ops.recurrent.floats import Function, per_row
 
@@ -24,7 +25,9 @@ def clamp(values: Array, low: Integers = LOW, high: Integers = HIGH) -> Array:
 def table(function: Callable[..., Array], *arguments: object) -> Function:
     """A function of int16 values, computed once for all of them."""
     every = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.int64)
-    return function(every, *arguments).astype(np.int64).__getitem__
+    results = function(every, *arguments).astype(np.int64)
+    # numpy branches on the sign of each index.
+    return lambda values: results[values if values.size <= FEW else values & 0xFFFF]
 
 
 class ScaledProduct:
@@ -40,7 +43,8 @@ class ScaledProduct:
     ) -> None:
         self.dense, self.bias = Dense(np.concatenate([it.value for it in matrices]), span), bias
         reach = self.dense.reach + (0 if bias is None else np.abs(bias.astype(np.int64)))
-        self.rescale = Rescaler(per_row(matrices, real)[None], rounding).within(int(reach.max()))
+        reals = per_row(matrices, real)[None] if len(set(real)) > 1 else real[0]
+        self.rescale = Rescaler(reals, rounding).within(int(reach.max()))
 
     def __call__(self, values: Array) -> Array:
         sums = self.dense(values).astype(np.int64)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from circle_tools.numerics.convolution import Span
+from circle_tools.numerics.convolution import Dense, Span
 from circle_tools.numerics.gemm import exact_dtype, reach
+from circle_tools.numerics.requantize import Requantizer
 from circle_tools.numerics.sums import row_sums
 from circle_tools.ops.core import (
     Arithmetic,
@@ -19,7 +20,7 @@ from circle_tools.ops.core import (
 )
 from circle_tools.ops.recurrent import departures, floats, samples
 from circle_tools.ops.recurrent.floats import Function
-from circle_tools.ops.recurrent.integers import ScaledProduct, clamp
+from circle_tools.ops.recurrent.integers import clamp
 from circle_tools.ops.recurrent.layer import (
     Cell,
     Operands,
@@ -104,8 +105,7 @@ def _float_stages(y: Operand, options: SVDFOptions) -> Stages:
         def feed(values: Array) -> Array:
             """In the kernels' order of summing: a public vector allows only a few ulps."""
             rows = values.reshape(-1, values.shape[-1])
-            sums = np.array([row_sums(row * features.value) for row in rows])
-            return sums.reshape(*values.shape[:-1], -1)
+            return np.array([row_sums(row * features.value) for row in rows])
 
         return feed, times, activate
 
@@ -116,24 +116,24 @@ def _integer_stages(y: Operand, operands: Operands, arithmetic: Arithmetic) -> S
     x, features, times, state = (operands[name] for name in _NAMES if name != "bias")
     require_symmetric(state)
     real = np.dtype(arithmetic.tensor_product).type
-    to_state = np.array([real(x.scale) * real(features.scale) / real(state.scale)], np.float64)
+    state_ratio = float(real(x.scale) * real(features.scale) / real(state.scale))
     output_ratio = float(real(state.scale) * real(times.scale) / real(y.scale))
     to_output = arithmetic.rescaler(output_ratio).within(2**31 - 1)
-    span = Span(*x.type.range, x.zero_point)
-    *state_bounds, state_zero = map(np.array, (*state.type.range, state.zero_point))
     *y_bounds, y_zero = map(np.array, (*y.type.range, y.zero_point))
+    state_zero = np.array(state.zero_point, state.dtype)
 
     def finish(sums: Array) -> Array:
-        wrapped = sums.astype(np.int64).astype(np.int32).astype(np.int64)
-        return clamp(to_output(wrapped) + y_zero, *y_bounds).astype(np.int8)
+        return clamp(to_output(sums.astype(np.int64)) + y_zero, *y_bounds).astype(np.int8)
 
     def stages(loaded: Operands) -> tuple[Function, Array, Function]:
-        product = ScaledProduct(
-            [loaded["feature_weights"]], span, to_state, None, arithmetic.rounding
-        )
+        span = Span(*x.type.range, x.zero_point, is_corrected=True)
+        dense = Dense(loaded["feature_weights"].value, span)
+        to_state = arithmetic.rescaler(np.full(len(dense.reach), state_ratio))
+        bias, stored = np.asarray(dense.correction), (state.type.range, state.dtype)
+        store = Requantizer(to_state, bias, 0, *stored, dense.reach)
         # The kernel clamps before it adds the zero point, so an int8 state can wrap around.
         return (
-            lambda values: clamp(product(values), *state_bounds) + state_zero,
+            lambda values: store(dense(values.reshape(-1, x.shape[1]))) + state_zero,
             loaded["time_weights"].value.astype(np.int64),
             finish,
         )
@@ -146,27 +146,25 @@ def _stepper(
 ) -> Callable[..., Array]:
     (filters, memory), is_exact = times.shape, operands["state"].is_quantized
     offset = operands["bias"].value if "bias" in operands else 0
+    taps = by_unit = times.reshape(filters // rank, -1)
     if is_exact:
-        by_unit = times.reshape(filters // rank, -1)
-        offset = offset - operands["state"].zero_point * by_unit.sum(axis=1)
+        offset = (offset - operands["state"].zero_point * by_unit.sum(axis=1)).astype(np.int32)
         bound = int(reach(by_unit.T, operands["state"].type.range).max())
-        times = times.astype(exact_dtype(bound))
-    taps = np.ascontiguousarray(times.T)
+        taps = np.ascontiguousarray(times.T, exact_dtype(bound))
 
     def run(sequences: Sequence[Array], state: Array) -> Array:
-        history = state.reshape(-1, filters, memory).transpose(2, 0, 1)
-        fed = feed(sequences[0]).astype(state.dtype, copy=False)
+        [x], history = sequences, state.reshape(-1, filters, memory).transpose(2, 0, 1)
         # Each step sees a window of one line, which holds the old results and then the new.
-        line = np.empty((memory - 1 + len(fed), *history.shape[1:]), taps.dtype)
-        line[: memory - 1], line[memory - 1 :] = history[1:], fed.reshape(-1, *line.shape[1:])
+        line = np.empty((memory - 1 + len(x), *history.shape[1:]), taps.dtype)
+        line[: memory - 1], line[memory - 1 :] = history[1:], feed(x).reshape(len(x), -1, filters)
         history[...] = line[-memory:]
-        shape, strides = (len(fed), *history.shape), (line.strides[0], *line.strides)
+        shape, strides = (len(x), *history.shape), (line.strides[0], *line.strides)
         windows: Array = np.ndarray(shape, line.dtype, line, 0, strides)
-        if is_exact:
-            sums = np.einsum("tmbf,mf->tbf", windows, taps)
+        if is_exact:  # The kernels' sums wrap around at 32 bits.
+            sums = np.einsum("tmbf,mf->tbf", windows, taps).astype(np.int64).astype(np.int32)
         else:  # In the kernels' order, which is the same for any number of steps.
             sums = row_sums(windows.transpose(0, 2, 3, 1) * times)
-        sums = sums.reshape(*fed.shape[:-1], filters // rank, rank)
+        sums = sums.reshape(*x.shape[:-1], -1, rank)
         return finish((row_sums(sums) if rank > 1 else sums)[..., 0] + offset)
 
     return run
