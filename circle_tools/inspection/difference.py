@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from circle_tools.errors import CircleToolsError
 from circle_tools.graph import Model, Operator, Quantization, Subgraph, Tensor
 from circle_tools.graph.model import same
+from circle_tools.inspection.alignment import aligned
 
 Kind = Literal["structure", "options", "quantization", "weights", "name", "metadata"]
 _LONGEST_SHOWN = 60
@@ -93,7 +93,7 @@ class _SubgraphPair:
         if a.name != b.name:
             yield Difference("name", self.where, f"name {_change(a.name, b.name)}")
         yield from self._operands(self.where, "input", a.inputs, b.inputs)
-        for at_a, at_b in _aligned(a.operators, b.operators):
+        for at_a, at_b in aligned(*([it.name for it in graph.operators] for graph in (a, b))):
             if at_a is None or at_b is None:
                 place = b.place(at_b or 0) if at_a is None else a.place(at_a)
                 yield Difference("structure", f"{self.where}, {place}", _only_in(at_b is None))
@@ -132,28 +132,6 @@ class _SubgraphPair:
                 yield from _tensors(f"{place} {left.name!r}", left, right)
             elif self.partners[left] is not right:
                 yield Difference("structure", place, f"it is {_change(left.name, right.name)}")
-
-
-def _aligned(a: list[Operator], b: list[Operator]) -> Iterator[tuple[int | None, int | None]]:
-    left, right = [it.name for it in a], [it.name for it in b]
-    # Matching is quadratic, so it gets only what lies between the common start and end.
-    start = next(
-        (at for at, (x, y) in enumerate(zip(left, right, strict=False)) if x != y),
-        min(len(a), len(b)),
-    )
-    backwards = zip(reversed(left[start:]), reversed(right[start:]), strict=False)
-    end = next((at for at, (x, y) in enumerate(backwards) if x != y), min(len(a), len(b)) - start)
-    middle = left[start : len(a) - end], right[start : len(b) - end]
-    yield from zip(range(start), range(start), strict=True)
-    for tag, a0, a1, b0, b1 in SequenceMatcher(
-        None, *middle, autojunk=len(middle[1]) > 1000
-    ).get_opcodes():
-        ours, theirs = range(start + a0, start + a1), range(start + b0, start + b1)
-        if tag == "equal":
-            yield from zip(ours, theirs, strict=True)
-        else:
-            yield from (*((at, None) for at in ours), *((None, at) for at in theirs))
-    yield from zip(range(len(a) - end, len(a)), range(len(b) - end, len(b)), strict=True)
 
 
 def _tensors(where: str, a: Tensor, b: Tensor) -> Iterator[Difference]:

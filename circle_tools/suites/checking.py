@@ -34,7 +34,7 @@ def fault(
 ) -> str:
     """Say how the runtime's result departs from ours, or return "" if it does not."""
     samples = [sample.inputs] * sample.runs
-    expected = Executor(sample.model, profile).run_many(samples)
+    expected = Executor(sample.model, profile).run_many(samples, reset=False)
     try:
         found = runtime.run(sample.model, samples)
     except RuntimeRefusal as refusal:

@@ -185,7 +185,8 @@ def test_samples_are_valid_and_survive_saving_and_stacking(definition, row):
         profile = ("tflm", "litert", "onert-micro")[seed % 3]
         one_by_one = ct.Executor(model, profile)
         expected = [one_by_one.run(values) for values in samples]
-        np.testing.assert_equal(_raw(ct.Executor(model, profile).run_many(samples)), _raw(expected))
+        together = ct.Executor(model, profile).run_many(samples, reset=False)
+        np.testing.assert_equal(_raw(together), _raw(expected))
         np.testing.assert_equal(_raw(samples), _raw(copies))
 
 
