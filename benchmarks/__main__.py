@@ -13,6 +13,7 @@ PARTS: dict[str, Callable[[Any], None]] = {
     "models": models.mlperf,
     "others": models.others,
     "state": streams.small_and_stateful,
+    "jobs": models.two_jobs,
     "start": files.start,
     "codec": files.codec,
     "large": files.large_model,
@@ -20,6 +21,7 @@ PARTS: dict[str, Callable[[Any], None]] = {
     "log": files.board_log,
     "compare": files.large_comparison,
     "growth": files.growth,
+    "diff": files.diff_growth,
     "operators": operators.every_operator,
 }
 

@@ -8,6 +8,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -179,6 +180,23 @@ def _stages(model: ct.Model) -> dict[str, Callable[[], object]]:
         "save": lambda: ct.to_bytes(model),
         "header": lambda: ct.header(model, inputs, style="c"),
     }
+
+
+def _repetitive(count: int, seed: int) -> ct.Model:
+    g = ct.GraphBuilder()
+    x = g.input("x", (4,))
+    for at, is_odd in enumerate(np.random.default_rng(seed).random(count) < 0.1):
+        x = g.neg(x) if is_odd else (g.relu, g.tanh)[at % 2](x)
+    g.output(x)
+    return g.build()
+
+
+def diff_growth(_: Path) -> None:
+    """`diff` on repetitive graphs, with a tenth of the operators changed"""
+    pairs = {str(count): [_repetitive(count, seed) for seed in (0, 1)] for count in (990, 9900)}
+    times = best_times({name: partial(ct.diff, *pair) for name, pair in pairs.items()}, 3)
+    heading("Seconds at 990 operators", "Time at 9,900, over that")
+    row(f"{times['990']:.2g}", held("growth of diff", times["9900"] / times["990"], most=20))
 
 
 def growth(_: Path) -> None:

@@ -1,5 +1,7 @@
 """Whole models beside TFLM, LiteRT's reference kernels and XNNPACK."""
 
+import time
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -83,6 +85,17 @@ def mlperf(folder: Path) -> None:
         _table_row(name, times, has_targets=True)
         ratios.append(times["tflm"] / times["run"])
     row("geometric mean", "", held("the mean against TFLM", geometric_mean(ratios), 8), "", "", "")
+
+
+def two_jobs(folder: Path) -> None:
+    """Two jobs on two idle cores"""
+    model = ct.load(folder / "vww_96_int8/model.tflite")
+    executor, samples = ct.Executor(model), random_samples(model.main.inputs, 256)
+    jobs = {str(count): partial(executor.run_many, samples, jobs=count) for count in (1, 2)}
+    check("two jobs", jobs["1"](), jobs["2"]())
+    times = best_times(jobs, clock=time.perf_counter)
+    heading("Model", "Speed over one job", "Target")
+    row("`vww_96_int8`", held("two jobs", times["1"] / times["2"], 1.6), "1.6x")
 
 
 def others(folder: Path) -> None:

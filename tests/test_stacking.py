@@ -162,3 +162,16 @@ def test_a_refused_sample_leaves_the_state_of_those_before_it():
     with pytest.raises(ct.CircleToolsError, match="GATHER"):
         executor.run_many([[[0]], [[1]], [[7]], [[1]]], reset=False)
     assert executor.run([[0]])[0].tolist() == [12]
+
+
+def test_jobs_keep_the_order_and_the_last_state():
+    model = StatefulGraph(1).g.build()
+    samples = random_samples(model.main.inputs, 43)
+    alone, shared = ct.Executor(model), ct.Executor(model)
+    expected = alone.run_many(samples, reset=True)
+    assert raw(shared.run_many(samples, reset=True, jobs=3)) == raw(expected)
+    assert raw(shared.run(samples[0])) == raw(alone.run(samples[0]))
+    with pytest.raises(ct.InputError, match="several jobs need --reset"):
+        shared.run_many(samples, jobs=2)
+    with pytest.raises(ct.InputError, match="sample 43"):
+        shared.run_many([*samples, []], reset=True, jobs=2)

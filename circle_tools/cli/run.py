@@ -39,6 +39,9 @@ def run(
     profile: inputs.Profile = "tflm",
     signature: inputs.Signature = None,
     reset: inputs.Reset = None,
+    jobs: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Share independent samples among N threads.")
+    ] = 1,
     output: Annotated[
         str | None,
         typer.Option(
@@ -84,6 +87,8 @@ def run(
         inputs.require_choice(ends.inputs, sources, random)
     if given or sources:
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
+    if dump or not isinstance(model, Model):
+        warn_of_unused({"--jobs": jobs > 1}, "with --dump" if dump else "on a TOSA graph")
     given = given or inputs.read_samples(
         ends.inputs, sources, (quantize, cast, pixels), seed, samples
     )
@@ -106,7 +111,7 @@ def run(
             ]
         else:
             results = executor.run_many(
-                progress(given, len(given)), signature=signature, reset=reset
+                progress(given, len(given)), signature=signature, reset=reset, jobs=jobs
             )
         if output:
             from circle_tools.tensor_files.writing import write_outputs

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import copy_context
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from circle_tools.errors import CircleToolsError, InputError, LimitError, locate
 from circle_tools.executor.batches import CHUNK_ELEMENTS, LARGE_ELEMENTS, Batch
 from circle_tools.executor.chunks import chunks, unstacked
 from circle_tools.executor.inputs import Inputs, bind
+from circle_tools.executor.jobs import in_order, require_jobs
 from circle_tools.executor.program import Observer, Program
 from circle_tools.executor.running import quietly, warn_of_state
 from circle_tools.executor.stacking import Stacked
@@ -35,16 +37,27 @@ class Executor:
     def __init__(self, model: Model, profile: str = "tflm") -> None:
         runtime = PROFILES.named(profile)
         self.model, self.profile = model, str(runtime)
-        self._environment = Environment(model, runtime, self._run_subgraph)
-        self._lock = threading.Lock()
         self._interface = cache(model.interface)
-        self._programs: dict[int, tuple[list[Shape], Program]] = {}
-        self._stacks: dict[tuple[int, bool], tuple[Program, Stacked | None]] = {}
-        self._batch: tuple[Program, Batch | None] | None = None
+        self._begin(Environment(model, runtime))
         with located(model.origin.path):
             raise_if_unrunnable(verify(model))
             self._program(0, [tuple(tensor.shape) for tensor in model.main.inputs])
         self._main = self._interface(None)
+
+    def _begin(self, environment: Environment) -> None:
+        self._environment = replace(environment, run_subgraph=self._run_subgraph)
+        self._lock = threading.Lock()
+        self._programs: dict[int, tuple[list[Shape], Program]] = {}
+        self._stacks: dict[tuple[int, bool], tuple[Program, Stacked | None]] = {}
+        self._batch: tuple[Program, Batch | None] | None = None
+        self._workers: list[Executor] = []
+
+    def _worker(self) -> "Executor":
+        """One with its own state and scratch memory, which does not repeat our warnings."""
+        worker, own = object.__new__(Executor), self._environment
+        vars(worker).update(vars(self))
+        worker._begin(replace(own, state={}, call_shapes={}, depth=0))
+        return worker
 
     def __getstate__(self) -> tuple[Model, str, dict[Any, Any]]:
         """A copy or a pickle has the model and its own copy of the state, and prepares anew."""
@@ -77,14 +90,21 @@ class Executor:
         return self._run(interface, self._ordered(interface, inputs))
 
     def run_many(
-        self, samples: Iterable[Inputs], *, signature: str | None = None, reset: bool | None = None
+        self,
+        samples: Iterable[Inputs],
+        *,
+        signature: str | None = None,
+        reset: bool | None = None,
+        jobs: int = 1,
     ) -> list[list[Array]]:
         """What `run` gives for each sample in turn, but faster.
 
         With `reset=True` each sample starts from fresh state. Otherwise state carries over from
         one to the next, with a warning unless `reset=False` says that this is meant.
+        Independent samples can be shared among `jobs` threads.
         """
-        results = list(self._stream(samples, signature, bool(reset)))
+        require_jobs(self.model, jobs, bool(reset))
+        results = list(self._stream(samples, signature, bool(reset), jobs))
         if reset is None:
             warn_of_state(self.model, len(results))
         return results
@@ -111,7 +131,7 @@ class Executor:
         return values
 
     def _stream(
-        self, samples: Iterable[Inputs], signature: str | None, reset: bool
+        self, samples: Iterable[Inputs], signature: str | None, reset: bool, jobs: int
     ) -> Iterator[list[Array]]:
         interface = self._interface(signature)
         ordered, size = partial(self._ordered, interface), partial(self._size, interface, reset)
@@ -119,8 +139,22 @@ class Executor:
         is_as_given = interface is self._main and all(
             (tensor.type.bits or 0) >= 8 for _, tensor in interface.inputs
         )
-        for stacks, count in chunks(samples, ordered, size, is_as_given):
-            yield from self._run_chunk(interface, reset, stacks, count)
+        parts = chunks(samples, ordered, size, is_as_given)
+        if jobs == 1:
+            for part in parts:
+                yield from self._run_chunk(interface, reset, *part)
+            return
+        self._workers += [self._worker() for _ in range(len(self._workers), jobs)]
+        results = in_order(
+            lambda worker, part: (worker, worker._run_chunk(interface, reset, *part)),
+            self._workers[:jobs],
+            parts,
+        )
+        last = None
+        for last, outputs in results:  # noqa: B007
+            yield from outputs
+        if last and reset:
+            self._environment.state, last._environment.state = last._environment.state, {}
 
     def _size(self, interface: Interface, reset: bool, shapes: list[Shape]) -> int:
         """How many samples of these shapes run together."""

@@ -1,4 +1,4 @@
-"""Share independent samples among threads. numpy leaves the interpreter's lock while it computes."""
+"""Share independent samples among threads. numpy computes without the interpreter's lock."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,9 +6,30 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 from typing import TypeVar
 
+from circle_tools import limits
+from circle_tools.errors import InputError
+from circle_tools.executor.running import carries_state
+from circle_tools.graph import Model
+
 T = TypeVar("T")
 W = TypeVar("W")
 R = TypeVar("R")
+
+
+_DRAWING = "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"
+
+
+def require_jobs(model: Model, jobs: int, reset: bool) -> None:
+    if jobs < 1:
+        raise InputError(f"jobs must be at least 1, found {jobs}")
+    if jobs == 1:
+        return
+    limits.JOBS.check(jobs, "this run")
+    if not reset and (carries_state(model) or any(it.code in _DRAWING for it in model.operators())):
+        raise InputError(
+            "the model has state, so each sample needs the one before; "
+            "several jobs need --reset (reset=True)"
+        )
 
 
 def in_order(job: Callable[[W, T], R], workers: Sequence[W], items: Iterable[T]) -> Iterator[R]:
