@@ -12,6 +12,7 @@ os.environ.setdefault("CIRCLE_TOOLS_MAX_RUNTIME_SECONDS", "60")
 
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=8, help="random cases for each operator type row")
+    parser.addoption("--suite-seed", type=int, default=0, help="of the suites for planted bugs")
     parser.addoption("--copies", type=int, default=3000, help="damaged copies of models, in all")
     parser.addoption("--onert-micro", metavar="COMMAND", help="a runner to check the witnesses in")
     parser.addoption("--boards", metavar="FOLDER", help="the same, for builds of TFLM")

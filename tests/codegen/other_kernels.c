@@ -22,13 +22,13 @@ static int32_t source(int32_t index, int32_t rank, const int32_t *full, const in
 #define SCALED(value) rescale(value, c->output_multiplier, c->output_shift) + c->output_offset
 #define CLAMPED(y) \
   (y < c->activation_min ? c->activation_min : y > c->activation_max ? c->activation_max : y)
-#define PAIR(kind, element, wide, formula)                \
-  static int kind(const ct_##kind *c, element *output) {  \
-    for (int32_t i = 0; i < c->output_size; ++i) {        \
-      const wide y = formula;                             \
-      output[i] = (element)CLAMPED(y);                    \
-    }                                                     \
-    return 0;                                             \
+#define PAIR(kind, element, wide, formula)               \
+  static int kind(const ct_##kind *c, element *output) { \
+    for (int32_t i = 0; i < c->output_size; ++i) {       \
+      const wide y = formula;                            \
+      output[i] = (element)CLAMPED(y);                   \
+    }                                                    \
+    return 0;                                            \
   }
 
 PAIR(add_f32, float, float, INPUT(1) + INPUT(2))
@@ -44,12 +44,14 @@ static int transpose_conv_s8(const ct_transpose_conv_s8 *c, int8_t *output) {
     const int32_t batch = pixel / c->output_w / c->output_h;
     int32_t sum = c->bias ? c->bias[channel] : 0;
     for (int32_t at = 0; at < c->input_h * c->input_w; ++at) {
-      const int32_t row = pixel / c->output_w % c->output_h + c->pad_top - at / c->input_w * c->stride_h;
+      const int32_t row =
+          pixel / c->output_w % c->output_h + c->pad_top - at / c->input_w * c->stride_h;
       const int32_t column = pixel % c->output_w + c->pad_left - at % c->input_w * c->stride_w;
       if (row < 0 || row >= c->filter_h || column < 0 || column >= c->filter_w) continue;
       for (int32_t k = 0; k < c->input_c; ++k)
-        sum += (c->input[(batch * c->input_h * c->input_w + at) * c->input_c + k] + c->input_offset) *
-               c->weights[((channel * c->filter_h + row) * c->filter_w + column) * c->input_c + k];
+        sum +=
+            (c->input[(batch * c->input_h * c->input_w + at) * c->input_c + k] + c->input_offset) *
+            c->weights[((channel * c->filter_h + row) * c->filter_w + column) * c->input_c + k];
     }
     sum = rescale(sum, c->multiplier[channel], c->shift[channel]) + c->output_offset;
     output[i] = (int8_t)CLAMPED(sum);

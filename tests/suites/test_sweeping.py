@@ -1,8 +1,7 @@
-"""A suite must pass a right kernel and catch a wrong one. The kernels here are written apart."""
+"""What a suite holds, and how it is written and run. `test_planted_bugs.py` tries its power."""
 
 import json
 import math
-from functools import cache
 
 import numpy as np
 import pytest
@@ -13,85 +12,15 @@ from circle_tools.runtimes import TFLM
 from circle_tools.verifier import kernel_errors
 from tests.support import errors
 
-FAULTS = "single rounding", "lost zero point", "padding off by one", "per-tensor scale"
 
-
-def rescaled(value, real, fault):
+def rescaled(value, real, is_single):
     fraction, shift = math.frexp(real)
     product = value * round(fraction * 2**31) << max(shift, 0)
     right = max(-shift, 0)
-    if fault == "single rounding":
+    if is_single:
         return (product + (1 << (30 + right))) >> (31 + right)
     high = (product + 2**30) >> 31
     return int(math.copysign((abs(high) + (1 << right >> 1)) >> right, high))
-
-
-def convolve(case, fault=None):
-    """int8 CONV_2D with loops, as a port to a device would have it."""
-    [operator] = case.model.main.operators
-    given = dict(zip(case.model.main.inputs, case.inputs, strict=True))
-    tensors, [y], options = [*operator.inputs, None][:3], operator.outputs, operator.options
-    x, weights, bias = (
-        it and (it.data if it.is_constant else given[it]).astype(int) for it in tensors
-    )
-    x = x - (0 if fault == "lost zero point" else tensors[0].quantization.zero_points[0])
-    strides, gaps = (
-        (options.stride_h, options.stride_w),
-        (options.dilation_h_factor, options.dilation_w_factor),
-    )
-    before = [
-        (
-            max(
-                (y.shape[1 + it] - 1) * strides[it]
-                + (weights.shape[1 + it] - 1) * gaps[it]
-                + 1
-                - x.shape[1 + it],
-                0,
-            )
-            + (fault == "padding off by one")
-        )
-        // 2
-        for it in range(2)
-    ]
-    sums, depth = np.zeros(y.shape, int), weights.shape[3]
-    group = np.arange(len(weights)) // (len(weights) * depth // x.shape[3])
-    for row, column, i, j in np.ndindex(*y.shape[1:3], *weights.shape[1:3]):
-        top, left = (
-            row * strides[0] + i * gaps[0] - before[0],
-            column * strides[1] + j * gaps[1] - before[1],
-        )
-        if 0 <= top < x.shape[1] and 0 <= left < x.shape[2]:
-            pixels = x[:, top, left].reshape(len(x), -1, depth)[:, group]
-            sums[:, row, column] += (pixels * weights[:, i, j]).sum(-1)
-    scales = np.resize(
-        tensors[1].quantization.scales[: 1 if fault == "per-tensor scale" else None], len(weights)
-    )
-    [scale], [zero_point] = y.quantization.scales, y.quantization.zero_points
-    reals = tensors[0].quantization.scales[0] * scales / scale
-    steps = np.vectorize(rescaled, [int])(
-        (sums + (0 if bias is None else bias)).astype(object), reals, fault
-    )
-    limits = {"NONE": (-1e9, 1e9), "RELU": (0, 1e9), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
-    low, high = (
-        math.copysign(math.floor(abs(it) / scale + 0.5), it)
-        for it in limits[options.fused_activation_function]
-    )
-    return np.clip(np.clip(steps, low, high) + zero_point, -128, 127)
-
-
-@cache
-def convolutions(seed):
-    suite = ct.sweep("CONV_2D", types=["q8"], seed=seed)
-    return [
-        it for it in suite if "_q8_i32_" in it.name and "q4" not in it.name and not it.is_negative
-    ]
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("fault", [None, *FAULTS])
-def test_suite_catches_the_fault(fault, seed):
-    verdicts = [np.array_equal(convolve(it, fault), it.expected[0]) for it in convolutions(seed)]
-    assert len(verdicts) >= 16 and all(verdicts) == (fault is None)
 
 
 @pytest.mark.parametrize("code", ["MUL", "FULLY_CONNECTED"])
@@ -109,7 +38,7 @@ def test_solved_cases_part_double_from_single_rounding(code):
             )
             both = [
                 np.vectorize(rescaled, [int])(value.astype(object), rescaler.real, it)
-                for it in (None, FAULTS[0])
+                for it in (False, True)
             ]
             parted += not np.array_equal(*both)
     assert parted >= 3
@@ -162,3 +91,31 @@ def test_suite_on_disk_conforms_and_repeats(cli, tmp_path):
     folders = [it for it in (tmp_path / "a").iterdir() if it.is_dir()]
     counts = json.loads(cli("conform", *folders, "--json", "--jobs", 1)[1])
     assert counts["passed"] == len(folders) > 10
+
+
+def test_cases_keep_to_the_specification_unless_asked():
+    suite = ct.sweep("CONV_2D", types=["q8"], cases=16, beyond_spec=True, profile="litert")
+    for case in (case for case in suite if not case.is_negative):
+        tensor = case.model.main.operators[-1].inputs[1]
+        assert tensor.is_constant == ("variable_weights" not in case.name)
+        if "beyond_spec" not in case.name:
+            assert tensor.data.min() > -128 and not any(tensor.quantization.zero_points)
+    assert any("beyond_spec_variable_weights" in case.name for case in suite)
+
+
+def test_like_takes_the_models_own_layers(kws):
+    model = ct.load(kws / "model.tflite")
+    layers = [operator for operator in model.main.operators if operator.name == "CONV_2D"]
+    suite = ct.sweep("CONV_2D", like=model)
+    assert len(suite) == 2 * len(layers) == 10
+    for case, layer in zip(suite[::2], layers, strict=True):
+        [copy] = case.model.main.operators
+        assert copy.options == layer.options
+        assert np.array_equal(copy.inputs[1].data, layer.inputs[1].data)
+    with pytest.raises(ct.InputError, match="has no MUL to test"):
+        ct.sweep("MUL", like=model)
+
+
+def test_sweep_names_its_profile_and_a_missing_kernel(cli):
+    status, out, err = cli("sweep", "SIGN", "--type", "f32", "--cases", 1, "--style", "c")
+    assert status == 0 and "profile tflm" in out and "tflm has no kernel for SIGN" in err

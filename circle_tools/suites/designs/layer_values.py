@@ -34,7 +34,7 @@ PLAIN = Values()
 NEAR_TIES = Values("near_ties", weights=(127,))
 ZERO_OFFSET = Values("zero_point0")
 CLAMPED = Values("clamps", gain=3.0)
-NO_BIAS = Values("no_bias", zero_point=(0.35, 0.45), bias="none")
+NO_BIAS = Values("no_bias", zero_point=(0.35, 0.45), bias="none", gain=1.6)
 LARGE_BIAS = Values("large_bias", weights=(127,), bias="large")
 EXTREMES = Values("extremes", "ends", (0, 0), (127,))
 LOW_EXTREMES = Values("low_extremes", "ends", (1, 1), (127,))
@@ -81,8 +81,8 @@ def draw_layer(
     per_channel = per_channel and is_signed
     stored, zero_point = _inputs(draw, x_type, shapes.x, values)
     rows = _weights(draw, weights_type, shapes, values, per_channel)
-    is_plain = values == PLAIN and per_channel
-    quiet = _quieten(draw, rows) if is_plain else {}
+    special = _special_channels(draw, channels, values) if per_channel else []
+    quiet = _quieten(draw, rows, special[:2]) if special else {}
     others = [size for axis, size in enumerate(shapes.weights) if axis != shapes.axis]
     weights = np.moveaxis(rows.reshape(channels, *others), 0, shapes.axis)
     sums = shapes.sums(stored - np.float64(zero_point), weights / 1).reshape(-1, channels)
@@ -102,13 +102,20 @@ def draw_layer(
         reach = 0.2 if len(sums) > 1 else 1.05 if channels > _ENOUGH_OUTPUTS else 0.8
         offsets = draw.rng.uniform(-reach, reach, channels) * values.gain
         middles = (clamp.high + clamp.low + offsets * (clamp.high - clamp.low)) / 2
+        if values == CLAMPED and channels > 2:  # A loop over the last channels must clamp too.
+            middles[-2:] = clamp.low - 2, clamp.high + 2
+        if special and bias_type(draw).bits == 64:  # Each fast path meets a bias past 32 bits.
+            middles[special[2]] = draw.choice(clamp.high, clamp.low or clamp.high) / 2
+            multipliers[special[2]] = abs(middles[special[2]]) / 2 ** draw.real(32.5, 34)
         bias = middles / multipliers - sums.mean(axis=0)
     else:
         bias = _free_bias(draw, values, channels)
         peaks = np.abs(sums + bias).max(axis=0).clip(min=1)
         multipliers = min(-clamp.low, clamp.high) * draw.rng.uniform(0.6, 1, channels) / peaks
-        multipliers = np.minimum(multipliers, _LARGEST_MULTIPLIER)
-        multipliers = multipliers if per_channel else multipliers.min(keepdims=True)
+        multipliers = np.minimum(multipliers * values.gain, _LARGEST_MULTIPLIER)
+        multipliers[list(quiet)] = list(quiet.values())
+        if not per_channel:  # With a gain, some outputs are meant to saturate.
+            multipliers = np.quantile(multipliers, [0.2 if values.gain > 1 else 0])
 
     x_scale = float(np.float32(draw.scale(8 / 2 ** (x_type.bits or 8))))
     scales = (multipliers * clamp.scale / x_scale).astype(np.float32)
@@ -161,18 +168,27 @@ def _weights(
     return np.asarray(signs * np.ceil(largest * draw.rng.uniform(least, 1, shape)), np.int64)
 
 
-def _quieten(draw: DesignDraw, rows: Array) -> dict[int, float]:
-    """Leave one tap to two inner channels, and return their multipliers.
+def _special_channels(draw: DesignDraw, count: int, values: Values) -> list[int]:
+    """Channels to set aside for rare values, so that these need no cases of their own.
+
+    They lie in whole vectors of 4. Without a bias they are the last ones, if those are left over.
+    """
+    if values == NO_BIAS and count % 4 > 1:
+        return [count - 1, count - 2]
+    inner = np.arange(1, count // 4 * 4 - 1)
+    if values not in (PLAIN, NO_BIAS) or len(inner) < 4:
+        return []
+    return [int(channel) for channel in draw.rng.choice(inner, 3, replace=False)]
+
+
+def _quieten(draw: DesignDraw, rows: Array, chosen: list[int]) -> dict[int, float]:
+    """Leave one tap to two channels, and return their multipliers.
 
     One shifts left, and the other meets a tie in every second output. So each fast path meets both.
     """
-    inner = np.arange(1, len(rows) // 4 * 4 - 1)
-    if len(inner) < 4:
-        return {}
-    chosen = draw.rng.choice(inner, 2, replace=False)
     rows[chosen] = 0
     rows[chosen, rows.shape[1] // 2] = 1, -1
-    return dict(zip(chosen.tolist(), (draw.real(1, 1.2), draw.real(0.3, 0.5)), strict=True))
+    return dict(zip(chosen, (draw.real(1, 1.2), draw.real(0.3, 0.5)), strict=True))
 
 
 def _spreading(
@@ -181,6 +197,7 @@ def _spreading(
     """Multipliers with which a few in a hundred outputs reach the clamp."""
     spreads = spreads if per_channel else np.mean(spreads, keepdims=True)
     steps = (clamp.high - clamp.low) * values.gain * draw.rng.uniform(0.18, 0.28, len(spreads))
+    steps[-1] *= 1.7 if per_channel else 1  # A kernel may have a loop for this channel alone.
     multipliers = np.minimum(steps / spreads.clip(min=1), _LARGEST_MULTIPLIER)
     if values.has_ties:
         multipliers = 2 ** np.floor(np.log2(multipliers.clip(max=0.5)))

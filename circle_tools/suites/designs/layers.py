@@ -36,6 +36,8 @@ class Layer(NamedTuple):
     dilations: Shape = (1, 1)
     groups: int = 1
     per_channel: bool = True
+    is_clamped: bool = False
+    """Whether its activation must have both bounds."""
 
 
 _1, _2, _3, _5 = (1, 1), (2, 2), (3, 3), (5, 5)
@@ -68,20 +70,41 @@ _DEPTHWISE_CHANNELS = (
 )
 
 
+def _without_bias(depth: int, channels: int) -> Iterator[Layer]:
+    """Each path that libraries have, with and without a remainder. These cases saturate, too."""
+    paths: list[tuple[Shape, Shape, Literal["SAME", "VALID"], Shape, Shape]] = [
+        (_3, _1, "SAME", (4, 5), _1),
+        (_3, _2, "SAME", (6, 8), _1),
+        (_3, _1, "VALID", (5, 7), _1),
+        (_3, _2, "VALID", (7, 9), _1),
+        (_1, _1, "VALID", (3, 5), _1),
+        (_1, _2, "VALID", (5, 7), _1),
+        (_5, _1, "SAME", (4, 5), _1),
+        (_5, _2, "SAME", (6, 7), _1),
+        ((1, 3), _1, "SAME", (1, 13), _1),
+        ((1, 3), (1, 2), "SAME", (1, 24), _1),
+        (_3, _1, "SAME", (4, 5), _2),
+    ]
+    for size, strides, padding, image, dilations in paths:
+        layer = partial(
+            Layer, size, strides, padding, image, values=kinds.NO_BIAS, dilations=dilations
+        )
+        yield layer(depth, channels, batch=2)
+        yield layer(16, 16)
+
+
 def _shared(depth: int, channels: int, whole: int = 16) -> list[Layer]:
     """The classes of both convolutions, for channel counts with a remainder and without one."""
-    odd = partial(Layer, depth=depth, channels=channels)
-    even = partial(Layer, depth=whole, channels=whole)
+    odd = partial(Layer, depth=depth, channels=channels, is_clamped=True)
+    even = partial(Layer, depth=whole, channels=whole, is_clamped=True)
     return [
         odd(_3, _1, "SAME", (4, 5), values=kinds.MIXED_SHIFTS),
         odd(_3, _1, "SAME", (4, 6), values=kinds.TIES),
-        odd(_3, _1, "SAME", (4, 5), values=kinds.NO_BIAS),
         odd(_3, _2, "SAME", (6, 7), values=kinds.CLAMPED),
         odd(_3, _2, "SAME", (7, 6), values=kinds.LARGE_BIAS),
         odd(_3, _1, "SAME", (3, 5), values=kinds.EXTREMES),
         odd(_3, _1, "VALID", (5, 6), values=kinds.LEFT_SHIFTS),
         odd(_3, _1, "SAME", (3, 4), values=kinds.NEAR_TIES, per_channel=False),
-        even(_3, _2, "SAME", (6, 6), values=kinds.NO_BIAS),
         even(_3, _1, "SAME", (3, 4), values=kinds.LARGE_BIAS),
         even(_3, _1, "SAME", (4, 4), values=kinds.ZERO_OFFSET, batch=3),
         even(_5, _1, "SAME", (5, 5), values=kinds.LOW_EXTREMES),
@@ -89,6 +112,7 @@ def _shared(depth: int, channels: int, whole: int = 16) -> list[Layer]:
         even((1, 3), _1, "SAME", (1, 33)),
         odd((1, 5), _1, "VALID", (1, 19)),
         even((1, 3), (1, 2), "VALID", (1, 16)),
+        odd((1, 3), (1, 2), "SAME", (1, 27)),
         even((1, 5), (1, 2), "SAME", (1, 18), batch=2),
         even((1, 4), (1, 2), "SAME", (1, 15)),
         even((1, 7), (1, 3), "SAME", (1, 23)),
@@ -109,6 +133,10 @@ def _shared(depth: int, channels: int, whole: int = 16) -> list[Layer]:
         odd(_5, _1, "SAME", (2, 3)),
         even(_3, _1, "SAME", (1, 1), batch=2),
         even(_3, _1, "SAME", (4, 2)),
+        # Columns past 8 bits.
+        Layer((1, 3), _1, "SAME", (1, 261), 4, 4),
+        *_without_bias(depth, channels),
+        Layer(_3, _1, "SAME", (4, 5), 8, 8, kinds.NO_BIAS),
     ]
 
 
@@ -116,19 +144,24 @@ _CONVOLUTIONS = [
     *_shared(5, 11),
     Layer(_1, _1, "VALID", (3, 3), 16, 7, kinds.MIXED_SHIFTS),
     Layer(_1, _1, "VALID", (2, 7), 9, 16, kinds.SHIFTED_TIES),
-    Layer(_1, _1, "SAME", (3, 3), 8, 13, kinds.NO_BIAS),
     Layer(_1, _1, "VALID", (1, 7), 32, 9, kinds.CLAMPED, batch=3),
     Layer(_1, _1, "VALID", (3, 3), 24, 6, kinds.LARGE_BIAS),
     Layer(_1, _1, "VALID", (3, 4), 64, 33, kinds.EXTREMES),
     Layer(_1, _1, "VALID", (1, 1), 65, 64),
     Layer(_1, _1, "VALID", (2, 5), 63, 65),
     Layer(_1, _1, "VALID", (1, 9), 31, 63),
-    Layer(_1, _1, "VALID", (3, 3), 4, 131),
+    Layer(_1, _1, "VALID", (3, 3), 4, 259),
     Layer(_1, _1, "VALID", (1, 11), 259, 2),
     Layer(_1, (1, 2), "VALID", (3, 7), 33, 31),
     Layer(_1, _1, "VALID", (5, 53), 2, 3),
     Layer(_1, _1, "VALID", (3, 3), 1536, 5, kinds.LARGE_SUMS),
     Layer(_3, _1, "VALID", (4, 4), 173, 5, kinds.LARGE_SUMS),
+    Layer(_3, _1, "SAME", (3, 3), 128, 16, kinds.LARGE_SUMS),
+    Layer(_3, _2, "SAME", (4, 6), 128, 4, kinds.LARGE_SUMS),
+    Layer(_5, _1, "VALID", (5, 7), 48, 4, kinds.LARGE_SUMS),
+    Layer(_1, _2, "VALID", (3, 3), 1104, 4, kinds.LARGE_SUMS),
+    Layer(_1, _1, "VALID", (1, 3), 1088, 16, kinds.LARGE_SUMS),
+    Layer((1, 9), _1, "VALID", (1, 13), 128, 4, kinds.LARGE_SUMS),
     Layer(_3, _1, "VALID", (4, 4), 128, 4, kinds.CANCELLED_SUMS),
     Layer(_3, _1, "SAME", (3, 3), 65, 6),
     Layer(_3, _1, "SAME", (3, 3), 4, 67),
@@ -139,7 +172,8 @@ _CONVOLUTIONS = [
     Layer((10, 4), _2, "SAME", (13, 10), 1, 8),
     Layer((1, 3), (1, 2), "VALID", (1, 17), 2, 5),
     Layer((3, 4), _1, "VALID", (3, 4), 8, 10, batch=2),
-    Layer(_3, _1, "SAME", (4, 5), 12, 9, groups=3),
+    Layer(_3, _1, "SAME", (4, 5), 12, 9, groups=3, is_clamped=True),
+    Layer(_3, _1, "SAME", (3, 4), 10, 14, kinds.NO_BIAS, batch=2, groups=2),
     Layer(_1, _1, "VALID", (3, 3), 16, 8, groups=2),
 ]
 _DEPTHWISE = [
@@ -202,8 +236,10 @@ def _dense(
 _DENSE_SIZES = [
     *[(17, 19), (16, 16), (67, 7), (64, 33), (7, 8), (32, 5), (33, 32), (8, 15), (15, 9), (4, 3)],
     *[(63, 64), (65, 4), (3, 17), (31, 31), (9, 65), (5, 63), (1, 6), (2, 2), (128, 10), (48, 1)],
-    *[(22, 131), (259, 12), (12, 18), (1027, 6), (4100, 3)],
+    *[(22, 259), (259, 12), (12, 18), (1027, 6), (4100, 3)],
 ]
+# With this much more depth, sums of int16 products pass 32 bits.
+_LONG = 1088
 _DENSE = [
     *(_dense((1,), depth, units) for depth, units in _DENSE_SIZES),
     *(
@@ -213,27 +249,25 @@ _DENSE = [
     ),
     _dense((17,), 8, 4),
     _dense((2, 3), 12, 9),
-    _dense((1,), 64, 19, per_channel=True),
     _dense((1,), 21, 67, per_channel=True),
     _dense((6,), 19, 11, kinds.MIXED_SHIFTS, per_channel=True),
-    _dense((4,), 18, 11, kinds.LEFT_SHIFTS),
-    _dense((1,), 32, 35, kinds.LEFT_SHIFTS),
     _dense((8,), 19, 11, kinds.TIES),
-    _dense((8,), 32, 19, kinds.SHIFTED_TIES),
-    _dense((1,), 20, 67, kinds.SHIFTED_TIES),
-    _dense((1,), 40, 35, kinds.NEAR_TIES),
-    _dense((3,), 19, 11, kinds.NO_BIAS),
-    _dense((1,), 32, 16, kinds.NO_BIAS),
-    _dense((5,), 17, 11, kinds.CLAMPED),
-    _dense((1,), 16, 23, kinds.CLAMPED),
     _dense((2,), 24, 8, kinds.ZERO_OFFSET),
-    _dense((2,), 33, 11, kinds.LARGE_BIAS),
-    _dense((3,), 64, 7, kinds.LARGE_BIAS, per_channel=True),
     _dense((3,), 35, 9, kinds.EXTREMES),
     _dense((2,), 64, 8, kinds.LOW_EXTREMES),
-    _dense((2,), 2051, 7, kinds.LARGE_SUMS),
-    _dense((1,), 2048, 4, kinds.LARGE_SUMS),
     _dense((2,), 1280, 5, kinds.CANCELLED_SUMS),
+    # Kernels have paths for one row, for whole vectors and for each channel's own scale.
+    *(
+        _dense((rows,), depth + _LONG * (values == kinds.LARGE_SUMS), units, values, per_channel)
+        for rows, depth, units, per_channel in [
+            *[(1, 64, 32, False), (1, 19, 35, False), (4, 64, 16, False), (3, 35, 19, False)],
+            *[(1, 64, 32, True), (5, 19, 11, True)],
+        ]
+        for values in [
+            *(kinds.CLAMPED, kinds.NO_BIAS, kinds.LARGE_BIAS, kinds.LARGE_SUMS, kinds.NEAR_TIES),
+            *([kinds.PLAIN] if per_channel else [kinds.LEFT_SHIFTS, kinds.SHIFTED_TIES]),
+        ]
+    ),
 ]
 
 
@@ -244,7 +278,9 @@ def _windows(channels: Sequence[Sequence[tuple[int, int]]]) -> Iterator[Layer]:
             kind = (index + turn + 2) % len(channels)  # So that a short suite has each kind too.
             counts = channels[kind][index % len(channels[kind])]
             batch = 2 if kind == (1, 0, 2, 1)[index % 4] else 1
-            yield Layer(size, strides, padding, inputs[kind], *counts, batch=batch)
+            yield Layer(
+                size, strides, padding, inputs[kind], *counts, batch=batch, is_clamped=kind != 1
+            )
 
 
 def _interleaved(first: Sequence[Layer], second: Sequence[Layer]) -> list[Layer]:
@@ -276,9 +312,9 @@ def layer_designs(definition: Definition, row: Row) -> list[Design]:
         if x == "q16" and bias != "i64" and layer.values.inputs == "high":
             continue  # Beside a narrow bias, the sums have 32 bits.
         activation = activation_in_turn(index)
-        if layer.values == kinds.CLAMPED:
-            activation = "RELU6"
-        elif layer.values.has_ties or layer.values.bias != "centring" or bias == "i16":
+        if layer.is_clamped or layer.values == kinds.CLAMPED:
+            activation = "RELU_N1_TO_1" if index % 3 else "RELU6"
+        if layer.values.has_ties or layer.values.bias != "centring" or bias == "i16":
             activation = "NONE"
         sample = _sample_dense if code == "FULLY_CONNECTED" else _sample_window
         designs.append(

@@ -56,7 +56,7 @@ _POOLS = [
     Pool((4, 4), (4, 4), "SAME", (9, 10), 6, batch=3),
     Pool((2, 3), (1, 2), "SAME", (5, 8), 18),
     Pool((4, 2), (2, 1), "VALID", (9, 5), 24),
-    Pool((1, 3), (1, 2), "SAME", (1, 130), 2),
+    Pool((1, 3), (1, 2), "SAME", (1, 262), 2, batch=2),
     Pool((1, 2), (1, 2), "VALID", (1, 17), 65),
     Pool((3, 1), (2, 1), "SAME", (33, 1), 1),
     Pool(_2, _3, "SAME", (7, 8), 63),
@@ -66,6 +66,14 @@ _POOLS = [
     Pool((8, 8), (8, 8), "VALID", (8, 8), 32),
     Pool((25, 5), (25, 5), "VALID", (25, 5), 16, batch=2),
     Pool((24, 24), (24, 24), "VALID", (24, 24), 16, values="large_sums"),
+    Pool(_2, _2, "VALID", (2, 4), 259),
+    Pool(_2, _2, "VALID", (4, 6), 32, values="clamps"),
+    Pool(_2, _2, "VALID", (6, 6), 19, values="clamps"),
+    Pool(_3, _1, "SAME", (4, 4), 16, values="clamps"),
+    Pool(_3, _1, "SAME", (3, 5), 7, values="clamps"),
+    Pool(_3, _2, "SAME", (7, 8), 19, values="clamps"),
+    Pool((4, 4), _1, "VALID", (4, 4), 64, values="clamps"),
+    Pool((6, 6), _1, "VALID", (6, 6), 35, batch=2, values="clamps"),
 ]
 
 
@@ -73,6 +81,7 @@ def pool_designs(definition: Definition, row: Row) -> list[Design]:
     designs = []
     for index, pool in enumerate(_POOLS):
         activation = "NONE" if pool.values else activation_in_turn(index)
+        activation = "RELU_N1_TO_1" if pool.values == "clamps" else activation
         filter_, strides, size = (
             "x".join(map(str, pair)) for pair in (pool.filter, pool.strides, pool.size)
         )
@@ -95,7 +104,10 @@ def _sample(pool: Pool, activation: str, draw: DesignDraw) -> None:
         margin = (clamp.high - clamp.low) / 8
         low = max(clamp.zero_point + clamp.low - margin, kind.range[0])
         high = min(clamp.zero_point + clamp.high + margin, kind.range[1])
-        stored = np.rint(low + shares * (high - low)).astype(kind.dtype)
+        whole = np.rint(low + shares * (high - low))
+        if draw.definition.code == "AVERAGE_POOL_2D" and pool.padding == "VALID":
+            _move_to_ties(whole[0, : kernel[0], : kernel[1]])
+        stored = whole.clip(*kind.range).astype(kind.dtype)
         x = draw.tensor(0, shape, values=stored, scale=clamp.scale, zero_point=clamp.zero_point)
     draw.apply(
         x,
@@ -106,6 +118,14 @@ def _sample(pool: Pool, activation: str, draw: DesignDraw) -> None:
         padding=pool.padding,
         fused_activation_function=activation,
     )
+
+
+def _move_to_ties(window: Array) -> None:
+    """Put each channel's mean on a tie, or beside one. A large window would seldom meet any."""
+    rows, columns, channels = window.shape
+    count = rows * columns
+    lacking = ((count + np.arange(channels) % 2) // 2 - window.sum(axis=(0, 1))) % count
+    window += np.arange(count).reshape(rows, columns, 1) < lacking
 
 
 def _shares(draw: DesignDraw, pool: Pool, shape: Shape) -> Array:
@@ -119,4 +139,7 @@ def _shares(draw: DesignDraw, pool: Pool, shape: Shape) -> Array:
     else:  # Each channel has its own level.
         levels = draw.rng.permutation(np.linspace(0, 1, shape[-1] + 2)[1:-1])
         shares = (shares + 1.3 * levels - 0.65).clip(0, 1)
+    if pool.values == "clamps":  # Of the last channels too, some pass each bound.
+        shares[..., -2::-4] = 1 - shares[..., -2::-4] / 20
+        shares[..., -3::-4] /= 20
     return shares * 0.49 if pool.values == "negative" else shares

@@ -1,0 +1,106 @@
+"""The default suites pass right C kernels, and catch every bug that is planted in them.
+
+A bug is one defect on one of the paths that optimized kernels have. `planted/bugs.h` names both.
+"""
+
+import subprocess
+from itertools import product
+from pathlib import Path
+
+from circle_tools.codegen.styles.kernel import kernel_tables
+from circle_tools.executor import Executor
+from circle_tools.runtimes import TFLM
+from circle_tools.suites.drawing import EVERY_CLASS, drawn
+from tests.codegen.compiling import STRICT, call
+
+CONVOLUTIONS = "conv_2d", "depthwise_conv_2d"
+DENSE, AVERAGE, MAXIMUM = "fully_connected", "average_pool_2d", "max_pool_2d"
+CODES = *CONVOLUTIONS, DENSE, AVERAGE, MAXIMUM
+S8, S16, BOTH = ["s8"], ["s16"], ["s8", "s16"]
+
+# Paths. Conditions that hold together are joined by "+".
+PADDED = """3x3+stride1+same 3x3+stride2+same+even_width 3x3+stride2+same+odd_width
+    5x5+stride1+same 5x5+stride2+same dilated"""
+WINDOWS = """3x3+stride1+same 3x3+stride1+valid 3x3+stride2+same 3x3+stride2+valid 5x5+stride1
+    5x5+stride2 one_row+stride1 one_row+stride2 dilated 1x1+stride1 1x1+stride2"""
+POOLS = "2x2+stride2+valid 3x3+stride1 3x3+stride2 global"
+ROWS = "one_batch+per_tensor batched+per_tensor per_channel"
+
+
+def within(paths, *conditions):
+    return " ".join(map("+".join, product(paths.split(), conditions)))
+
+
+LAYER = """null_bias_is_read left_shift_lost low_clamp_lost high_clamp_lost no_saturation
+    truncation"""
+ROUNDING = "single_rounding ties_upward ties_to_even centred_in_8_bits"
+REST = "bias_lost_in_channel_rest clamp_lost_in_channel_rest left_shift_lost_in_channel_rest"
+DEPTH = """depth_rest_of_4 depth_rest_of_16 depth_rest_of_64 depth_of_8_bits depth_past_1024"""
+EDGES = "right_padding_wraps bottom_padding_repeats"
+ANYWHERE = "channels_past_16 channels_past_64 channels_past_256 first_batch_only"
+GEOMETRY = "pads_reversed pads_swapped strides_swapped columns_of_8_bits odd_last_pixel_repeats"
+EACH_WINDOW, EACH_ROW = (within(paths, "by16", "ragged") for paths in (WINDOWS, ROWS))
+EACH_POOL = within(POOLS, "by16", "ragged")
+
+BUGS = [
+    (CODES, BOTH, ANYWHERE, "any"),
+    ([*CONVOLUTIONS, AVERAGE, MAXIMUM], BOTH, GEOMETRY, "any"),
+    (CONVOLUTIONS, BOTH, "dilations_swapped dilation_ignored groups_interleaved", "any"),
+    (CONVOLUTIONS, BOTH, f"{LAYER} last_column_repeats", f"{EACH_WINDOW} grouped 3x3+by8_only"),
+    (CONVOLUTIONS, BOTH, "shift_of_4_channels multiplier_of_4_channels", EACH_WINDOW),
+    (CONVOLUTIONS, BOTH, f"{REST} first_batch_only", WINDOWS),
+    (CONVOLUTIONS, BOTH, EDGES, within(PADDED, "by16", "ragged")),
+    (CONVOLUTIONS, S8, "padding_is_stored_zero", within(PADDED, "by16", "ragged")),
+    (CONVOLUTIONS, S8, ROUNDING, EACH_WINDOW),
+    (CONVOLUTIONS, S8, "ties_upward_in_channel_rest", WINDOWS),
+    (CONVOLUTIONS, S16, "bias_of_32_bits long_multiplier", f"{WINDOWS} 3x3+by16 1x1+by16"),
+    ([*CONVOLUTIONS, DENSE], S8, "pairs_in_16_bits bias_of_16_bits sum_of_24_bits", "any"),
+    ([*CONVOLUTIONS, DENSE], S16, "sum_of_32_bits ties_to_even", "any"),
+    (["conv_2d", DENSE], BOTH, DEPTH, "any"),
+    (["conv_2d"], S8, "depth_rest_of_4 offset_lost_in_depth_rest", WINDOWS),
+    (["conv_2d"], S16, "sum_of_32_bits", "1x1+by16 1x1+stride2 3x3+by16 3x3+stride2 5x5 one_row"),
+    ([DENSE], BOTH, f"{LAYER} depth_past_1024", EACH_ROW),
+    ([DENSE], BOTH, f"{REST} depth_rest_of_4 depth_rest_of_16", ROWS),
+    ([DENSE], S8, f"{ROUNDING} bias_of_16_bits sum_of_24_bits", EACH_ROW),
+    ([DENSE], S16, "bias_of_32_bits sum_of_32_bits", EACH_ROW),
+    ([AVERAGE, MAXIMUM], BOTH, "low_clamp_lost high_clamp_lost", EACH_POOL),
+    ([AVERAGE, MAXIMUM], BOTH, "clamp_lost_in_channel_rest first_batch_only", POOLS),
+    ([AVERAGE, MAXIMUM], BOTH, "padding_counts right_padding_wraps", "2x2 3x3+stride1 3x3+stride2"),
+    ([AVERAGE], BOTH, "truncation ties_upward ties_to_even", EACH_POOL),
+    ([AVERAGE], BOTH, "short_reciprocal sum_of_16_bits", "global"),
+    ([MAXIMUM], BOTH, "maximum_from_zero", EACH_POOL),
+]
+
+
+def uses(code, seed):
+    """The cases of `sweep --style kernel`, less those with 4-bit weights, which take time."""
+    for group in drawn(code, EVERY_CLASS, seed, TFLM, ["int8", "int16"]):
+        for source, (model, inputs, *_) in group.samples:
+            if "_q4_" in source.name:
+                break
+            yield source.name, model, model.main.operators[-1], Executor(model).trace(inputs)
+
+
+def test_suites_pass_right_kernels_and_catch_every_bug(tmp_path, pytestconfig):
+    """This is one test, so that parallel workers do not each compile the tables."""
+    for code in CODES:
+        tables = kernel_tables("sweep", uses(code, pytestconfig.getoption("--suite-seed")), TFLM)
+        (tmp_path / f"{code}.h").write_text("".join(tables))
+    source = Path(__file__).parent / "planted/kernels.c"
+    call("gcc", "-std=c99", *STRICT, "-O1", "-I.", source, "-o", "kernels", "-lm", folder=tmp_path)
+
+    def first_failures(bugs):
+        lines = "\n".join(bugs).replace("+", " ")
+        answers = subprocess.check_output([tmp_path / "kernels"], input=lines, text=True)
+        return {bug: case for bug, case in zip(bugs, answers.split(), strict=True) if case != "-"}
+
+    right = [f"{code}_{bits} none" for code in CODES for bits in BOTH]
+    harmless = "conv_2d_s8 padding_is_stored_zero valid", "fully_connected_s16 depth_rest_of_4 by4"
+    assert not first_failures([*right, *harmless])
+    bugs = {
+        f"{code}_{bits} {defect} {path}"
+        for codes, widths, defects, paths in BUGS
+        for code, bits, defect, path in product(codes, widths, defects.split(), paths.split())
+    }
+    missed = sorted(bugs - first_failures(sorted(bugs)).keys())
+    assert not missed, f"{len(missed)} of {len(bugs)} got through:\n" + "\n".join(missed)
