@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[Any], None]] = {
     "others": models.others,
     "state": streams.small_and_stateful,
     "jobs": models.two_jobs,
+    "profiles": models.profiles,
     "start": files.start,
     "codec": files.codec,
     "large": files.large_model,

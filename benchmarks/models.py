@@ -18,6 +18,7 @@ MLPERF = [
     *("ad01_int8", "str_ww_ref_model", "kws_ref_model", "vww_96_int8"),
     *("pretrainedResnet_quant", "pretrainedResnet_large_int8"),
 ]
+_MOBILENET = "mobilenet_v2_quantized_1x3x224x224"
 _BATCH = 128
 
 
@@ -103,8 +104,22 @@ def others(folder: Path) -> None:
     g, rng = ct.GraphBuilder(), np.random.default_rng(0)
     x = g.input("x", (1, 32, 32, 32), "int16", scale=2.0**-13)
     g.output(g.conv_2d(x, rng.normal(0, 0.1, (32, 3, 3, 32)), rng.normal(0, 1, 32), scale=2.0**-10))
-    names = "mobilenet_v2_quantized_1x3x224x224", "vww_96_float", "trained_lstm_int8"
+    names = _MOBILENET, "vww_96_float", "trained_lstm_int8"
     loaded = {name: ct.load(folder / name / "model.tflite") for name in names}
     heading(*_COLUMNS)
     for name, model in (loaded | {"16x8 convolution": g.build()}).items():
         _table_row(name, measure(name, model, 8), has_targets=False)
+
+
+def profiles(folder: Path) -> None:
+    """The profiles of LiteRT's default interpreter: time over that of `tflm`"""
+    names = "xnnpack", "xnnpack-arm64"
+    heading("Model", *(f"`{it}`" for it in names))
+    for name in (*MLPERF, _MOBILENET):
+        model = ct.load(folder / name / "model.tflite")
+        [sample] = random_samples(model.main.inputs)
+        runs = {it: partial(ct.Executor(model, it).run, sample) for it in ("tflm", *names)}
+        check(name, [peers.litert(model, "BUILTIN")(sample)], [runs["xnnpack"]()])
+        times = best_times(runs, rounds=25)
+        ratios = {it: times[it] / times["tflm"] for it in names}
+        row(f"`{name}`", *(held(f"{name}: {it}", ratios[it], most=1.3) for it in names))

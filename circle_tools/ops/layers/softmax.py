@@ -99,13 +99,16 @@ def _softmax_in_float32(y: Operand, x: Operand, beta: float) -> Rows:
 
 
 def _softmax_by_16_bit_table(y: Operand, x: Operand, beta: float) -> Rows:
-    table = round_half_away(_float32_powers(x, beta) * np.float32(65535)).astype(np.int64)
+    table = round_half_away(_float32_powers(x, beta) * np.float32(65535)).astype(np.float64)
     step, saturate = np.float32(y.scale), saturator(y)
 
     def run(values: Array) -> Array:
         powers = table.take(_distances(values))
         sums = powers.sum(axis=-1, keepdims=True).astype(np.float32)
-        return saturate(Rescaler(np.reciprocal(sums * step), Rounding.DOUBLE)(powers))
+        factors = np.reciprocal(sums * step)
+        # The double rounding of values that are not negative; float64 holds each step exactly.
+        shifts = np.ldexp(1.0, np.minimum(np.frexp(factors)[1], 0))
+        return saturate(np.floor(np.floor(powers * (factors / shifts) + 0.5) * shifts + 0.5))
 
     return run
 
