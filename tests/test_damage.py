@@ -40,13 +40,13 @@ def exercise(data):
     with refusals, warnings.catch_warnings():
         warnings.simplefilter("ignore", ct.CircleToolsWarning)
         model = ct.load(data)
-        for target in None, "tflm", "litert", "onert-micro":
+        for target in None, "tflm", "litert", "onert-micro", "xnnpack":
             ct.verify(model, target)
         ct.summarize(model)
         list(model_lines(model))
         with refusals:
             ct.to_bytes(model)
-        profile = ("tflm", "litert", "onert-micro")[zlib.crc32(data) % 3]
+        profile = ("tflm", "litert", "onert-micro", "xnnpack-arm64")[zlib.crc32(data) % 4]
         ct.Executor(model, profile).run_many(random_samples(model.main.inputs, 2))
         return True
     return False

@@ -33,6 +33,8 @@ def _of_layer(call: Call) -> float:
     x, weights, bias = call["x"], call["weights"], call.get("bias")
     axis = 3 if call.operator.code == "DEPTHWISE_CONV_2D" else 0
     channels = weights.shape[axis]
+    if bias and bias.size != channels:  # A kernel that waits for its output shape has not checked.
+        return 0
     sums = np.full(
         channels, weights.size / max(channels, 1) * 2.0 ** ((weights.type.bits or 0) - 1)
     )

@@ -90,7 +90,7 @@ def draws():
         name = label(definition, row)
         if not XNNPACK.has_kernel(definition, row) or name in NEVER_CLAIMED.split():
             continue
-        is_own = definition.code in (*DELEGABLE, "SOFTMAX", "LOG_SOFTMAX") and "q" in str(row)
+        is_own = definition.code in (*DELEGABLE, "LOG_SOFTMAX") and "q" in str(row)
         yield pytest.param(partial(draw_model, definition, row), 1 if is_own else 1 / 8, id=name)
         if takes(definition, row, "q8", "qu8") and definition.code in POINTWISE.split():
             whole = partial(draw_with, WholeDomain, definition, row)

@@ -8,11 +8,12 @@ import numpy as np
 from circle_tools.ops.core import Call
 from circle_tools.ops.core.operands import encoding
 from circle_tools.ops.layers.conditions import is_per_channel
+from circle_tools.ops.layers.convolution import fitting_depth_multiplier
 from circle_tools.ops.layers.transposed_convolution import transposed_window
 from circle_tools.runtimes.caveats import Caveat, miscomputes, refuses
 from circle_tools.runtimes.litert import LITERT
 from circle_tools.runtimes.litert.caveats import has_weight_offset
-from circle_tools.runtimes.xnnpack.delegation import is_declined, is_delegated
+from circle_tools.runtimes.xnnpack.delegation import MOST_AXES, is_declined, is_delegated
 
 ONLY_IN_REFERENCE_KERNELS = {
     "aborts on a row with no share above 1/512",
@@ -87,6 +88,18 @@ CAVEATS = [
         "DEPTHWISE_CONV_2D",
         "an omitted `bias`, but in 16x8",
         lambda call: call.get("bias") is None and not call.meets("q16"),
+    ),
+    refuses(
+        "DEPTHWISE_CONV_2D",
+        "a depth_multiplier that does not fit the shapes",
+        lambda call: (
+            call.options.depth_multiplier != fitting_depth_multiplier(call) and is_delegated(call)
+        ),
+    ),
+    refuses(
+        "CONCATENATION FULLY_CONNECTED MEAN REDUCE_MAX REDUCE_MIN SOFTMAX SPLIT SUM",
+        f"more than {MOST_AXES} dimensions",
+        lambda call: call["x"].rank > MOST_AXES and is_delegated(call),
     ),
     refuses(
         "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",

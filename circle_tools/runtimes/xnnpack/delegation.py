@@ -1,6 +1,7 @@
 """Which calls LiteRT's delegate hands to XNNPACK.
 
 It takes more: a call is listed only if that changes its rounding, or what is refused.
+A rule is asked before the kernel has checked the operands, so it relies on none of their shapes.
 """
 
 from collections.abc import Callable
@@ -55,8 +56,8 @@ def _takes_layer(call: Call, axis: int = 0) -> bool:
         return False
     if x.type is TensorType.FLOAT32:
         if blocks := scheme(weights):
-            is_half = blocks.fields["scales"].type is TensorType.FLOAT16
-            return is_half and blocks.fields["block_size"] % _BLOCK == 0
+            scales, size = blocks.fields.get("scales"), blocks.fields.get("block_size", 0)
+            return bool(scales and scales.type is TensorType.FLOAT16 and size % _BLOCK == 0)
         return weights.type is TensorType.FLOAT32 or _takes_weights(x, weights, axis)
     takes_bias = bias is None or (bool(scales_of(bias)) and bias.quantization.axis == 0)
     return takes_bias and _are_8_bit(x, call.y) and _takes_weights(x, weights, axis)
@@ -64,9 +65,10 @@ def _takes_layer(call: Call, axis: int = 0) -> bool:
 
 def _takes_window(call: Call, axis: int = 0) -> bool:
     weights, bias = call["weights"], call.get("bias")
-    if len(scales_of(weights)) > 1 and weights.quantization.zero_points[0]:
+    if len(scales_of(weights)) > 1 and any(weights.quantization.zero_points[:1]):
         return False
-    is_plain = weights.type.bits in (8, 32) and (bias is None or bias.rank == 1)
+    has_ranks = weights.rank == 4 and (bias is None or bias.rank == 1)
+    is_plain = has_ranks and weights.type.bits in (8, 32)
     return is_plain and _fit(*call.operands) and _takes_layer(call, axis)
 
 
@@ -75,15 +77,14 @@ def _takes_convolution(call: Call) -> bool:
 
 
 def _takes_depthwise(call: Call) -> bool:
+    if call.meets("f32, q8") or call.get("bias") is None or not _takes_window(call, 3):
+        return False
     multiplier = call.options.depth_multiplier
-    divides = multiplier > 0 and call["weights"].shape[-1] % multiplier == 0
-    return (
-        divides and call.meets("q8|qu8") and call.get("bias") is not None and _takes_window(call, 3)
-    )
+    return bool(multiplier > 0 and call["weights"].shape[3] % multiplier == 0)
 
 
 def _takes_transposed(call: Call) -> bool:
-    if not (call["shape"].tensor.is_constant and _takes_window(call)):
+    if not (call["shape"].tensor.is_constant and call["shape"].size == 4 and _takes_window(call)):
         return False
     shape, options, kernel = tuple(call["shape"].ints), call.options, call["weights"].shape[1:3]
     if options.padding == "VALID":
@@ -97,9 +98,9 @@ def _takes_dense(call: Call) -> bool:
     weights, scales = call["weights"], scales_of(call["weights"])
     if call.options.weights_format != "DEFAULT" or call.operator.version == _SPARSE_VERSION:
         return False
-    if weights.tensor.sparsity or not (weights.size and _takes_layer(call)):
+    if weights.rank != 2 or weights.tensor.sparsity or not (weights.size and _takes_layer(call)):
         return False
-    if weights.type is TensorType.INT2 and len(scales) != weights.shape[weights.quantization.axis]:
+    if weights.type is TensorType.INT2 and len(scales) != weights.shape[0]:
         return False
     if call.meets("q8, q8") and len(scales) == 1 and weights.zero_point:
         return False
@@ -161,12 +162,20 @@ def _takes_max_pool(call: Call) -> bool:
     return covers and _are_8_bit(call["x"], call.y)
 
 
+def _takes_concatenation(call: Call) -> bool:
+    return 2 <= len(call.inputs) <= 5 and (call.meets("f32") or _are_8_bit(*call.operands))
+
+
 def _takes_move(call: Call) -> bool:
     """All inputs but `x` say where its values go."""
     x = call["x"]
     is_known = all(it.tensor.is_constant for it in call.inputs if it and it is not x)
     has_types = x.type is TensorType.FLOAT32 or _are_8_bit(x, *call.outputs)
-    return is_known and has_types and x.rank <= MOST_AXES
+    return is_known and has_types
+
+
+def _takes_slice(call: Call) -> bool:
+    return _takes_move(call) and call["x"].rank <= MOST_AXES
 
 
 def _takes_pad(call: Call) -> bool:
@@ -175,7 +184,7 @@ def _takes_pad(call: Call) -> bool:
 
 def _takes_strided_slice(call: Call) -> bool:
     masks = call.options.ellipsis_mask, call.options.new_axis_mask, call.options.shrink_axis_mask
-    return _takes_move(call) and not any(masks) and call["strides"].ints == [1] * call["x"].rank
+    return _takes_slice(call) and not any(masks) and call["strides"].ints == [1] * call["x"].rank
 
 
 def _takes_prelu(call: Call) -> bool:
@@ -200,8 +209,10 @@ DELEGABLE: dict[str, Callable[[Call], bool]] = {
     "SUM": _takes_reduction,
     "REDUCE_MAX": _takes_reduction,
     "REDUCE_MIN": _takes_reduction,
+    "SOFTMAX": lambda call: call.meets("f32") and call.options.beta == 1,
+    "CONCATENATION": _takes_concatenation,
     "PAD": _takes_pad,
-    "SLICE": lambda call: _takes_move(call) and min(call["size"].ints, default=1) > 0,
+    "SLICE": lambda call: _takes_slice(call) and min(call["size"].ints, default=1) > 0,
     "STRIDED_SLICE": _takes_strided_slice,
     "SPLIT": lambda call: _takes_move(call) and 2 <= len(call.outputs) <= 4,
     "TRANSPOSE": lambda call: _takes_move(call) and _fit(call["x"]),

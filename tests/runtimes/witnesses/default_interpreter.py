@@ -50,6 +50,20 @@ def _unpacked(g, is_output):
     return weights if is_output else g.fully_connected(g.given(reals(1, 16)), weights)
 
 
+def _with_depth_multiplier(g, multiplier):
+    y = _layer(g)
+    g.alter(depth_multiplier=multiplier)
+    return y
+
+
+def _of_rank(g, rank):
+    x = g.given(reals(*[1] * (rank - 2), 2, 2))
+    if g.code == "SPLIT":
+        return g.op(rank - 1, x, num_splits=2)
+    others = {"CONCATENATION": [x], "FULLY_CONNECTED": [reals(3, 2)], "SOFTMAX": []}
+    return g.op(x, *others.get(g.code, [[rank - 1]]))
+
+
 BUGS = [
     Bug(
         "TRANSPOSE_CONV",
@@ -116,6 +130,22 @@ BUGS = [
 ]
 
 REFUSALS = [
+    Refusal(
+        "xnnpack",
+        "DEPTHWISE_CONV_2D",
+        "a depth_multiplier that does not fit the shapes",
+        _with_depth_multiplier,
+        wrong=2,
+        right=1,
+    ),
+    Refusal(
+        "xnnpack",
+        "CONCATENATION FULLY_CONNECTED MEAN REDUCE_MAX REDUCE_MIN SOFTMAX SPLIT SUM",
+        "more than 6 dimensions",
+        _of_rank,
+        wrong=7,
+        right=6,
+    ),
     Refusal(
         "xnnpack",
         "DEPTHWISE_CONV_2D",
