@@ -35,7 +35,7 @@ def rescale(graph, tensor, factor):
     for reader in (it for it in graph.operators if tensor in it.inputs):
         if reader.code in ("AVERAGE_POOL_2D", "RESHAPE"):
             rescale(graph, reader.outputs[0], factor)
-        elif bias := (*reader.inputs, None)[2]:
+        elif bias := (*reader.inputs, None, None)[2]:
             scaled(bias)
             bias.data = np.clip(np.round(bias.data / factor), -(2**30), 2**30).astype(np.int32)
 
