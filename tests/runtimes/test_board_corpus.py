@@ -45,7 +45,7 @@ def test_single_rounding_equals_its_build():
 )
 def test_each_case_matches_or_is_foretold(target, build):
     """A finding for Helium excuses only that build, but counts as a false alarm in any."""
-    found = {name: findings(model, target) for name, _, model, *_ in cases()}
+    found = {name: findings(model, target, on_board=True) for name, _, model, *_ in cases()}
     matches = matching(target, build)
     foretold = {
         name

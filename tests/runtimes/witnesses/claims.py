@@ -30,7 +30,12 @@ def witnessed(witnesses, claimed):
     }
 
 
-def findings(model, runtime):
-    """What `verify` holds against the runtime, without its remarks on what the model means."""
+def findings(model, runtime, *, on_board=False):
+    """What `verify` holds against the runtime, without its remarks on what the model means.
+
+    TFLM's assertions count only on a board, since its package is built without them.
+    """
     messages = {finding.message for finding in ct.verify(model, runtime)}
+    if runtime == "tflm" and not on_board:
+        messages = {message for message in messages if "built with assertions" not in message}
     return {message for message in messages if "--profile ideal" not in message}
