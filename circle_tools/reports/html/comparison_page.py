@@ -35,7 +35,7 @@ def comparison_page(model: Model, comparison: "Comparison") -> str:
     rows = [_row(wiring, index, layers.get(index), classes[index]) for index in listed]
     sections = [
         details.operator_section(wiring, index, _errors(layers.get(index)), index == opened)
-        for index in every
+        for index in sorted(every, key=lambda index: index == opened)
     ]
     panes = [
         pane("layers", "Layers", tag("table", _head(), tag("tbody", rows))),

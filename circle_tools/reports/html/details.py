@@ -14,7 +14,7 @@ from circle_tools.verifier.calls import callees
 def operator_section(
     wiring: Wiring, index: int, lead: Iterable[Markup] = (), is_start: bool = False
 ) -> Markup:
-    """`lead` comes before the operands. The start section shows while nothing is selected."""
+    """`lead` comes before the operands. The start section must be the last of its pane."""
     operator, model = wiring.graph.operators[index], wiring.model
     inputs = zip(operand_names(operator), operator.inputs, strict=True)
     rows: list[tuple[object, object]] = [(role, _read(wiring, it)) for role, it in inputs if it]

@@ -37,7 +37,7 @@ def model_page(model: Model) -> str:
         pane("layers", "Layers", tables),
         pane("graph", "Graph", drawings),
         pane("memory", "Memory", charts),
-        pane("details", "Details", _overview(model, wirings, memory), _sections(wirings)),
+        pane("details", "Details", _sections(wirings), _overview(model, wirings, memory)),
     ]
     summary = tag("p", "; ".join(terminal.overview(model, memory)), class_="notes")
     return page(model.origin.path or "Model", [summary, _shortcuts(wirings)], panes)

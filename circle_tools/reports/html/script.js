@@ -30,11 +30,13 @@ function reveal(link, pane) {
 
 function mark() {
   for (const link of all("[aria-current]")) link.removeAttribute("aria-current");
-  for (const pane of all("main > :not(#details)")) {
-    const links = linksIn(pane, selected());
-    for (const link of links) link.setAttribute("aria-current", "true");
-    if (links.length) reveal(links.at(-1), pane);
+  layers.querySelector(".selected")?.classList.remove("selected");
+  const panes = all("main > :not(#details)").map((pane) => [pane, linksIn(pane, selected())]);
+  for (const link of panes.flatMap(([, links]) => links)) {
+    link.setAttribute("aria-current", "true");
+    link.closest("tr")?.classList.add("selected");
   }
+  for (const [pane, links] of panes) if (links.length) reveal(links.at(-1), pane);
   details.scrollTop = 0;
 }
 
