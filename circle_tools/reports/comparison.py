@@ -28,7 +28,7 @@ def cells(error: "ErrorStatistics | None") -> tuple[str, str, str]:
         return f"{error.count:,}", "shape", "-"
     if error.is_lower_bound:
         return f"{error.count:,}+", "?", "?"
-    return f"{error.count:,}", f"{error.largest:.3g}", _ratio(error)
+    return f"{error.count:,}", f"{error.largest:.3g}", ratio(error)
 
 
 def conclusions(comparison: "Comparison") -> Iterator[str]:
@@ -81,7 +81,7 @@ def _losses(comparison: "Comparison") -> Iterator[str]:
         yield f"No precision is lost in the {counted(len(comparison.layers), 'layer')} compared."
     else:
         own = worst.own
-        yield f"Worst layer: operator {worst.operator} ({worst.op}), at {_ratio(own)}."
+        yield f"Worst layer: operator {worst.operator} ({worst.op}), at {ratio(own)}."
         if own.clipped:
             yield f"{own.clipped:,} of its {own.size:,} values lie outside its range."
         if worst.since < worst.operator:
@@ -89,16 +89,14 @@ def _losses(comparison: "Comparison") -> Iterator[str]:
                 "The original lacks tensors before it, so the loss lies in operators "
                 f"{worst.since} to {worst.operator}."
             )
-        if rest := [
-            f"{it.operator} ({_ratio(it.own)})" for it in ranking[1:_MOST_RANKED] if it.own
-        ]:
+        if rest := [f"{it.operator} ({ratio(it.own)})" for it in ranking[1:_MOST_RANKED] if it.own]:
             yield f"After it: {listed(rest, 'and')}."
     if top1 := comparison.top1:
         share = f"{top1.same:,} of {top1.rows:,} ({top1.same / max(top1.rows, 1):.1%})"
         yield f"Top-1 agreement: {share}, in output {top1.output}."
 
 
-def _ratio(error: "ErrorStatistics") -> str:
+def ratio(error: "ErrorStatistics") -> str:
     if error.sqnr_db is None:
         return "-inf dB" if error.noise_ratio == math.inf else "-"
     return f"{round(error.sqnr_db, 1) + 0.0} dB"  # Adding 0 takes the sign from -0.0.
@@ -113,8 +111,8 @@ def _loss_table(comparison: "Comparison") -> Iterator[str]:
     yield row("  operator", "rank", "SQNR", "clipped", "largest", "SQNR")
     for it in comparison.layers:
         if it.own:
-            own = _ratio(it.own), f"{it.own.clipped:,}", cells(it.own)[1]
-            total = _ratio(it.accumulated) if it.accumulated else "?"
+            own = ratio(it.own), f"{it.own.clipped:,}", cells(it.own)[1]
+            total = ratio(it.accumulated) if it.accumulated else "?"
             yield row(
                 f" {it.operator:>3} {printable(it.op)}", ranks.get(it.operator, "-"), *own, total
             )

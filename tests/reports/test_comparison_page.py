@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from tests.reports.looking import HOSTILE, assert_legible, assert_marked, listed, shown, title
+from tests.reports.looking import (
+    HOSTILE,
+    assert_legible,
+    assert_marked,
+    listed,
+    press,
+    shown,
+    tab_to,
+    title,
+)
 from tests.support import saved
 
 
@@ -52,3 +61,61 @@ def test_what_was_not_compared_looks_otherwise_and_has_a_legend(opened, against_
         assert [text for text, colour in swatches if colour == fill] == [meaning]
     page.click("#layers a[href='#op-0-10']")
     assert "Not compared" in shown(page)
+
+
+@pytest.fixture
+def against_float(cli, tmp_path):
+    """The range of operator 25 is a quarter of what its values need."""
+
+    def network(dtype):
+        def quantized(scale=1 / 127):
+            return {"scale": scale, "zero_point": 0} if dtype == "int8" else {}
+
+        g = ct.GraphBuilder()
+        x = g.input("x", (1, 64), dtype, **quantized())
+        for index in range(40):
+            scale = (0.25 if index == 25 else 1 + index % 3 / 10) / 127
+            x = g.fully_connected(x, np.eye(64)[::-1], name=f"layer{index}", **quantized(scale))
+        g.output(x)
+        return saved(g.build(), tmp_path / f"{dtype}.tflite")
+
+    cli(
+        "compare",
+        network("int8"),
+        "--against",
+        network("float32"),
+        "--samples",
+        2,
+        "--html",
+        tmp_path / "c.html",
+    )
+    return tmp_path / "c.html"
+
+
+WORST = "25 FULLY_CONNECTED"
+
+
+@pytest.mark.parametrize("width", [400, 960, 1366])
+def test_the_mouse_finds_the_worst_layer(opened, against_float, width):
+    page = opened(against_float, width)
+    assert title(page) == WORST and "clipped" in shown(page)
+    assert page.locator("#layers .culprit a").all_inner_texts() == [WORST]
+    bars = page.locator("#layers .bar").evaluate_all("all => all.map(it => it.offsetWidth)")
+    assert bars.pop(25) > 2 * max(bars)
+    assert_legible(page)
+    page.click("#layers a[href='#op-0-3']")
+    assert title(page) == "3 FULLY_CONNECTED"
+    page.get_by_role("button", name="SQNR").first.click()
+    page.locator("#layers tbody a").first.click()
+    assert title(page) == WORST
+
+
+def test_the_keyboard_finds_the_worst_layer(opened, against_float):
+    page = opened(against_float)
+    tab_to(page, "rank")
+    press(page, "Enter")
+    tab_to(page, WORST)
+    press(page, "ArrowDown")
+    assert title(page) == listed(page)[1]
+    press(page, "Home")
+    assert_marked(page, "op-0-25")

@@ -59,6 +59,10 @@ def figure_cell(content: object, key: float | None) -> Markup:
     return tag("td", content, class_="number", data_key="" if key is None else key)
 
 
+def bar(share: float) -> Markup:
+    return tag("span", class_="bar", style=f"width:{100 * min(max(share, 0), 1):.0f}%")
+
+
 def pane(name: str, label: str, *children: object) -> Markup:
     return tag("div", *children, id=name, role="region", aria_label=label)
 
