@@ -1,6 +1,7 @@
 """The flags that give a model its inputs."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from circle_tools.numerics import Array
 
 _PATH_FLAGS = "-i", "--input", "-o", "--output", "--against", "--dump", "--html"
+_FLAG = re.compile(r"-(?!\.?\d)")
 
 Sources = Annotated[
     list[str] | None,
@@ -23,7 +25,7 @@ Sources = Annotated[
         "-i",
         metavar="[NAME=]FILE...",
         help="Inputs, in order or by name: .npy, .npz, .h5, .csv, a C array, an image, .wav, "
-        "raw bytes or a folder.",
+        "raw bytes, a folder, or numbers such as 0.5,1,2.",
     ),
 ]
 Random = Annotated[bool, typer.Option("--random", help="Use random inputs.")]
@@ -47,6 +49,10 @@ Pixels = Annotated[
         help="Take pixels as they are, less 128, as int8 bytes, or as reals from LOW to HIGH.",
     ),
 ]
+Resize = Annotated[
+    str | None,
+    typer.Option(metavar="stretch|crop|pad", help="Bring an image to the input's size."),
+]
 Profile = Annotated[
     str, typer.Option(metavar="P", help="Whose rounding to copy, such as tflm, litert or xnnpack.")
 ]
@@ -63,12 +69,20 @@ def read_samples(
     conversion: tuple[bool, bool, str | None],
     seed: int,
     count: int = 1,
+    *,
+    resize: str | None = None,
 ) -> list[list["Array"]]:
     """From the files or, if there are none, `count` random ones."""
     if sources:
         from circle_tools.tensor_files import Conversion, read_inputs
+        from circle_tools.tensor_files.shapes import OtherSize
 
-        return read_inputs(ends, sources, Conversion(*conversion))
+        try:
+            return read_inputs(ends, sources, Conversion(*conversion, resize=resize))
+        except OtherSize as error:
+            name = f"{error.tensor.name}=" if ends[1:] and error.tensor else ""
+            flag = f"--input-shape {name}{','.join(map(str, error.shape))}"
+            raise InputError(f"{error}; to resize the input, `convert` with {flag}") from None
     from circle_tools.cases.random_inputs import random_samples
 
     quantize, _, pixels = conversion
@@ -90,7 +104,7 @@ def spread_inputs(arguments: list[str]) -> list[str]:
     spread: list[str] = []
     has_model = False
     for previous, argument in pairwise(["", *arguments]):
-        if has_model and not argument.startswith("-") and spread[-2] in ("-i", "--input"):
+        if has_model and not _FLAG.match(argument) and spread[-2] in ("-i", "--input"):
             spread.append("-i")
         # Until the model has been named, a second word after -i is the model.
         has_model |= bool(previous) and previous not in _PATH_FLAGS and os.path.exists(argument)

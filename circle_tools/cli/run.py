@@ -20,6 +20,7 @@ from circle_tools.cli.common import (
     warn_of_unused,
 )
 from circle_tools.cli.stored import stored_steps
+from circle_tools.cli.top import Classes, Labels, Top
 from circle_tools.support import files
 
 if TYPE_CHECKING:
@@ -57,6 +58,9 @@ def run(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    resize: inputs.Resize = None,
+    top: Top = None,
+    labels: Labels = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
     force: Force = False,
@@ -67,6 +71,7 @@ def run(
 
     Example: circle-tools run model.tflite -i input.npy -o outputs.npz
     """
+    from circle_tools.debugging.non_finite import first_non_finite
     from circle_tools.executor import Executor
     from circle_tools.graph import Model
     from circle_tools.importers.opening import open_source
@@ -89,8 +94,12 @@ def run(
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     if dump or not isinstance(model, Model):
         warn_of_unused({"--jobs": jobs > 1}, "with --dump" if dump else "on a TOSA graph")
+    warn_of_unused({"--resize": resize and not sources}, "without -i")
+    classes = None
+    if top or labels is not None:
+        classes = Classes(model if isinstance(model, Model) else None, ends.outputs, top, labels)
     given = given or inputs.read_samples(
-        ends.inputs, sources, (quantize, cast, pixels), seed, samples
+        ends.inputs, sources, (quantize, cast, pixels), seed, samples, resize=resize
     )
 
     with files.together():
@@ -119,10 +128,22 @@ def run(
             write_outputs(output, ends.outputs, results)
     fallbacks = executor.fallbacks if isinstance(model, Model) else []
     tell_of_fallbacks(fallbacks, profile)
+    names = [getattr(sample, "name", f"sample {at}") for at, sample in enumerate(given)]
+    fault = None
+    if isinstance(model, Model):
+        fault = first_non_finite(executor, given, results, signature, reset)
+    if fault:
+        tell(f"warning: {f'{names[fault.sample]}: ' if names[1:] else ''}{fault.message}")
     if output in _STANDARD_OUTPUT:  # Text would pass for more of the raw bytes.
-        warn_of_unused({"--json": as_json}, f"with -o {output}")
+        warn_of_unused({"--json": as_json, "--top": top, "--labels": labels}, f"with -o {output}")
     elif as_json:
-        _print_json(ends.outputs, results, fallbacks)
+        print_json(
+            {"samples": _plain(ends.outputs, results, classes)}
+            | ({"names": names} if classes else {})
+            | {"fallbacks": fallbacks, "non_finite": fault and fault._asdict()}
+        )
+    elif classes:
+        print_lines(classes.lines(names, results))
     else:
         _print_text(ends.outputs, results)
 
@@ -139,17 +160,17 @@ def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) 
         tell(f"ran {len(results):,} samples; -o saves them all, and --json prints them all")
 
 
-def _print_json(
-    ends: list[tuple[str, "Tensor"]], results: list[list["Array"]], fallbacks: list[str]
-) -> None:
+def _plain(
+    ends: list[tuple[str, "Tensor"]], results: list[list["Array"]], classes: Classes | None
+) -> list[list[dict[str, object]]]:
     from circle_tools.reports.values import dequantized
 
-    samples = [
+    return [
         [
             {"name": name, "type": str(tensor.type), "shape": values.shape, "values": values}
             | {"dequantized": dequantized(tensor, values)}
-            for (name, tensor), values in zip(ends, outputs, strict=True)
+            | ({"top": classes.rows(at, values)} if classes else {})
+            for at, ((name, tensor), values) in enumerate(zip(ends, outputs, strict=True))
         ]
         for outputs in results
     ]
-    print_json({"samples": samples, "fallbacks": fallbacks})

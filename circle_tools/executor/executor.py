@@ -17,6 +17,7 @@ from circle_tools.executor.jobs import in_order, require_jobs
 from circle_tools.executor.program import Observer, Program
 from circle_tools.executor.running import quietly, warn_of_state
 from circle_tools.executor.stacking import Stacked
+from circle_tools.executor.trace import Trace
 from circle_tools.graph import Interface, Model, Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment, ideal_places
@@ -114,13 +115,20 @@ class Executor:
         inputs: Inputs = (),
         *,
         signature: str | None = None,
-        substitutes: Mapping[Tensor, Array] | None = None,
-    ) -> dict[Tensor, Array]:
+        substitutes: Mapping[Any, Array] | None = None,
+    ) -> Trace:
         """Run once, and keep the value of every input and computed tensor of the subgraph.
 
         Later operators get the `substitutes`, where those fit, in place of the computed values.
+        The key in both is a tensor, its index or its name.
         """
-        interface, values = self._interface(signature), {}
+        interface = self._interface(signature)
+        graph = self.model.subgraphs[interface.subgraph_index]
+        values = Trace(graph)
+        substitutes = {
+            key if isinstance(key, Tensor) else graph.tensor(key): value
+            for key, value in (substitutes or {}).items()
+        }
 
         def keep(tensor: Tensor, value: Array) -> Array:
             values[tensor] = value.copy()
@@ -129,6 +137,18 @@ class Executor:
 
         self._run(interface, self._ordered(interface, inputs), keep)
         return values
+
+    def _observe(
+        self, inputs: Inputs, see: Callable[[Tensor, Array], object], signature: str | None
+    ) -> None:
+        """As `trace`, for a caller that need not hold all values at once."""
+
+        def observer(tensor: Tensor, value: Array) -> Array:
+            see(tensor, value)
+            return value
+
+        interface = self._interface(signature)
+        self._run(interface, self._ordered(interface, inputs), observer)
 
     def _stream(
         self, samples: Iterable[Inputs], signature: str | None, reset: bool, jobs: int

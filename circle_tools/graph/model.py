@@ -1,5 +1,6 @@
 """Operators, subgraphs and the model."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from circle_tools.errors import InputError, require
 from circle_tools.graph.options import Options
 from circle_tools.graph.tensor import Tensor
 from circle_tools.numerics import Array
-from circle_tools.support.text import listed, printable
+from circle_tools.support.text import listed, printable, suggestion
 
 
 @dataclass(eq=False, slots=True)
@@ -46,12 +47,21 @@ class Subgraph:
     operators: list[Operator] = field(default_factory=list)
     debug_metadata_index: int = -1
 
-    def tensor(self, name: str) -> Tensor:
-        """The one tensor with this name."""
-        matches = [tensor for tensor in self.tensors if tensor.name == name]
-        if len(matches) != 1:
-            raise InputError(f"{len(matches) or 'no'} tensors are named {name!r}")
-        return matches[0]
+    def tensor(self, name: str | int) -> Tensor:
+        """The one tensor with this name, or with this index: 3 or, as `inspect` shows it, "#3"."""
+        matches = [at for at, tensor in enumerate(self.tensors) if tensor.name == name]
+        if len(matches) == 1:
+            return self.tensors[matches[0]]
+        if not matches and re.fullmatch(r"#?-?\d{1,18}", str(name)):
+            index, count = int(str(name).lstrip("#")), len(self.tensors)
+            if not 0 <= index < count:
+                raise InputError(f"there is no tensor #{index}; the subgraph has {count}")
+            return self.tensors[index]
+        if matches:
+            hint = f"; give an index, such as {listed(f'#{at}' for at in matches[:3])}"
+        else:
+            hint = suggestion(str(name), (tensor.name for tensor in self.tensors))
+        raise InputError(f"{len(matches) or 'no'} tensors are named {name!r}{hint}")
 
     def place(self, index: int) -> str:
         """An operator as messages name it."""

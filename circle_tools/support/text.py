@@ -41,6 +41,15 @@ def listed(items: Iterable[object], last: str = "or") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message that names what a misspelt word may mean, or ""."""
+    from difflib import get_close_matches
+
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower(), by_lower, 1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
 def plain(value: Any) -> Any:
     """`value` as JSON can hold it, which has no arrays, bytes, complex numbers, NaN or infinity."""
     if hasattr(value, "tolist"):

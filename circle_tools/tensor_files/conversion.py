@@ -10,6 +10,8 @@ import numpy as np
 from circle_tools.errors import CircleToolsWarning, InputError
 from circle_tools.graph import Tensor, TensorType, packing
 from circle_tools.numerics import Array
+from circle_tools.support.text import listed
+from circle_tools.tensor_files import images
 
 _PIXEL_RULES = "raw", "shift", "wrap"
 
@@ -22,12 +24,23 @@ class Conversion:
     cast: bool = False
     pixels: str | None = None
     """"raw", "shift", "wrap", or the real values of 0 and 255 as "LOW,HIGH"."""
+    resize: str | None = field(default=None, kw_only=True)
+    """How an image takes the input's size: "stretch", "crop" or "pad"."""
+    _images: set[Tensor] = field(default_factory=set, init=False, compare=False)
     _uses: set[tuple[Tensor, str | None]] = field(default_factory=set, init=False, compare=False)
     """Each tensor that was read, with the flag that applied to it."""
 
     def __post_init__(self) -> None:
         if self.pixels is not None and self.pixels.lower() not in _PIXEL_RULES:
             _pixel_range(self.pixels)
+        if self.resize is not None and self.resize.lower() not in images.RESIZINGS:
+            raise InputError(f"--resize must be {listed(images.RESIZINGS)}, found {self.resize!r}")
+
+    def image(self, data: bytes | memoryview, tensor: Tensor) -> Array:
+        if not self.pixels:
+            raise InputError(f"say how to scale the image: {pixels_hint(tensor)}")
+        self._images.add(tensor)
+        return self.apply(images.parse(data, tensor.shape, self.resize), tensor)
 
     def takes_reals(self, tensor: Tensor) -> bool:
         return self.quantize and _is_quantized(tensor)
@@ -81,6 +94,8 @@ class Conversion:
                 "--pixels is for images, text, raw bytes and uint8 arrays, found an array of "
                 "another type; leave the flag out, or save the pixels as uint8"
             )
+        if self.resize and not self._images:
+            raise InputError("--resize is for image files, such as .png or .jpg, and found none")
         is_quantized = any(
             flag == "quantize" or (flag == "pixels" and "," in str(self.pixels))
             for tensor, flag in self._uses

@@ -1,4 +1,4 @@
-"""Images as inputs. They are never resized, and their scaling is the user's to state."""
+"""Images as inputs. Their scaling, and any resizing, is the user's to state."""
 
 import io
 from typing import Any
@@ -11,10 +11,11 @@ from circle_tools.support.extras import import_extra
 from circle_tools.tensor_files.shapes import squeezed
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp"
+RESIZINGS = "stretch", "crop", "pad"
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def parse(data: bytes | memoryview, shape: Shape) -> Array:
+def parse(data: bytes | memoryview, shape: Shape, resize: str | None = None) -> Array:
     """uint8 pixels in the layout of `shape`: channels last, first, absent, or all in one row."""
     pillow = import_extra("PIL.Image", "pillow", "reading images")
     operations = import_extra("PIL.ImageOps", "pillow", "reading images")
@@ -24,7 +25,7 @@ def parse(data: bytes | memoryview, shape: Shape) -> Array:
             if (frames := getattr(image, "n_frames", 1)) > 1 and image.format != "MPO":
                 raise FileError(f"the image has {frames} frames; save each as a file in a folder")
             operations.exif_transpose(image, in_place=True)
-            width, height = image.size
+            width, height = size = _wanted_size(shape) if resize else image.size
             if image.mode.startswith(("I", "F")):
                 raise FileError(f"the image has more than 8 bits a channel (mode {image.mode})")
             for channels, mode in _MODES.items():
@@ -39,7 +40,8 @@ def parse(data: bytes | memoryview, shape: Shape) -> Array:
                                 "the image has transparent pixels, and the input no channel for "
                                 "that; put it on a background first"
                             )
-                        pixels = np.asarray(image.convert(mode)).reshape(height, width, channels)
+                        fitted = _resized(image.convert(mode), size, resize or "", operations)
+                        pixels = np.asarray(fitted).reshape(height, width, channels)
                         return pixels.transpose(axes).reshape(shape)
     except pillow.UnidentifiedImageError:
         raise FileError("this is no image of a known format") from None
@@ -47,8 +49,27 @@ def parse(data: bytes | memoryview, shape: Shape) -> Array:
         raise FileError(f"the image is cut short or damaged: {error}") from None
     raise InputError(
         f"the image is {width} wide and {height} high, which does not fit shape {list(shape)}; "
-        "resize it first"
+        "--resize stretch, crop or pad makes it fit"
     )
+
+
+def _wanted_size(shape: Shape) -> tuple[int, int]:
+    """The width and the height of the image that an input holds."""
+    match squeezed(shape):
+        case [height, width] if height and width:
+            return width, height
+        case [height, width, 3 | 4] | [3 | 4, height, width] if height and width:
+            return width, height
+    raise InputError(f"shape {list(shape)} does not tell an image's size; resize the file itself")
+
+
+def _resized(image: Any, size: tuple[int, int], how: str, operations: Any) -> Any:
+    if image.size == size:
+        return image
+    bilinear = import_extra("PIL.Image", "pillow", "reading images").Resampling.BILINEAR
+    if how.lower() == "stretch":
+        return image.resize(size, bilinear)
+    return (operations.fit if how.lower() == "crop" else operations.pad)(image, size, bilinear)
 
 
 def _is_opaque(image: Any) -> bool:

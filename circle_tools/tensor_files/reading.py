@@ -14,7 +14,7 @@ from circle_tools.numerics import Array
 from circle_tools.support import files
 from circle_tools.support.text import counted, decoded, listed, with_plain_spacing
 from circle_tools.tensor_files import c_source, images, json_tensor, npy, numbers, shapes, wav
-from circle_tools.tensor_files.conversion import Conversion, from_bytes, pixels_hint
+from circle_tools.tensor_files.conversion import Conversion, from_bytes
 
 _TEXT_SUFFIXES = ".csv", ".tsv", ".txt"
 _RAW_SUFFIXES = ".bin", ".raw"
@@ -42,9 +42,7 @@ def parse(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) 
     if suffix == ".wav" or (wav.is_wav(data) and suffix not in _RAW_SUFFIXES):
         return _from_sound(wav.parse(data), tensor, conversion)
     if suffix in images.SUFFIXES:
-        if not conversion.pixels:
-            raise InputError(f"say how to scale the image: {pixels_hint(tensor)}")
-        return conversion.apply(images.parse(data, tensor.shape), tensor)
+        return conversion.image(data, tensor)
     if suffix == ".json" and not decoded(data[:256]).lstrip().startswith("["):
         return conversion.apply(json_tensor.parse(data), tensor, is_typed=False)
     if suffix in (*_TEXT_SUFFIXES, *c_source.SUFFIXES, ".json", ".py"):

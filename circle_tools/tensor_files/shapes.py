@@ -9,6 +9,14 @@ from circle_tools.graph import Tensor
 from circle_tools.numerics import Array, Shape
 
 
+class OtherSize(InputError):
+    """The values have the tensor's rank, so that they would fit if it were resized."""
+
+    def __init__(self, message: str, tensor: Tensor | None = None, shape: Shape = ()) -> None:
+        super().__init__(message)
+        self.tensor, self.shape = tensor, shape
+
+
 def as_samples(values: Array, tensor: Tensor) -> list[Array]:
     """One sample, or a stack of samples along the first axis."""
     for fitted in _padded, _regrouped:
@@ -20,8 +28,12 @@ def as_samples(values: Array, tensor: Tensor) -> list[Array]:
                 # A file can state any number of empty samples, so one stands for all.
                 return [stack[index, ...] for index in range(count if stack.size else 1)]
     wanted = tensor.shape_signature if tensor.is_dynamic else tensor.shape
-    hint = f"; {_SWAP_HINT}" if _is_swapped(values.shape, tensor) else ""
-    raise InputError(f"expected shape {list(wanted or ())}, found {list(values.shape)}{hint}")
+    message = f"expected shape {list(wanted or ())}, found {list(values.shape)}"
+    if _is_swapped(values.shape, tensor):
+        raise InputError(f"{message}; {_SWAP_HINT}")
+    if values.ndim == len(tensor.shape) and values.size:
+        raise OtherSize(message, tensor, values.shape)
+    raise InputError(message)
 
 
 def check_not_swapped(shape: Shape, tensor: Tensor) -> None:

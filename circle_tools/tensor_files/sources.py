@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,7 +14,7 @@ from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
 from circle_tools.support import files
 from circle_tools.support.text import counted, listed
-from circle_tools.tensor_files import hdf5, npy, reading
+from circle_tools.tensor_files import hdf5, literals, npy, reading
 from circle_tools.tensor_files.conversion import Conversion
 from circle_tools.tensor_files.shapes import as_samples
 
@@ -26,15 +26,26 @@ _CASE_FILE = re.compile(r"expected_\d+\.npy|case\.json", re.IGNORECASE)
 _SYSTEM_FILES = "thumbs.db", "desktop.ini"
 
 
+class Named(list[Array]):
+    """A sample's arrays, with the name of the file that it came from."""
+
+    def __init__(self, arrays: Iterable[Array], name: str) -> None:
+        super().__init__(arrays)
+        self.name = name
+
+
 def read_inputs(
     ends: Ends, sources: Sequence[str], conversion: Conversion | None = None
 ) -> list[list[Array]]:
     """Samples, each with an array for every input, from sources such as "x.npy" or "name=x.npy".
 
     One source may stand for all inputs: an archive, a case folder, or the prefix of numbered files.
+    For a single input, each source holds more samples. Numbers may stand in place of a file.
     """
     conversion = conversion or Conversion()
     samples = _read_all(ends, Path(sources[0]), conversion) if len(sources) == 1 else None
+    if len(ends) == 1 and sources[1:]:
+        samples = _read_in_turn(ends, sources, conversion)
     if not samples:
         samples = _read_each(ends, _assigned(ends, sources), conversion)
     with located(listed(sources, "and")):
@@ -46,10 +57,37 @@ def read_samples(
     path: Path, tensor: Tensor, conversion: Conversion | None = None, name: str | None = None
 ) -> list[Array]:
     """One tensor's values in a file, or in each file of a folder."""
-    conversion = conversion or Conversion()
+    return [value for [value] in _column(path, tensor, conversion or Conversion(), name)]
+
+
+def _column(path: Path, tensor: Tensor, conversion: Conversion, name: str | None) -> list[Named]:
     if os.path.isdir(path):
-        columns = (read_samples(file, tensor, conversion, name) for file in _listing(path))
-        return [sample for column in columns for sample in column]
+        return [it for file in _listing(path) for it in _column(file, tensor, conversion, name)]
+    return _named([[value] for value in _read_file(path, tensor, conversion, name)], path)
+
+
+def _named(samples: Sequence[list[Array]], path: Path) -> list[Named]:
+    return [
+        Named(sample, f"{path}[{at}]" if len(samples) > 1 else str(path))
+        for at, sample in enumerate(samples)
+    ]
+
+
+def _is_literal(path: files.PathLike) -> bool:
+    return not os.path.lexists(path) and literals.count(os.fspath(path)) > 0
+
+
+def _read_in_turn(ends: Ends, sources: Sequence[str], conversion: Conversion) -> list[list[Array]]:
+    """For one input. Numbers that are no samples by themselves are one together."""
+    if all(_is_literal(it) and literals.count(it) < ends[0][1].size for it in sources):
+        sources = [" ".join(sources)]
+    return [row for it in sources for row in _read_each(ends, _assigned(ends, [it]), conversion)]
+
+
+def _read_file(path: Path, tensor: Tensor, conversion: Conversion, name: str | None) -> list[Array]:
+    if name is not None and _is_literal(path):
+        with located(f"input {name!r}"):
+            return as_samples(literals.parse(str(path), tensor, conversion), tensor)
     data, suffix = files.read(path), path.suffix.lower()
     with located(path):
         if suffix in _BUNDLE_SUFFIXES:
@@ -61,10 +99,14 @@ def read_samples(
 
 def _read_each(ends: Ends, paths: Sequence[Path], conversion: Conversion) -> list[list[Array]]:
     columns = [
-        read_samples(path, tensor, conversion, name)
+        _column(path, tensor, conversion, name)
         for (name, tensor), path in zip(ends, paths, strict=True)
     ]
-    return _rows(ends, columns)
+    rows = _rows(ends, [[value for [value] in column] for column in columns])
+    if not columns:
+        return rows
+    longest = next(column for column in columns if len(column) == len(rows))
+    return [Named(row, it.name) for row, it in zip(rows, longest, strict=True)]
 
 
 def _assigned(ends: Ends, sources: Sequence[str]) -> list[Path]:
@@ -110,7 +152,7 @@ def _read_all(ends: Ends, path: Path, conversion: Conversion) -> list[list[Array
             return None
         data = files.read(path)
         with located(path):
-            return _parse_bundle(data, path.suffix.lower(), ends, conversion)
+            return [*_named(_parse_bundle(data, path.suffix.lower(), ends, conversion), path)]
     # The files of circle-interpreter, and those of onert_run.
     prefix = next((text for text in (str(path), f"{path}.") if os.path.isfile(f"{text}0")), None)
     if os.path.isdir(path):

@@ -1,0 +1,86 @@
+"""Where the NaN or infinity in an output comes from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from circle_tools.executor import Executor
+from circle_tools.executor.running import carries_state
+from circle_tools.graph import Subgraph, Tensor
+from circle_tools.numerics import Array
+
+_NAN, _INFINITY = "NaN", "infinity"
+
+
+class NonFinite(NamedTuple):
+    sample: int
+    operator: int | None
+    """None if an input or a constant already has the value."""
+    message: str
+
+
+def first_non_finite(
+    executor: Executor,
+    samples: Sequence[Sequence[Array]],
+    results: Sequence[Sequence[Array]],
+    signature: str | None,
+    reset: bool | None,
+) -> NonFinite | None:
+    """For the first of the `results` that has such a value. It runs that sample again."""
+    number = next((at for at, outputs in enumerate(results) if any(map(_kind, outputs))), None)
+    if number is None:
+        return None
+    executor.reset()
+    if not reset and carries_state(executor.model):
+        executor.run_many(samples[:number], signature=signature, reset=False)
+    kinds: dict[Tensor, str] = {}
+    executor._observe(
+        samples[number], lambda it, array: kinds.update({it: _kind(array)}), signature
+    )
+    index, _, outputs = executor.model.interface(signature)
+    graph = executor.model.subgraphs[index]
+    found = {it: _kind(values) for (_, it), values in zip(outputs, results[number], strict=True)}
+    kinds |= found
+    kind = _NAN if _NAN in found.values() else _INFINITY
+    operator, tensor = _origin(graph, kinds, [it for it in found if found[it] == kind], kind)
+    message = _worded(graph, kind, operator, tensor)
+    if operator is not None and kind == _NAN:
+        inputs = filter(None, graph.operators[operator].inputs)
+        if infinite := [it for it in inputs if _kind_of(it, kinds)]:
+            earlier = _origin(graph, kinds, infinite, _INFINITY)
+            message += f"; before it, {_worded(graph, _INFINITY, *earlier)}"
+    return NonFinite(number, operator, message)
+
+
+def _kind(values: Array) -> str:
+    if values.dtype.kind in "biuOSU" or np.isfinite(values).all():
+        return ""
+    return _NAN if np.isnan(values).any() else _INFINITY
+
+
+def _kind_of(tensor: Tensor, kinds: dict[Tensor, str]) -> str:
+    if tensor not in kinds:
+        kinds[tensor] = _kind(tensor.data) if tensor.is_constant and tensor.type.is_float else ""
+    return kinds[tensor]
+
+
+def _origin(
+    graph: Subgraph, kinds: dict[Tensor, str], ends: list[Tensor], kind: str
+) -> tuple[int | None, Tensor]:
+    """It follows the value back from `ends`, so one that does no harm, as in a mask, is passed."""
+    trail = dict.fromkeys(ends)
+    origin: tuple[int | None, Tensor] = None, ends[0]
+    for index, operator in reversed(list(enumerate(graph.operators))):
+        if written := [it for it in operator.outputs if it in trail]:
+            origin = index, written[0]
+            for tensor in written:
+                del trail[tensor]
+            trail |= {it: None for it in operator.inputs if it and _kind_of(it, kinds) == kind}
+    return (None, next(iter(trail))) if trail else origin
+
+
+def _worded(graph: Subgraph, kind: str, operator: int | None, tensor: Tensor) -> str:
+    if operator is not None:
+        return f"{kind} first appears at {graph.place(operator)}, in {tensor}"
+    return f"{kind} is already in the {'constant' if tensor.is_constant else 'input'} {tensor}"
