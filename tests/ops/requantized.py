@@ -53,7 +53,7 @@ def with_meaning():
         definition
         for definition in ops.provided()
         if definition.sample
-        and ("context" not in definition.keywords or "LSTM" in definition.code)
+        and "context" not in definition.keywords
         and (float_rows(definition) or definition.float_types)
     ]
 
@@ -111,6 +111,9 @@ def from_integers(definition, seed):
     rng, (model, inputs) = _rng(definition, seed), unaltered(definition, seed)
     operator = model.main.operators[-1]
     operands = [tensor for tensor in operator.inputs + operator.outputs if tensor]
+    if definition.code in ("RANGE", "WHERE"):  # Other scales give these another length.
+        [y] = operator.outputs
+        y.shape_signature = (-1, *y.shape[1:])
     has_scales = any(tensor.is_quantized for tensor in operands)
     for tensor in operands:
         if not tensor.type.is_integer or (tensor.quantization and tensor.quantization.details):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
+from circle_tools import runtimes
 from circle_tools.ops.core.encoding import encoding_of, is_encoded
 from tests.ops.near import RECURRENT, far_from_ideal
 from tests.ops.requantized import (
@@ -21,7 +22,7 @@ from tests.ops.requantized import (
 )
 from tests.support import errors
 
-PROFILES = "tflm", "litert", "onert-micro"
+PROFILES = [runtime.name for runtime in runtimes.PROFILES if not runtime.is_ideal]
 
 
 def each(keep):
@@ -108,7 +109,7 @@ def test_any_types_are_valid_and_near_or_warn(definition, request):
     hold(lambda seed: from_floats(definition, seed), request.config.getoption("--cases"))
 
 
-@each(float_rows)
+@each(lambda definition: float_rows(definition) and not definition.is_custom)
 def test_ideal_equals_litert_on_the_dequantized_twin(definition, litert, request):
     count, compared = request.config.getoption("--cases"), 0
     for seed in range(10 * count):

@@ -24,8 +24,10 @@ from circle_tools.ops.core import (
     saturator,
 )
 from circle_tools.ops.core.call import Condition
+from circle_tools.ops.core.departures import by_default
 from circle_tools.ops.core.operands import encoding
 from circle_tools.ops.core.quantized import dequantizer
+from circle_tools.ops.core.use import Use
 from circle_tools_generated.options import ReducerOptions
 
 Reduce = Callable[[Array], Array]
@@ -120,6 +122,7 @@ def _reduction(
     types: str,
     versions: Mapping[int, Condition] = {},
     quantization: Literal["own", "same"] = "own",
+    departs: Callable[[Use], str] = by_default,
 ) -> Callable[[Reducer], Reducer]:
     """`types` names the types of the values, which the output shares."""
 
@@ -131,6 +134,7 @@ def _reduction(
             sample=_sample,
             quantization=quantization,
             versions=versions,
+            departs=departs,
         )(partial(_plan, reducer))
         return reducer
 
@@ -170,7 +174,19 @@ def _product(rows: Array) -> Array:
     return np.asarray(np.multiply.reduce(rows, axis=-1, dtype=rows.dtype))
 
 
-@_reduction("REDUCE_PROD", "f32 i32 i64 q8 q16 bool", {2: "q8|q16"})
+def _product_departs(use: Use) -> str:
+    x, y = use.call.inputs[0], use.call.y
+    if not (x and use.row.is_scaled) or "REDUCE_PROD" in use.arithmetic.through_floats:
+        return by_default(use)
+    [shape] = use.plan.shapes or ()
+    count = x.size // max(math.prod(shape), 1)
+    largest = max(abs(end - x.zero_point) for end in x.type.range)
+    if count * math.log2(largest * x.scale) - math.log2(y.scale) < 31:
+        return ""
+    return f"can overflow 32 bits in a product of {count} values at these scales"
+
+
+@_reduction("REDUCE_PROD", "f32 i32 i64 q8 q16 bool", {2: "q8|q16"}, departs=_product_departs)
 def product(use: Reduction, arithmetic: Arithmetic) -> Reduce:
     """Multiply the values along the axes."""
     if not use.is_quantized:
