@@ -14,6 +14,7 @@ import circle_tools as ct
 from circle_tools import ops
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.cases.random_models import draw_model
+from circle_tools.reports.html import model_page
 from circle_tools.reports.terminal import model_lines
 from tests.support import saved, tiny_model
 
@@ -44,6 +45,8 @@ def exercise(data):
             ct.verify(model, target)
         ct.summarize(model)
         list(model_lines(model))
+        list(model_lines(model, is_brief=True))
+        model_page(model)
         with refusals:
             ct.to_bytes(model)
         profile = ("tflm", "litert", "onert-micro", "xnnpack-arm64")[zlib.crc32(data) % 4]

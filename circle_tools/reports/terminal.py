@@ -113,7 +113,7 @@ def _appendix_lines(model: Model, memory: Summary) -> Iterator[str]:
 
 def first_lines(text: str) -> list[str]:
     """The start of a packed text, and how much is left out."""
-    lines = text.splitlines()
+    lines = text.rstrip().splitlines()
     longest = 4 * WIDTH
     shown = [it[:longest].expandtabs() + "..." * (len(it) > longest) for it in lines[:_FEW_LINES]]
     rest = len(lines) - len(shown)
