@@ -12,6 +12,7 @@ from circle_tools.ops.core.ideal import real_places
 from circle_tools.ops.core.operand import Operand
 from circle_tools.ops.core.prepare import type_error
 from circle_tools.ops.core.rows import Row, row_of
+from circle_tools.ops.core.use import custom_attributes
 from circle_tools.support.text import listed
 
 
@@ -79,8 +80,10 @@ def add_outputs(
             tensor.quantization = _default_quantization(definition, call, tensor.type)
         if is_needed and is_checked and not tensor.is_quantized:
             raise InputError(f"give the scale and zero_point of its {tensor.type} output")
-    if definition.derived and operator.options:
-        derived = {name: derive(call) for name, derive in definition.derived.items()}
+    derived = {name: derive(call) for name, derive in definition.derived.items()}
+    if derived and definition.is_custom:
+        operator.custom_options = _flexbuffer(derived | custom_attributes(operator.custom_options))
+    elif derived and operator.options:
         call.options = operator.options = operator.options.replace(**derived)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from circle_tools.errors import CircleToolsWarning
 from circle_tools.graph import Model
 from circle_tools.numerics import Array
+from circle_tools.ops.core.definition import find
 
 # numpy copies rows that are shorter than its buffer, which doubles the cost of a broadcast.
 _BUFFER_ELEMENTS = 1024
@@ -52,6 +53,7 @@ def carries_state(model: Model) -> bool:
     }
     return any(
         operator.code == "ASSIGN_VARIABLE"
+        or ((definition := find(operator)) and definition.keeps_state)
         or any(
             tensor and tensor.is_variable and tensor not in graph.inputs
             for tensor in operator.inputs

@@ -11,7 +11,7 @@ import numpy as np
 from circle_tools.executor.delays import Loop, loops
 from circle_tools.executor.program import Program
 from circle_tools.executor.steps import Ready, Step, chained, mark_dead
-from circle_tools.graph import TensorType
+from circle_tools.graph import Operator, TensorType
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core import Plan
 
@@ -32,6 +32,8 @@ class Stacked:
         """Each variable's last assignment: it runs once, after them."""
         self.spread: list[int] = []
         """The slots of reads that give every sample the same value."""
+        self.keepers: list[Operator] = []
+        """The operators with state of their own."""
         self.initial = program.initial.copy()
 
         steps = self._ordered(*self._without_resources())
@@ -62,7 +64,12 @@ class Stacked:
             values[slot] = _repeated(values[slot], count)
         for slot in self.variables:
             values[slot] = _repeated(values[slot], count) if self.reset else values[slot].copy()
-        program.execute(values, self.runs, (count,))
+        before = {operator: state.get(operator) for operator in self.keepers}
+        try:
+            program.execute(values, self.runs, (count,))
+        except BaseException:
+            state.update(before)
+            raise
 
         for tensor, slot in program.variables:
             state[tensor] = values[slot][-1, ...].copy() if self.reset else values[slot]
@@ -98,6 +105,9 @@ class Stacked:
                 steps.append(self._passing_on(assigned[name].inputs[1], step))
             elif operator.code == "READ_VARIABLE" and name:
                 first_reads.append(step)
+            elif step.has_effects and self._takes_stream(step):
+                self.keepers.append(operator)
+                steps.append(step)
             elif step.has_effects or not self._handles.keys().isdisjoint(step.inputs):
                 raise _Unstackable
             else:
@@ -113,6 +123,13 @@ class Stacked:
                 self.setup.append(read)
                 self.spread.append(read.outputs.start)
         return steps, delays
+
+    def _takes_stream(self, step: Step) -> bool:
+        takes_steps = isinstance(step.run, Ready) and step.run.in_turn is not None
+        return takes_steps and not self.reset and all(map(self._is_streamed, step.inputs))
+
+    def _is_streamed(self, slot: int) -> bool:
+        return self.program.varies(slot) and self._is_data(slot)
 
     def _is_data(self, slot: int) -> bool:
         kind = self.program.operand(slot).type
@@ -138,7 +155,7 @@ class Stacked:
         if not delays:
             return steps
         for loop in list(loops(self.program, steps, sources)):
-            if any(self.variables.intersection(step.inputs) for step in loop.steps):
+            if any(it.has_effects or self.variables.intersection(it.inputs) for it in loop.steps):
                 raise _Unstackable  # A loop's operators run again on the stack.
             first, count = len(self.initial), len(loop.sources)
             self.initial += [None] * 2 * count
@@ -155,7 +172,7 @@ class Stacked:
         if isinstance(step.run, Loop | _Passing):
             return step.run
         has_axis = [slot > 0 and self.initial[slot] is None for slot in step.inputs]
-        if self.reset or self.variables.isdisjoint(step.inputs):
+        if self.reset or (self.variables.isdisjoint(step.inputs) and not step.has_effects):
             return step.stacked(has_axis)
         if isinstance(step.run, Ready) and step.run.in_turn:
             return Ready(Plan(step.run.shapes, step.run.in_turn), step.run.call)

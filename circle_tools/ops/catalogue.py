@@ -50,6 +50,7 @@ from circle_tools.ops.movement import (
     slicing,
 )
 from circle_tools.ops.reducing import reductions, scans, searching, segments
+from circle_tools.ops.signal import filter_bank, spectrum, streams
 from circle_tools_generated.circle_layout import ENUMS
 
 _PROVIDED = sorted([*BUILTIN.values(), *CUSTOM.values()], key=lambda it: it.code.upper())

@@ -581,6 +581,62 @@ class Methods:
         """Give -1, 0 or 1, by the sign."""
         return self._call('SIGN', [x], {**output})  # type: ignore[no-any-return]
 
+    def signal_delay(self, x: Value, *, delay_length: Any, **output: Unpack[Output]) -> Tensor:
+        """The stream along the last axis, `delay_length` samples later."""
+        return self._call('SignalDelay', [x], {'delay_length': delay_length, **output})  # type: ignore[no-any-return]
+
+    def signal_energy(self, x: Value, *, start_index: int = 0, end_index: Any, **output: Unpack[Output]) -> Tensor:
+        """The squared magnitude of each bin in a range. Others, which runtimes leave unset, are 0."""
+        return self._call('SignalEnergy', [x], {'start_index': start_index, 'end_index': end_index, **output})  # type: ignore[no-any-return]
+
+    def signal_fft_auto_scale(self, x: Value, **output: Unpack[Output]) -> list[Tensor]:
+        """Shift a frame left as far as its largest magnitude allows, and give that number of bits."""
+        return self._call('SignalFftAutoScale', [x], {**output})  # type: ignore[no-any-return]
+
+    def signal_filter_bank(self, x: Value, falling: Value, rising: Value, bin_starts: Value, weight_starts: Value, widths: Value, **output: Unpack[Output]) -> Tensor:
+        """Sum bins into channels: each takes a band through `rising`, the next through `falling`."""
+        return self._call('SignalFilterBank', [x, falling, rising, bin_starts, weight_starts, widths], {**output})  # type: ignore[no-any-return]
+
+    def signal_filter_bank_log(self, x: Value, *, output_scale: Any, input_correction_bits: int = 0, **output: Unpack[Output]) -> Tensor:
+        """`output_scale` times the logarithm of each channel, shifted left first; 0 for 0."""
+        return self._call('SignalFilterBankLog', [x], {'output_scale': output_scale, 'input_correction_bits': input_correction_bits, **output})  # type: ignore[no-any-return]
+
+    def signal_filter_bank_spectral_subtraction(self, x: Value, *, smoothing: Any, alternate_smoothing: Any, one_minus_smoothing: Any, alternate_one_minus_smoothing: Any, min_signal_remaining: Any, smoothing_bits: Any, spectral_subtraction_bits: Any, clamping: bool = False, **output: Unpack[Output]) -> list[Tensor]:
+        """Take from each channel its noise, a running mean, and give that noise too."""
+        return self._call('SignalFilterBankSpectralSubtraction', [x], {'smoothing': smoothing, 'alternate_smoothing': alternate_smoothing, 'one_minus_smoothing': one_minus_smoothing, 'alternate_one_minus_smoothing': alternate_one_minus_smoothing, 'min_signal_remaining': min_signal_remaining, 'smoothing_bits': smoothing_bits, 'spectral_subtraction_bits': spectral_subtraction_bits, 'clamping': clamping, **output})  # type: ignore[no-any-return]
+
+    def signal_filter_bank_square_root(self, x: Value, scale_bits: Value, **output: Unpack[Output]) -> Tensor:
+        """The nearest whole root of each channel, shifted right by `scale_bits`."""
+        return self._call('SignalFilterBankSquareRoot', [x, scale_bits], {**output})  # type: ignore[no-any-return]
+
+    def signal_framer(self, x: Value, *, frame_size: Any, frame_step: Any, prefill: bool = False, **output: Unpack[Output]) -> list[Tensor]:
+        """A frame for each `frame_step` samples, and whether all are filled. One that is not is 0."""
+        return self._call('SignalFramer', [x], {'frame_size': frame_size, 'frame_step': frame_step, 'prefill': prefill, **output})  # type: ignore[no-any-return]
+
+    def signal_irfft(self, x: Value, *, fft_length: Any, **output: Unpack[Output]) -> Tensor:
+        """The `fft_length` samples of a spectrum that is given as pairs of parts."""
+        return self._call('SignalIrfft', [x], {'fft_length': fft_length, **output})  # type: ignore[no-any-return]
+
+    def signal_overlap_add(self, x: Value, *, frame_step: Any, **output: Unpack[Output]) -> Tensor:
+        """Add up frames that start `frame_step` samples apart. Each sum of integers saturates."""
+        return self._call('SignalOverlapAdd', [x], {'frame_step': frame_step, **output})  # type: ignore[no-any-return]
+
+    def signal_pcan(self, x: Value, noise: Value, gains: Value, *, snr_shift: Any, **output: Unpack[Output]) -> Tensor:
+        """Scale each channel by the gain that a table has for its noise, and shrink small results."""
+        return self._call('SignalPCAN', [x, noise, gains], {'snr_shift': snr_shift, **output})  # type: ignore[no-any-return]
+
+    def signal_rfft(self, x: Value, *, fft_length: Any, **output: Unpack[Output]) -> Tensor:
+        """The spectrum of the last axis, as pairs of parts. Integers are divided by `fft_length`."""
+        return self._call('SignalRfft', [x], {'fft_length': fft_length, **output})  # type: ignore[no-any-return]
+
+    def signal_stacker(self, x: Value, *, stacker_left_context: int = 0, stacker_right_context: int = 0, stacker_step: int = 1, **output: Unpack[Output]) -> list[Tensor]:
+        """A frame amid its neighbours, and whether that stack is new. Until the first, it is 0."""
+        return self._call('SignalStacker', [x], {'stacker_left_context': stacker_left_context, 'stacker_right_context': stacker_right_context, 'stacker_step': stacker_step, **output})  # type: ignore[no-any-return]
+
+    def signal_window(self, x: Value, window: Value, *, shift: Any, **output: Unpack[Output]) -> Tensor:
+        """Multiply each frame by the window, shift it right by `shift`, and saturate."""
+        return self._call('SignalWindow', [x, window], {'shift': shift, **output})  # type: ignore[no-any-return]
+
     def sin(self, x: Value, **output: Unpack[Output]) -> Tensor:
         """Take the sine."""
         return self._call('SIN', [x], {**output})  # type: ignore[no-any-return]

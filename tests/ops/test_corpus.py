@@ -7,7 +7,7 @@ import circle_tools as ct
 from tests.support import arrays, corpus, corpus_folder, differences, errors, model_path
 
 PROFILES = "tflm", "litert", "onert-micro"
-UNSUPPORTED = {"audio_preprocessor_int8": "SignalWindow", "person_detect_vela": "ethos-u"}
+UNSUPPORTED = {"person_detect_vela": "ethos-u"}
 # All their integers have scales, so they have a meaning, and only a target refuses them.
 MIXED_TYPES = {
     "floor.neg_input_output_type_mismatch_floor_kernel",

@@ -44,6 +44,8 @@ class DefinitionParts(TypedDict, total=False):
     departs: Callable[["Use"], str]
     float_types: str
     bias_factors: tuple[str, str]
+    keeps_state: bool
+    spelling: str
 
 
 class Parameter(NamedTuple):
@@ -90,6 +92,11 @@ class Definition:
     It is empty for an operator that is about stored bits alone."""
     bias_factors: tuple[str, str] = ("x", "weights")
     """The inputs whose scales multiply to that of a `bias` that has none."""
+    keeps_state: bool = False
+    """A run depends on earlier ones, through what the kernel stores under its operator in the
+    context's state. It replaces that value and never changes it, so that a run can be undone."""
+    spelling: str = ""
+    """The name of the builder's method, where it is not just the code in lower case."""
 
     def __post_init__(self) -> None:
         self.summary = self.summary or (self.kernel.__doc__ or "").strip().partition("\n")[0]
@@ -102,7 +109,7 @@ class Definition:
     @property
     def method(self) -> str:
         """The name of the builder's method."""
-        name = self.code.lower()
+        name = self.spelling or self.code.lower()
         return f"{name}_" if iskeyword(name) else name
 
     @cached_property

@@ -146,7 +146,7 @@ class Plan:
     rescaling: Callable[..., Rescaling] | None = None
     """Takes what `run` takes, and lays open the steps to a quantized output."""
     in_turn: Callable[..., Any] | None = None
-    """`run` for when a leading axis counts successive runs, which the variables last through."""
+    """`run` for when a leading axis counts successive runs, which the state lasts through."""
 
     @classmethod
     def constant(cls, value: Array) -> "Plan":

@@ -12,7 +12,10 @@ _KERNELS = kernel_table(
     {
         EVERY_ROW: (
             "BROADCAST_ARGS CALL_ONCE CEIL ELU IF L2_POOL_2D LOGICAL_AND LOGICAL_NOT LOGICAL_OR "
-            "REDUCE_ALL RSQRT SQUARE SQUARED_DIFFERENCE VAR_HANDLE WHILE ZEROS_LIKE"
+            "REDUCE_ALL RSQRT SQUARE SQUARED_DIFFERENCE VAR_HANDLE WHILE ZEROS_LIKE "
+            "SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog "
+            "SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalFramer "
+            "SignalIrfft SignalOverlapAdd SignalPCAN SignalRfft SignalStacker SignalWindow"
         ),
         "f32": "COS EXP FLOOR FLOOR_DIV FLOOR_MOD LOG NEG ROUND SIN SQRT",
         "f32|i8": (
@@ -58,14 +61,7 @@ _TRUST_DECLARED_SHAPES = (
     "REDUCE_MAX REDUCE_MIN RESHAPE REVERSE_V2 SLICE SPACE_TO_BATCH_ND SPLIT_V SUM "
     "TRANSPOSE_CONV WHILE"
 )
-_SIGNAL = """Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction
-    FilterBankSquareRoot Framer Irfft OverlapAdd PCAN Rfft Stacker Window"""
-_BUNDLED = (
-    "CIRCULAR_BUFFER",
-    "TFLM_DECODE",
-    "ethos-u",
-    *(f"Signal{name}" for name in _SIGNAL.split()),
-)
+_BUNDLED = "CIRCULAR_BUFFER", "TFLM_DECODE", "ethos-u"
 _UNSIZED_TYPES = "string", "variant", "int2", "uint4"
 
 

@@ -12,14 +12,12 @@ _METHODS = {
     "PADV2": "PadV2",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
 }
-_SIGNAL = """Delay Energy FftAutoScale FilterBank FilterBankLog FilterBankSpectralSubtraction
-    FilterBankSquareRoot Framer Irfft OverlapAdd PCAN Rfft Stacker Window"""
 _CUSTOM_METHODS = {
     "CIRCULAR_BUFFER": "CircularBuffer",
     "TFLite_Detection_PostProcess": "DetectionPostprocess",
     "TFLM_DECODE": "Decode",
     "ethos-u": "EthosU",
-    **{f"Signal{name}": name for name in _SIGNAL.split()},
+    **{name: name.removeprefix("Signal") for name in TFLM.kernels if name.startswith("Signal")},
 }
 
 

@@ -1,0 +1,1 @@
+"""The custom operators that turn sound into features, and back."""
