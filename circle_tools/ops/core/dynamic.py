@@ -8,14 +8,15 @@ counts only if it stays the same.
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
-from circle_tools.errors import InputError, InvalidModelError, LimitError
+from circle_tools.errors import CircleToolsError, InputError, InvalidModelError, LimitError
 from circle_tools.graph import Tensor
 from circle_tools.numerics import Shape
 from circle_tools.ops.core.call import Call
-from circle_tools.ops.core.operand import Operand, Plan
+from circle_tools.ops.core.operand import Operand, Plan, ValueNeeded
 
 Prepare: TypeAlias = Callable[[Call], Plan]
 Refusal: TypeAlias = InvalidModelError | InputError
@@ -95,6 +96,8 @@ class DynamicSizes:
         if found == declared:
             return True
         axes = self.axes(tensor)
+        if axes is not None and tensor in self._axes:  # No size that we try is 0.
+            axes |= {axis for axis, size in enumerate(declared) if not size}
         return axes is None or (
             len(found) == len(declared) and _differing([found, declared]) <= axes
         )
@@ -119,6 +122,7 @@ class DynamicSizes:
         if len(refusals) == len(outcomes) > 1 and str(refusals[-1]) == str(refusals[-2]):
             raise refusals[-1]
         passed = [outcome for outcome in outcomes if isinstance(outcome, list)]
+        passed += self._with_one_small(prepare, call) if len(passed) > 1 else ()
         shapes = []
         for tensor, *variants in zip(call.operator.outputs, *passed, strict=True):
             dynamic = self._axes[tensor] = _varying(variants)
@@ -168,6 +172,20 @@ class DynamicSizes:
                 yield refusal
             except Exception:  # It needs a value, or relies on a rule that `_AnySize` slipped past.
                 yield None
+
+    def _with_one_small(self, prepare: Prepare, call: Call) -> Iterator[list[Shape]]:
+        """A slice stops growing with its axis, and another axis may rule out the small sizes."""
+        large = self._resized(call, _TRIED_SIZES[2])
+        for position, operand in enumerate(large.inputs):
+            if operand is None:
+                continue
+            for axis in self._axes.get(operand.tensor) or ():
+                inputs, shape = list(large.inputs), list(operand.shape)
+                shape[axis] = 1
+                inputs[position] = Operand(operand.tensor, tuple(shape))
+                with suppress(CircleToolsError, ValueNeeded):
+                    if shapes := prepare(replace(call, inputs=inputs)).shapes:
+                        yield list(shapes)
 
     def _resized(self, call: Call, size: int) -> Call:
         inputs = list(call.inputs)
