@@ -14,10 +14,10 @@ def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=8, help="random cases for each operator type row")
     parser.addoption("--suite-seed", type=int, default=0, help="of the suites for planted bugs")
     parser.addoption("--copies", type=int, default=3000, help="damaged copies of models, in all")
+    parser.addoption("--graphs", default="0:100", help="the seeds of altered graphs, FIRST:END")
     parser.addoption("--onert-micro", metavar="COMMAND", help="a runner to check the witnesses in")
     parser.addoption("--boards", metavar="FOLDER", help="the same, for builds of TFLM")
     parser.addoption("--record", action="store_true", help="store what those runners give")
-    parser.addoption("--aborts", action="store_true", help="also witness refusals that abort")
 
 
 def _runtime(name):

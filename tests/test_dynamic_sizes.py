@@ -140,3 +140,24 @@ def test_converted_convolution_runs_as_in_litert(litert, cli, tmp_path):
     assert not differences(wanted, ct.Executor(model).run([x]))
     assert "MACs and activations are for the stored [1, 1, 1, 1]" in cli("inspect", path)[1]
     assert "float32[1, 10, 10, 2]" in cli("run", path, "-i", image)[1]
+
+
+def test_slice_that_leaves_nothing_of_a_placeholder_is_not_empty(litert):
+    g = ct.GraphBuilder()
+    rest = g.strided_slice(g.input("x", [-1, 2]), [1, 0], [0, 0], [1, 1], end_mask=3)
+    g.output(g.reverse_v2(rest, [0]))  # LiteRT refuses this on an empty tensor.
+    model, x = g.build(), np.arange(6, dtype=np.float32).reshape(3, 2)
+    assert not ct.verify(model, "litert")
+    np.testing.assert_equal(litert.run(model, [[x]]), [[x[:0:-1]]])
+    assert ct.Executor(model).run([x[:1]])[0].shape == (0, 2)
+    assert errors(model, "tflm")
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_slice_may_declare_fewer_rows_than_it_asks_for(rows):
+    g = ct.GraphBuilder()
+    x = g.input("x", [rows, 5])
+    g.output(g.strided_slice(x, [0, 4], [2, 5], [1, 1], shrink_axis_mask=2))
+    x.shape, x.shape_signature = (1, 1), (-1, -1)
+    with g.unchecked():
+        assert not errors(g.build())

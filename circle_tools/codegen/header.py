@@ -191,6 +191,7 @@ def _bound(model: Model, samples: Iterable[Inputs]) -> list[list[Array]]:
 
 def _bytes(model: Model, wanted: str | None, own_format: str, runtime: Runtime) -> memoryview:
     """Those of the model's file if they will do, since a test of a reader needs the very same."""
+    model = formats.without_stale_plan(model)
     origin = model.origin
     if origin.data is None:
         wanted = wanted or formats.dialects.holding(model, own_format)

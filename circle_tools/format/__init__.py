@@ -1,5 +1,13 @@
 """Between a file's bytes and the graph."""
 
-from circle_tools.format.loading import Source, load, parse, read, save, to_bytes
+from circle_tools.format.loading import (
+    Source,
+    load,
+    parse,
+    read,
+    save,
+    to_bytes,
+    without_stale_plan,
+)
 
-__all__ = ["Source", "load", "parse", "read", "save", "to_bytes"]
+__all__ = ["Source", "load", "parse", "read", "save", "to_bytes", "without_stale_plan"]

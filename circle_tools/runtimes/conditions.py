@@ -65,8 +65,8 @@ def declares_other_sizes(call: Call) -> bool:
     return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
 
 
-def reads_unassigned_variable(call: Call) -> bool:
-    """A handle that is handed from elsewhere may be that of any variable."""
+def assigned_values(call: Call) -> list[Tensor] | None:
+    """What may be assigned to the variable. A handle from elsewhere may be that of any variable."""
     operators = list(call.model.operators())
     names: dict[Tensor | None, object] = {
         handle: operator.options
@@ -74,13 +74,19 @@ def reads_unassigned_variable(call: Call) -> bool:
         if operator.code == "VAR_HANDLE"
         for handle in operator.outputs
     }
-    handle = call["handle"].tensor
-    return handle in names and not any(
-        names.get(assigned, names[handle]) == names[handle]
+    if (handle := call["handle"].tensor) not in names:
+        return None
+    return [
+        value
         for operator in operators
         if operator.code == "ASSIGN_VARIABLE"
-        for assigned in operator.inputs[:1]
-    )
+        for value in operator.inputs[1:2]
+        if value and names.get(operator.inputs[0], names[handle]) == names[handle]
+    ]
+
+
+def reads_unassigned_variable(call: Call) -> bool:
+    return assigned_values(call) == []
 
 
 def lacks_options(call: Call) -> bool:

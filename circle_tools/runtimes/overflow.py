@@ -88,12 +88,19 @@ def _of_rsqrt(call: Call) -> float:
     return _raised(2.0**20 + 1, 2**-20 / (math.sqrt(call["x"].scale) * call.y.scale))
 
 
+def _of_table_index(call: Call) -> float:
+    """The 16-bit kernels bring their input to steps of 1 / 12288 by one product."""
+    x = call["x"]
+    return 2**15 * x.scale * 12288 if x.type is TensorType.INT16 else 0
+
+
 _PEAKS: dict[str, Callable[[Call], float]] = {
     **dict.fromkeys(
         ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"), _of_layer
     ),
     **dict.fromkeys(("QUANTIZE", "ABS", "LEAKY_RELU"), _of_rescaling),
     **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"), _of_rescaling),
+    **dict.fromkeys(("LOGISTIC", "TANH"), _of_table_index),
     "RSQRT": _of_rsqrt,
     "MUL": _of_product,
     "PRELU": _of_product,

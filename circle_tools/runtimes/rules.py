@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from circle_tools.format.dialects import TFLITE
 from circle_tools.graph import Model, Tensor
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes.runtime import Objections
 
-_TFLITE_VERSION = 3
 # The names of the operands from whose values kernels take their output's shape.
 _SHAPING = "axis", "begin", "dims", "end", "paddings", "perm", "shape", "size", "strides"
 
@@ -16,8 +16,8 @@ def reads_tflite(model: Model) -> Objections:
     origin = model.origin
     if origin.size and model.format != "tflite":
         yield "warning", "reads TFLite files; convert this circle file first"
-    elif origin.version not in (None, _TFLITE_VERSION):
-        yield "error", f"needs model version {_TFLITE_VERSION}, found {origin.version}"
+    elif origin.version not in (None, TFLITE.version):
+        yield "error", f"needs model version {TFLITE.version}, found {origin.version}"
 
 
 def reads_one_flatbuffer(model: Model) -> Objections:
@@ -26,8 +26,11 @@ def reads_one_flatbuffer(model: Model) -> Objections:
 
 
 def reads_tflite_options(prepared: Prepared) -> Objections:
-    if getattr(prepared.call.options, "weights_format", "") == "SHUFFLED16x1FLOAT32":
-        yield "error", "reads TFLite files, which cannot hold shuffled float weights"
+    options, enums = prepared.call.operator.options, TFLITE.layout.numbers.values()
+    for name, (kind, is_vector) in options.FIELDS.items() if options else ():
+        value = getattr(options, name)
+        if isinstance(kind, tuple) and not is_vector and not any(value in each for each in enums):
+            yield "error", f"reads TFLite files, which cannot hold the {name} {value}"
 
 
 def reads_dense_tensors(tensor: Tensor) -> Objections:
@@ -46,7 +49,9 @@ def plans_shapes_ahead(trusting: str) -> Callable[[Prepared], Objections]:
         call, plan = prepared.call, prepared.plan
         is_open = plan is not None and plan.shapes is None and not prepared.is_folded
         if prepared.definition.code in codes:
-            if (prepared.awaited or is_open) and any(y.tensor.is_dynamic for y in call.outputs):
+            if (prepared.awaited or is_open) and any(
+                y.tensor.is_dynamic or not y.rank for y in call.outputs
+            ):
                 yield "warning", "keeps the output's declared shape, whichever the run calls for"
         elif prepared.awaited:
             yield "error", f"needs {prepared.awaited} to be a constant"

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
-from circle_tools.graph import MissingTensor, Operator, Tensor
+from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor, TensorType
+from circle_tools.ops.core import Call
 from circle_tools.ops.core.context import Environment
-from circle_tools.ops.core.inference import Inference, Prepared
+from circle_tools.ops.core.inference import SHAPE_SIZED, Inference, Prepared
 from circle_tools.ops.core.prepare import departure_message
 from circle_tools.runtimes import TARGETS, Runtime
+from circle_tools.runtimes.conditions import assigned_values
 from circle_tools.runtimes.runtime import Severity
 from circle_tools.verifier import targets
 from circle_tools.verifier.findings import Finding
@@ -36,6 +39,8 @@ def operator_findings(
             inference.dynamic.declare(tensor, shapes[position] if shapes else None)
         if is_called and shapes is None and _may_be_stale(tensor):
             inference.shapeless.add(tensor)
+    for tensor in _idle_variables(subgraph):
+        inference.add_input(tensor, tuple(tensor.shape), np.zeros(tensor.shape, tensor.type.dtype))
     for index, operator in enumerate(subgraph.operators):
         if any(isinstance(it, MissingTensor) for it in (*operator.inputs, *operator.outputs)):
             continue
@@ -53,14 +58,66 @@ def operator_findings(
                 if tensor.shape and not tensor.is_dynamic:
                     inference.add_input(tensor)
             continue
+        if not prepared.is_folded and all(it.size for it in prepared.call.inputs if it):
+            _refill_placeholders(inference, operator)
         found = [*_shape_findings(inference, operator, target), *_tolerated(prepared)]
         found += _departures(prepared, target)
+        if operator.code == "READ_VARIABLE":
+            found += _variable_findings(inference, prepared.call, target)
+        if target and target.resizes:  # Such a runtime replaces the declared shapes.
+            outputs = [inference.operands[tensor] for tensor in operator.outputs]
+            prepared.call = replace(prepared.call, outputs=outputs)
+        if target and prepared.misfit and _stores_chosen_sizes(environment.model):
+            found.append(("warning", f"{target} needs the inputs resized first: {prepared.misfit}"))
         if target:
             found += targets.operator_findings(prepared, target)
         yield from (Finding(severity, place, message) for severity, message in found)
         if target and not target.resizes:
             for tensor in inference.shapeless.intersection(operator.outputs):
                 inference.add_input(tensor, tuple(tensor.shape))
+
+
+def _stores_chosen_sizes(model: Model) -> bool:
+    """Whether a dynamic size is stored as other than the placeholder 1, and so is meant to fit."""
+    return any(
+        wanted == -1 and size != 1
+        for tensor in model.main.inputs
+        for wanted, size in zip(tensor.shape_signature or (), tensor.shape, strict=False)
+    )
+
+
+def _variable_findings(
+    inference: Inference, call: Call, target: Runtime | None
+) -> Iterator[tuple[Severity, str]]:
+    read, values = call.y.tensor, assigned_values(call) or []
+    # Even a runtime that resizes does so here only for an output that declares no shape.
+    is_free = target is None or (target.resizes and not read.shape)
+    shapes = {inference.operand(tensor).shape for tensor in values if tensor.type is read.type}
+    if values and not (shapes and (is_free or tuple(read.shape) in shapes)):
+        held = f"{values[0].type}{list(inference.operand(values[0]).shape)}"
+        yield "error", f"the variable holds {held}, not {read}"
+
+
+def _idle_variables(subgraph: Subgraph) -> list[Tensor]:
+    """Those that may hold a shape or an axis. No kernel keeps such a state, so they stay at 0."""
+    written = {*subgraph.inputs, *(it for each in subgraph.operators for it in each.outputs)}
+    return [
+        tensor
+        for tensor in subgraph.tensors
+        if tensor.is_variable
+        and tensor.type in (TensorType.INT32, TensorType.INT64)
+        and tensor.size <= SHAPE_SIZED
+        and tensor not in written
+    ]
+
+
+def _refill_placeholders(inference: Inference, operator: Operator) -> None:
+    """`x[1:]` leaves nothing of a placeholder, which does not make later tensors empty."""
+    for tensor in operator.outputs:
+        shape = inference.operands[tensor].shape
+        is_empty = 0 in shape and tensor not in inference.shapeless
+        if is_empty and (axes := inference.dynamic.axes(tensor)):
+            inference.add_input(tensor, tuple(it or int(at in axes) for at, it in enumerate(shape)))
 
 
 def _departures(prepared: Prepared, target: Runtime | None) -> Iterator[tuple[Severity, str]]:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from circle_tools.errors import CircleToolsError
 from circle_tools.graph import Operator
+from circle_tools.ops.core.call import Call, Condition
 from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Prepared
+from circle_tools.ops.core.operand import Operand, ValueNeeded
 from circle_tools.runtimes import Runtime
 from circle_tools.runtimes.runtime import Objections, Severity
 from circle_tools.support.text import listed
@@ -46,6 +49,18 @@ def _about_custom(name: str) -> str:
     return "it is a custom operator, so your program must register a kernel of its own"
 
 
+def _awaited_by(condition: Condition, call: Call) -> Operand | None:
+    """The operand whose values the condition goes by, if only the run tells them."""
+    try:
+        if callable(condition):
+            condition(call)
+    except ValueNeeded as need:
+        return need.operand
+    except CircleToolsError:
+        pass
+    return None
+
+
 def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Severity, str]]:
     rows = target.rows(prepared.definition)
     call = prepared.call
@@ -63,6 +78,9 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
     yield from objections(target, target.operator_rules, prepared)
     if doubt := target.doubt(call):
         yield "warning", f"{target} {doubt}, so its result may differ from ours"
+    for caveat in target.caveats_of(call.operator.name):
+        if caveat.is_refusal and (operand := _awaited_by(caveat.condition, call)):
+            yield "warning", f"{target} refuses {caveat.what}; the values of {operand} decide that"
     for caveat in target.caveats_met(call):
         if caveat.is_refusal:
             yield "error", f"{target} refuses {caveat.what}"

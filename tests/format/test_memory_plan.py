@@ -59,3 +59,12 @@ def test_plan_goes_stale_when_a_tensor_grows():
         tensor.shape = (8,)
     [finding] = ct.verify(model, "tflm")
     assert "share bytes" in finding.message
+
+
+def test_header_holds_no_stale_plan(cli, tmp_path):
+    for name, offsets in ("fits", [0, 16, 32]), ("stale", [0, 0, 32]):
+        (tmp_path / "m.tflite").write_bytes(ct.to_bytes(planned(offsets)))
+        status, _, said = cli("header", tmp_path / "m.tflite", "-o", tmp_path / f"{name}.h")
+        text = "".join((tmp_path / f"{name}.h").read_text().lower().split())
+        assert status == 0 and ("left out" in said) == (name == "stale")
+        assert (",".join(map(hex, NAME.encode())) in text) == (name == "fits")

@@ -36,6 +36,8 @@ class Prepared:
     plan: Plan | None = None
     """None if it must wait for the run: for the value of `awaited`, or for an input's shape."""
     awaited: Operand | None = None
+    misfit: str = ""
+    """Why the stored sizes are refused, where other dynamic sizes would do."""
     is_folded: bool = False
     note: Note = NOTHING_TO_NOTE
 
@@ -119,7 +121,7 @@ class Inference:
         """Leave the operator to the run, unless it is refused whatever the dynamic sizes are."""
         notes: list[dict[Operator, Note]] = []
         shapes = self.dynamic.despite(refusal, partial(self._try, prepared, notes), prepared.call)
-        prepared.plan = None
+        prepared.plan, prepared.misfit = None, str(refusal)
         for tensor, shape in zip(prepared.call.operator.outputs, shapes or (), strict=False):
             self.add_input(tensor, shape)
         if notes:  # Those for the smallest sizes that fit stand for all.

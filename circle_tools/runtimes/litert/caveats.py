@@ -50,6 +50,7 @@ from circle_tools.runtimes.conditions import (
     has_empty_tensor,
     has_stray_bias_scale,
     is_rescaled_comparison,
+    lacks_options,
     matrix_stacks,
     reads_unassigned_variable,
 )
@@ -146,9 +147,11 @@ def _has_idle_ellipsis(call: Call) -> bool:
 
 
 def _is_offset_cut_short(call: Call) -> bool:
-    """Whether the output's sizes are not simply `end` over `strides`."""
+    """Whether the output's sizes may be other than `end` over `strides`."""
     if not call.options.offset:
         return False
+    if not all(call[name].is_constant for name in ("begin", "end", "strides")):
+        return True
     pairs = enumerate(zip(call["end"].ints, call["strides"].ints, strict=True))
     kept = [pair for at, pair in pairs if not has_bit(call.options.shrink_axis_mask, at)]
     return changes_axes(call) or call.y.shape != tuple(len(range(0, *pair)) for pair in kept)
@@ -174,6 +177,19 @@ def has_block_shape(call: Call) -> bool:
     coded = [operand for operand in call.operands if scheme(operand) or operand.is_quantized]
     details = scheme(coded[0]) if len(coded) == 1 else None
     return call.meets("any -> f32") and bool(details and details.fields.get("block_shape"))
+
+
+def _exceeds_no_segments(call: Call) -> bool:
+    ids, count = call["segment_ids"], call["num_segments"].value
+    highest = ids.value.max(initial=-1) if ids.is_constant else 0
+    return bool(ids.size and not call.y.size and (highest >= count).any())
+
+
+def _has_unused_input(call: Call) -> bool:
+    """The kernel frees the unused inputs of every subgraph, and so those of the model too."""
+    main = call.model.main
+    used = {*main.outputs, *(tensor for each in main.operators for tensor in each.inputs)}
+    return any(tensor.size and tensor not in used for tensor in main.inputs)
 
 
 def _moves_loop_values(call: Call) -> bool:
@@ -287,6 +303,12 @@ CAVEATS = [
         has_block_shape,
     ),
     needs_operand("CONV_2D", "bias"),
+    refuses(
+        "CONV_2D DEPTHWISE_CONV_2D",
+        "an image without rows or columns",
+        lambda call: 0 in call["x"].shape[1:3],
+    ),
+    refuses("GATHER_ND", "indices for no axis", lambda call: call["indices"].shape[-1:] == (0,)),
     needs_vector("DEPTHWISE_CONV_2D", "bias"),
     refuses(
         "DEPTHWISE_CONV_2D",
@@ -353,9 +375,32 @@ CAVEATS = [
         "misreads packed rows that do not fill whole bytes",
         lambda call: math.prod(call["table"].shape[1:]) * (call["table"].type.bits or 0) % 8,
     ),
+    refuses(
+        "EMBEDDING_LOOKUP",
+        "several scales for a table that it only copies",
+        lambda call: len(scales_of(call["table"])) > 1 and call.y.type is call["table"].type,
+    ),
+    refuses(
+        "FULLY_CONNECTED",
+        "int16 without an options table",
+        lambda call: call.meets("q16") and lacks_options(call),
+    ),
+    refuses(
+        "FULLY_CONNECTED TRANSPOSE_CONV",
+        "int16 with a quantized_bias_type other than int32 or int64",
+        lambda call: (
+            call["x"].type is TensorType.INT16
+            and call.options.quantized_bias_type not in ("FLOAT32", "INT32", "INT64")
+        ),
+    ),
+    miscomputes(
+        "FULLY_CONNECTED",
+        "ignores the output's zero point with shuffled weights",
+        lambda call: call.options.weights_format == "SHUFFLED4x16INT8" and encoding(call.y)[1],
+    ),
     # Movement
     needs_whole_list("RESHAPE", "shape"),
-    needs_options("MIRROR_PAD"),
+    needs_options("MIRROR_PAD STABLEHLO_RNG_BIT_GENERATOR"),
     refuses(
         "DILATE",
         "an empty axis with a dilation above 1",
@@ -425,11 +470,13 @@ CAVEATS = [
     refuses(
         "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM",
         "a segment id beyond an empty output",
-        lambda call: (
-            not call.y.size and (call["segment_ids"].value >= call["num_segments"].value).any()
-        ),
+        _exceeds_no_segments,
     ),
-    refuses("REDUCE_PROD", "int32 with quantization", "q32"),
+    refuses(
+        "REDUCE_PROD",
+        "quantization on another type than int8 or int16",
+        lambda call: call["x"].tensor.is_quantized and not call.meets("q8|q16"),
+    ),
     refuses("WHERE", "a scalar", lambda call: not call["condition"].rank),
     # Recurrent layers
     refuses(
@@ -515,10 +562,13 @@ CAVEATS = [
         lambda call: call.meets("q8") and call.options.fused_activation_function != "RELU",
     ),
     # Others
+    refuses("STABLEHLO_CASE", "to take an input that the model never uses", _has_unused_input),
+    needs_whole_list("LSH_PROJECTION", "weights"),
     miscomputes(
         "WHILE", "overwrites a value that the body moves to a later place", _moves_loop_values
     ),
     refuses("READ_VARIABLE", "a variable that no operator assigns", reads_unassigned_variable),
+    refuses("DENSIFY", "a variable", lambda call: call.operands[0].tensor.is_variable),
     miscomputes(
         "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
         "chooses a box again and again at an iou_threshold above 1",

@@ -1,7 +1,7 @@
 """LiteRT with its reference kernels, and its optimized kernel where it has no other."""
 
 from circle_tools import ops
-from circle_tools.graph import Tensor
+from circle_tools.graph import Model, Tensor
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes import inherited, rules
 from circle_tools.runtimes.litert import caveats, driver
@@ -31,6 +31,8 @@ _KERNELS = {
         "any -> f32|f16|bf16|f64|i8|u8|i16|u16|i32|u32|i64|i4|u4|i2|bool|c64": "CAST",
     }
 )
+_CHECK_VALUES = """DIV EMBEDDING_LOOKUP FLOOR_DIV FLOOR_MOD GATHER GATHER_ND POW SCATTER_ND
+    SEGMENT_SUM SPARSE_TO_DENSE"""
 
 
 def _tensor_rule(tensor: Tensor) -> Objections:
@@ -47,11 +49,31 @@ def _tensor_rule(tensor: Tensor) -> Objections:
             yield "error", f"needs a quantized_dimension that fits, found {axis}"
 
 
+def _sparse_output_rule(model: Model) -> Objections:
+    for graph in model.subgraphs[:1]:
+        for tensor in graph.outputs:
+            if tensor.sparsity:
+                yield "warning", f"hands over the sparse output {tensor} as it is stored"
+
+
 def _version_rule(prepared: Prepared) -> Objections:
     oldest, newest = prepared.definition.oldest_version, prepared.definition.newest_version
     version = prepared.call.operator.version
     if not oldest <= version <= newest:
         yield "error", f"has versions {oldest} to {newest}, found {version}"
+
+
+def _empty_output_rule(prepared: Prepared) -> Objections:
+    call = prepared.call
+    if call.operator.code in _CHECK_VALUES.split() and not call.y.size:
+        yield "warning", "stops on a bad index or divisor even for an empty output, which we skip"
+
+
+def _stale_shape_rule(prepared: Prepared) -> Objections:
+    call = prepared.call
+    is_stale = any(output.shape != tuple(output.tensor.shape) for output in call.outputs)
+    if is_stale and call.operator.code in ("STABLEHLO_GATHER", "STABLEHLO_RNG_BIT_GENERATOR"):
+        yield "warning", "checks this operator against a declared shape, which is stale"
 
 
 def _written_variable_rule(prepared: Prepared) -> Objections:
@@ -68,8 +90,14 @@ LITERT = Runtime(
     ),
     bundled_customs=("AudioSpectrogram", "Mfcc", "NumericVerify"),
     caveats=[*inherited.IN_ALL, *inherited.IN_REFERENCE_KERNELS, *caveats.CAVEATS],
-    model_rules=[rules.reads_tflite],
+    model_rules=[rules.reads_tflite, _sparse_output_rule],
     tensor_rules=[_tensor_rule],
-    operator_rules=[rules.reads_tflite_options, _version_rule, _written_variable_rule],
+    operator_rules=[
+        rules.reads_tflite_options,
+        _version_rule,
+        _empty_output_rule,
+        _stale_shape_rule,
+        _written_variable_rule,
+    ],
     driver=Driver(driver.run_reference, "ai_edge_litert", "litert"),
 )

@@ -235,7 +235,7 @@ CAVEATS = [
     ),
     miscomputes(
         "TRANSPOSE",
-        "fails on a negative axis, which a computed `perm` may hold",
+        "aborts on a negative axis, which a computed `perm` may hold",
         lambda call: not call["perm"].is_constant,
     ),
     refuses("UNPACK", "a negative axis", lambda call: call.options.axis < 0),

@@ -49,9 +49,10 @@ def _operator_code_rule(model: Model) -> Objections:
 
 def _ends_rule(model: Model) -> Objections:
     for graph in model.subgraphs[:1]:
+        used = {tensor for operator in graph.operators for tensor in operator.inputs}
         for tensor in graph.inputs:
-            if not tensor.size:
-                yield "error", f"cannot allocate the empty input {tensor}"
+            if not tensor.size and tensor not in used:
+                yield "error", f"cannot allocate the empty input {tensor}, even unused"
         for tensor in graph.outputs:
             if tensor.is_constant:
                 yield "error", f"cannot hand over the constant {tensor} as an output"

@@ -15,6 +15,7 @@ from circle_tools.ops.movement.slicing import changes_axes, has_bit, strided_sli
 from circle_tools.ops.recurrent.cell import RECURRENT
 from circle_tools.ops.recurrent.lstm import is_plain_lstm, present_names
 from circle_tools.runtimes.caveats import (
+    EVERY_OPERATOR,
     max_rank,
     miscomputes,
     needs_axes,
@@ -72,7 +73,16 @@ def _slices_otherwise(call: Call) -> bool:
     return is_reversed or theirs != strided_slice(call.y, *operands, options=options).shapes
 
 
+def _overruns_shapes(call: Call) -> bool:
+    """Its RuntimeShape has room for 6 sizes. The kernels that only copy bytes make none."""
+    is_copy = call.operator.code in ("EXPAND_DIMS", "RESHAPE", "SHAPE", "SQUEEZE")
+    return not is_copy and any(operand.rank > 6 for operand in call.operands)
+
+
 CAVEATS = [
+    miscomputes(
+        EVERY_OPERATOR, "overruns memory, and at times aborts, above 6 dimensions", _overruns_shapes
+    ),
     # Elementwise operators
     refuses(
         "ADD DIV SUB",

@@ -82,8 +82,11 @@ def _intermediate_rule(prepared: Prepared) -> Objections:
 
 def _empty_output_rule(prepared: Prepared) -> Objections:
     """The shape [0] passes, as an old way to declare a scalar."""
-    if any(0 in output.shape and output.rank > 1 for output in prepared.call.outputs):
+    empty = [output for output in prepared.call.outputs if not output.size]
+    if any(output.rank > 1 for output in empty):
         yield "error", "takes an empty output for a dynamic one, and refuses it"
+    elif any(output.tensor.is_variable for output in empty):
+        yield "warning", "cannot hand an empty variable over to Python"
 
 
 TFLM = Runtime(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import circle_tools as ct
 from tests.runtimes.witnesses import bugs_shared
 from tests.runtimes.witnesses.recurrent import (
     bidirectional_lstm,
@@ -35,7 +36,20 @@ def _suppress(g, width, threshold=0.5):
     return g.op(boxes, g.given([0.9, 0.5]), 2, threshold, 0.0, *sigma)
 
 
+def _shuffled(g, zero_point):
+    x = g.given(steps(1, 16) + 128, "uint8", scale=1, zero_point=128)
+    weights = g.constant(steps(4, 16) % 5 + 126, "uint8", scale=1, zero_point=128)
+    bias = g.constant([0] * 4, "int32", scale=1)
+    y = g.tensor("y", (1, 4), "int16", scale=128, zero_point=zero_point)
+    options = ct.options.FullyConnectedOptions(weights_format="SHUFFLED4x16INT8")
+    g.operator(g.code, [x, weights, bias], [y, g.tensor("workspace", x.shape, "uint8")], options)
+    return y
+
+
 BUGS = [
+    Bug(
+        "FULLY_CONNECTED", "ignores the output's zero point with shuffled weights", _shuffled, 9, 0
+    ),
     *bugs_shared.LITERT_AND_TFLM,
     bugs_shared.overflowing("RELU6 RELU_N1_TO_1 RELU_0_TO_1"),
     Bug(
@@ -208,7 +222,6 @@ BUGS = [
         lambda g, batch: bidirectional_lstm(g, batch, merge_outputs=True),
         wrong=3,
         right=1,
-        overruns=True,
     ),
     Bug(
         "BIDIRECTIONAL_SEQUENCE_RNN",

@@ -43,6 +43,18 @@ def _two_svdf_steps(g, memory):
 
 
 BUGS = [
+    Bug(
+        "TRANSPOSE",
+        "aborts on a negative axis, which a computed `perm` may hold",
+        lambda g, axis: g.op(
+            g.given(reals(2, 3)), g.given([axis, 0], "int32"), output_shape=(3, 2)
+        ),
+        wrong=-1,
+        right=1,
+        stops=True,
+        goes_by_values=True,
+        also="decide that",
+    ),
     *bugs_shared.TFLM_AND_ONERT_MICRO,
     *(
         Bug(

@@ -61,6 +61,7 @@ LITERT_AND_TFLM = [
         Bug("HARD_SWISH", "shifts too far at a tiny input scale", _hard_swish, wrong, right)
         for wrong, right in (((-23, -23), (-22, -22)), ((-10, 0), (-9, 0)))
     ),
+    Bug("LOGISTIC TANH", _OVERFLOWS, lambda g, scale: g.op(g.q16([32767, -9], scale)), 5.4, 5.3),
     Bug("AVERAGE_POOL_2D", _OVERFLOWS, _global_pool, wrong=257, right=255),
     Bug(
         "DIV",

@@ -31,6 +31,14 @@ def _mirror(g, has_options):
 
 
 BUGS = [
+    Bug(
+        "ADD",
+        "overruns memory, and at times aborts, above 6 dimensions",
+        lambda g, rank: g.op(g.given(reals(*[1] * rank, 2)), reals(*[1] * rank, 2)),
+        wrong=7,
+        right=5,
+        stops=True,
+    ),
     *bugs_shared.LITERT_AND_TFLM,
     bugs_shared.overflowing("SQUARED_DIFFERENCE"),
     *bugs_shared.TFLM_AND_ONERT_MICRO,

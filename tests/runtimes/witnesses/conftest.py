@@ -1,9 +1,14 @@
+from contextlib import ExitStack
+from functools import cache
 from unittest import mock
 
 import pytest
 
+from circle_tools.errors import UnsupportedError
 from circle_tools.runtimes.process import RuntimeRefusal
+from tests.runtimes.verdicts import FORKING, forking
 from tests.runtimes.witnesses.recorded import Recorded
+from tests.support import missing
 
 
 @pytest.fixture(scope="session")
@@ -17,17 +22,32 @@ def onert_micro(pytestconfig):
         recorded.save()
 
 
+@pytest.fixture(scope="session")
+def forked():
+    """The real runtime of a name. Witnesses abort and damage memory, so each gets a process."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(name):
+            try:
+                return stack.enter_context(forking(name))
+            except UnsupportedError as error:
+                missing(str(error))
+
+        yield start
+
+
 @pytest.fixture
-def real(request):
+def real(request, forked):
     """`real(name, model, inputs)` gives a real runtime's outputs, or None if it refuses.
 
     `data` is the model's file, where that is not what saving it would give.
     """
 
-    def run(name, model, inputs, *, overruns=False, data=None):
+    def run(name, model, inputs, *, data=None):
         if name == Recorded.name:
             return request.getfixturevalue("onert_micro").result(model, inputs, data)
-        runtime = request.getfixturevalue(name)
+        runtime = forked(name) if name in FORKING else request.getfixturevalue(name)
         try:
             if data is None:
                 return runtime.run(model, [inputs])[0]
@@ -37,8 +57,5 @@ def real(request):
             print(refusal)
             assert "no answer" not in str(refusal)  # A slow machine must not pass for a refusal.
             return None
-        finally:
-            if overruns:
-                runtime.stop()
 
     return run

@@ -153,7 +153,6 @@ REFUSALS = [
         lambda g, has_bias: _layer(g, has_bias=has_bias),
         wrong=False,
         right=True,
-        aborts="xnnpack",
     ),
     Refusal(
         "xnnpack",

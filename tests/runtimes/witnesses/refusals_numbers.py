@@ -173,9 +173,9 @@ REFUSALS = [
         )
         for runtime, codes in (("litert", "TANH"), ("tflm", "LOGISTIC TANH"))
     ),
-    Refusal("tflm", "ADD ADD_N SUB", _FINE, _fine_sum, 2**-19, 2**-18, aborts="tflm"),
-    Refusal("litert", "ADD", _FINE, _fine_sum, 2**-19, 2**-18, aborts="litert"),
-    Refusal("litert", "SQUARED_DIFFERENCE", _FINE, _fine_sum, 2**-12, 2**-11, aborts="litert"),
+    Refusal("tflm", "ADD ADD_N SUB", _FINE, _fine_sum, 2**-19, 2**-18),
+    Refusal("litert", "ADD", _FINE, _fine_sum, 2**-19, 2**-18),
+    Refusal("litert", "SQUARED_DIFFERENCE", _FINE, _fine_sum, 2**-12, 2**-11),
     Refusal(
         _BOTH,
         "CONCATENATION",
@@ -265,7 +265,7 @@ REFUSALS = [
         1,
         None,
     ),
-    Refusal("tflm", COMPARISONS, "a scale of 1 or more", compare_at, 2, 0.75, aborts="tflm"),
+    Refusal("tflm", COMPARISONS, "a scale of 1 or more", compare_at, 2, 0.75),
     Refusal(_ONERT, "LESS", "a scale of 1 or more", compare_at, 2, 0.75),
     Refusal(
         "litert",
@@ -282,7 +282,6 @@ REFUSALS = [
         lambda g, b: _shifted_sum(g, b=b),
         [4],
         [4, 8],
-        aborts="litert",
     ),
     Refusal(
         "litert",
@@ -293,7 +292,6 @@ REFUSALS = [
         ),
         [9000],
         [9000, 9000],
-        aborts="litert",
     ),
     Refusal(
         "tflm onert-micro",
@@ -408,7 +406,6 @@ REFUSALS = [
         lambda g, bias: _layer(g, "uint8", "uint8", 1, bias=bias, dtype="int16"),
         None,
         1,
-        aborts="litert",
     ),
     Refusal(
         "tflm",
@@ -484,7 +481,6 @@ REFUSALS = [
         lambda g, bias: g.op(g.given(reals(1, 3)), reals(2, 3), reals(2, 2), bias),
         None,
         reals(2),
-        aborts="tflm",
     ),
     Refusal(
         "tflm",
@@ -541,6 +537,5 @@ REFUSALS = [
         ),
         2,
         1,
-        aborts="litert",
     ),
 ]

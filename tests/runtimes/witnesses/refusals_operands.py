@@ -1,6 +1,7 @@
 """Witnesses of refusals that go by which operands and options are there, and how they are kept."""
 
-from tests.runtimes.witnesses.witness import Refusal, read_variable, reals
+import circle_tools as ct
+from tests.runtimes.witnesses.witness import Refusal, make_sparse, random_bits, read_variable, reals
 
 _ONERT = "onert-micro"
 _IN_PLACE = """ABS ADD CEIL ELU EXP EXPAND_DIMS LEAKY_RELU LOG LOGISTIC MUL RELU RELU6 RESHAPE ROUND
@@ -18,6 +19,10 @@ def _simplest(g, x):
             return g.op(x, [1])
         case "RESHAPE":
             return g.op(x, [4])
+        case "LSH_PROJECTION":
+            return g.op(x, [1, 2], [1.0, 2.0], type="DENSE")
+        case "STABLEHLO_RNG_BIT_GENERATOR":
+            return random_bits(g)
         case "MIRROR_PAD":
             return g.op(x, [[1, 0], [0, 0]])
         case "STRIDED_SLICE":
@@ -48,7 +53,8 @@ def _depthwise(g, bias_shape=(2,)):
 
 def _last_operand(g, form):
     """It is there, or -1, or left off the list."""
-    outputs = _simplest(g, g.given(reals(2, 2))) if g.code == "RESHAPE" else _depthwise(g)
+    is_layer = g.code == "DEPTHWISE_CONV_2D"
+    outputs = _depthwise(g) if is_layer else _simplest(g, g.given(reals(2, 2)))
     inputs = g.last().inputs
     inputs[-1:] = {"there": inputs[-1:], "-1": [None], "left off": []}[form]
     return outputs
@@ -65,9 +71,102 @@ def _offset_bias(g, zero):
     return g.op(g.q8([[[[1]]]]), weights, bias, scale=1)
 
 
+def _densified(g, is_variable):
+    weights = g.constant(reals(1, 4))
+    make_sparse(weights, 4)
+    outputs = g.op(weights)
+    if is_variable:
+        weights.is_variable, weights.buffer = True, None
+    return outputs
+
+
+def _wide_layer(g, has_options):
+    outputs = g.op(g.q16([[1, 2]]), g.constant([[1, 2]], "int8", scale=1), scale=1)
+    if not has_options:
+        g.last().options = None
+    return outputs
+
+
+def _typed_sums(g, name):
+    x, weights = g.q16([[[[1]]]]), g.constant([[[[1]]]], "int8", scale=1)
+    operands = x, g.constant([[1]], "int8", scale=1)
+    outputs = g.op(*(x.shape, weights, x) if g.code == "TRANSPOSE_CONV" else operands, scale=1)
+    g.alter(quantized_bias_type=name)
+    return outputs
+
+
+def _looked_up(g, scale):
+    table = g.constant([[1, 2], [3, 4]], "int16")
+    outputs = g.op(g.given([1], "int32"), table)
+    table.quantization = ct.Quantization(scale, [0] * len(scale))
+    return outputs
+
+
+def _case(g, has_spare_input):
+    branch = g.subgraph()
+    branch.output(branch.neg(branch.input("x", (2,))))
+    operands = g.given([0], "int32"), g.given([1, 2])
+    if has_spare_input:
+        g.given([3])
+    return g.op(*operands, branch_subgraph_indices=[branch.index], output_shape=[(2,)])
+
+
 _SEGMENTS = "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM"
 
 REFUSALS = [
+    Refusal(
+        "litert",
+        "GATHER_ND",
+        "indices for no axis",
+        lambda g, count: g.op(g.given([1, 2]), g.given([1] * count, "int32")),
+        0,
+        1,
+    ),
+    Refusal(
+        _ONERT,
+        "CONCATENATION",
+        "to allocate an empty input",
+        lambda g, size: g.op(g.given([1]), g.given(reals(size))),
+        0,
+        1,
+    ),
+    *(
+        Refusal(
+            "litert",
+            "CONV_2D DEPTHWISE_CONV_2D",
+            "an image without rows or columns",
+            lambda g, sizes: g.op(g.given(reals(1, *sizes, 1)), reals(1, 1, 1, 1), reals(1)),
+            sizes,
+            (1, 1),
+        )
+        for sizes in ((0, 1), (1, 0))
+    ),
+    Refusal(
+        "litert",
+        "FULLY_CONNECTED TRANSPOSE_CONV",
+        "int16 with a quantized_bias_type other than int32 or int64",
+        _typed_sums,
+        "FLOAT64",
+        "INT64",
+    ),
+    Refusal(
+        "litert", "FULLY_CONNECTED", "int16 without an options table", _wide_layer, False, True
+    ),
+    Refusal(
+        "litert",
+        "EMBEDDING_LOOKUP",
+        "several scales for a table that it only copies",
+        _looked_up,
+        [1, 2],
+        [1],
+    ),
+    Refusal(
+        "litert", "STABLEHLO_CASE", "to take an input that the model never uses", _case, True, False
+    ),
+    Refusal(
+        "litert", "LSH_PROJECTION", "-1 in the place of `weights`", _last_operand, "-1", "left off"
+    ),
+    Refusal("litert", "DENSIFY", "a variable", _densified, True, False),
     Refusal("litert", "DEPTHWISE_CONV_2D", "an integer bias with a zero point", _offset_bias, 1, 0),
     Refusal(
         "litert",
@@ -88,7 +187,7 @@ REFUSALS = [
     Refusal(
         "litert",
         "REDUCE_PROD",
-        "int32 with quantization",
+        "quantization on another type than int8 or int16",
         lambda g, scale: g.op(g.given([2, 3], "int32", scale=scale), [0]),
         1,
         None,
@@ -117,7 +216,14 @@ REFUSALS = [
         False,
         True,
     ),
-    Refusal("litert", "MIRROR_PAD", "a missing options table", _options, False, True),
+    Refusal(
+        "litert",
+        "MIRROR_PAD STABLEHLO_RNG_BIT_GENERATOR",
+        "a missing options table",
+        _options,
+        False,
+        True,
+    ),
     Refusal("tflm", "VAR_HANDLE", "a missing options table", _options, False, True),
     Refusal(_ONERT, _IN_PLACE, "to work in place on constants alone", _source, True, False),
     Refusal(_ONERT, "ADD", "a variable, but for the state of SVDF", _addend, True, False),
@@ -129,16 +235,10 @@ REFUSALS = [
         _last_operand,
         "-1",
         "left off",
-        aborts="litert",
     ),
-    Refusal(
-        "litert tflm",
-        "DEPTHWISE_CONV_2D",
-        "-1 in the place of `bias`",
-        _last_operand,
-        "-1",
-        "left off",
-        aborts="tflm",
+    *(
+        Refusal(name, "DEPTHWISE_CONV_2D", "-1 in the place of `bias`", _last_operand, "-1", twin)
+        for name, twin in (("litert", "left off"), ("tflm", "there"))
     ),
     Refusal(
         "litert onert-micro",

@@ -61,8 +61,8 @@ def _sparse_to_dense(g, rank):
     return g.op([[0] * rank], [1] * rank, g.given([3]), 0.0)
 
 
-def _ranks(runtimes, codes, most, make=_at_rank, aborts=""):
-    return Refusal(runtimes, codes, f"more than {most} dimensions", make, most + 1, most, aborts)
+def _ranks(runtimes, codes, most, make=_at_rank):
+    return Refusal(runtimes, codes, f"more than {most} dimensions", make, most + 1, most)
 
 
 def _broadcast(g, rank):
@@ -176,11 +176,11 @@ REFUSALS = [
     ),
     _ranks("litert", "SPARSE_TO_DENSE", 4, _sparse_to_dense),
     _ranks("tflm", "L2_NORMALIZATION STRIDED_SLICE", 4),
-    _ranks("tflm", "PRELU", 4, aborts="tflm"),
+    _ranks("tflm", "PRELU", 4),
     _ranks("litert", "BATCH_MATMUL PAD PADV2", 5),
     _ranks(_ONERT, "BATCH_MATMUL PAD SLICE STRIDED_SLICE TRANSPOSE", 5),
     _ranks("tflm", "BATCH_MATMUL BROADCAST_TO PAD PADV2 TRANSPOSE", 5),
-    _ranks("tflm", "SLICE", 5, aborts="tflm"),
+    _ranks("tflm", "SLICE", 5),
     _ranks("litert", "REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", 6),
     _ranks("litert", "REVERSE_V2 SQUEEZE STABLEHLO_PAD TRANSPOSE", 8),
     _ranks("tflm", "REVERSE_V2", 6),
@@ -223,7 +223,6 @@ REFUSALS = [
         _broadcast,
         9,
         8,
-        aborts="litert",
     ),
     Refusal(
         _ONERT,
@@ -323,7 +322,6 @@ REFUSALS = [
         _reversed,
         0,
         1,
-        aborts="litert",
     ),
     Refusal(
         "tflm",
@@ -439,7 +437,6 @@ REFUSALS = [
         _case,
         1,
         0,
-        aborts="litert",
     ),
     Refusal("tflm", "IF", "a subgraph that declares other sizes than it is handed", _if, 1, 2),
     Refusal(

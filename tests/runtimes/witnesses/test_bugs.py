@@ -64,6 +64,6 @@ def test_runtime_has_the_bug(name, code, bug, real):
 
     model, inputs = built(code, bug.make, bug.wrong)
     ours = ct.Executor(model, name).run(inputs)
-    theirs = real(name, model, inputs, overruns=bug.overruns)
+    theirs = real(name, model, inputs)
     assert (theirs is None) == bug.stops
     assert bug.stops or differences(theirs, ours)

@@ -26,7 +26,7 @@ def test_narrowed_claims_exist():
 
 
 @pytest.mark.parametrize(("code", "witness"), INHERITED)
-def test_verdict_holds(code, witness, real, pytestconfig):
+def test_verdict_holds(code, witness, real):
     """What is claimed as a refusal is one, and what has no finding is computed right."""
     for argument in witness.right, witness.wrong:
         model, inputs = built(code, witness.make, argument)
@@ -35,6 +35,4 @@ def test_verdict_holds(code, witness, real, pytestconfig):
             theirs = real("xnnpack", model, inputs)
             assert theirs and not differences(theirs, ct.Executor(model, "xnnpack").run(inputs))
         elif isinstance(witness, Refusal) and f"xnnpack refuses {witness.text}" in findings:
-            if "litert" in witness.aborts and not pytestconfig.getoption("--aborts"):
-                pytest.skip("each abort costs a new process; --aborts runs these")
             assert real("xnnpack", model, inputs) is None

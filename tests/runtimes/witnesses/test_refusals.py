@@ -53,7 +53,7 @@ def test_claims_and_witnesses_match():
     WITNESSES,
     ids=[f"{runtime}-{code}-{refusal.text}" for runtime, code, refusal in WITNESSES],
 )
-def test_runtime_refuses(name, code, refusal, real, pytestconfig):
+def test_runtime_refuses(name, code, refusal, real):
     twin, inputs = built(code, refusal.make, refusal.right)
     assert not claims.findings(twin, name)
     theirs = real(name, twin, inputs)
@@ -62,6 +62,4 @@ def test_runtime_refuses(name, code, refusal, real, pytestconfig):
 
     model, inputs = built(code, refusal.make, refusal.wrong)
     assert f"{name} refuses {refusal.text}" in claims.findings(model, name)
-    if name in refusal.aborts.split() and not pytestconfig.getoption("--aborts"):
-        pytest.skip("each abort costs a new process; --aborts runs these")
     assert real(name, model, inputs) is None

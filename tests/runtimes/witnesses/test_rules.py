@@ -12,8 +12,9 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.runtimes import LITERT, ONERT_MICRO, TARGETS, TFLM
+from circle_tools.runtimes.tflm import assertions
 from tests.runtimes.witnesses import claims
-from tests.runtimes.witnesses.witness import built, in_blocks, make_sparse, reals
+from tests.runtimes.witnesses.witness import built, in_blocks, make_sparse, random_bits, reals
 from tests.support import differences
 
 _ONERT, _MICROS = "onert-micro", "tflm onert-micro"
@@ -88,6 +89,41 @@ def _sparse(g, is_sparse):
         weights.sparsity = replace(weights.sparsity, dimensions=(first, blocks, last))
         weights.buffer = weights.buffer[:16]
     return y
+
+
+def _sparse_output(g, is_sparse):
+    weights = g.constant(reals(1, 4))
+    if is_sparse:
+        make_sparse(weights, 2)
+    return _sum(g), weights
+
+
+def _fixed_reshape(g, batch):
+    x = g.given(reals(batch, 2))
+    x.shape_signature = (-1, 2)
+    with g.unchecked():
+        return g.reshape(x, [4], output_shape=(4,))
+
+
+def _empty_variable(g, is_variable):
+    y = g.exp(g.given(reals(0)))
+    y.is_variable = is_variable
+    return y
+
+
+def _divided_by_zero(g, size):
+    return g.floor_div(g.given([6] * size, "int32"), g.given([size], "int32"))
+
+
+def _reversed(g, source):
+    axes = g.given([0, 2], "int32") if source == "given" else [0, 1]
+    return g.reverse_v2(g.given(reals(2, 2, 2)), axes, output_shape=(2, 2, 2))
+
+
+def _stale_state(g, size):
+    state, bits = random_bits(g)
+    state.shape, state.shape_signature = (size,), (-1,)
+    return state, bits
 
 
 def _unused(variable=False):
@@ -192,12 +228,18 @@ RULES = [
         ct.Quantization(1, 0, 0),
     ),
     Rule("litert", "may give no memory to an output", _written_variable, True, False),
+    Rule("litert", "hands over the sparse output", _sparse_output, True, False),
+    Rule("litert", "needs the inputs resized first", _fixed_reshape, 3, 2),
+    Rule("tflm", "cannot hand an empty variable", _empty_variable, True, False),
+    Rule("litert", "even for an empty output", _divided_by_zero, 0, 1),
+    Rule("litert", "decide that", _reversed, "given", "constant"),
+    Rule("litert", "against a declared shape", _stale_state, 1, 3),
     Rule("tflm", "refuses an intermediate that is not empty", _intermediate, 1, 0),
     Rule("tflm", "takes an empty output", lambda g, size: g.neg(g.given(reals(2, size))), 0, 1),
     Rule(
         _ONERT,
         "cannot allocate the empty input",
-        lambda g, size: g.apply("CONCATENATION", g.given([1]), g.given(reals(size))),
+        lambda g, size: _sum(g, g.given(reals(size))),
         0,
         1,
     ),
@@ -242,7 +284,7 @@ def test_rule_holds(name, rule, real):
 
     model, inputs, data = _stored(name, rule, rule.wrong)
     assert any(name in text and rule.text in text for text in claims.findings(model, name))
-    theirs = real(name, model, inputs, data=data, overruns=True)
+    theirs = real(name, model, inputs, data=data)
     assert theirs is None or differences(theirs, ct.Executor(model, name).run(inputs))
 
 
@@ -256,7 +298,7 @@ def _shuffled():
 
 @pytest.mark.parametrize("name", ["litert", "tflm"])
 def test_tflite_cannot_hold_shuffled_float_weights(name):
-    assert any("cannot hold shuffled" in text for text in claims.findings(_shuffled(), name))
+    assert any("hold the weights_format" in text for text in claims.findings(_shuffled(), name))
     with pytest.raises(ct.UnsupportedError, match="cannot hold"):
         ct.to_bytes(_shuffled(), "tflite")
 
@@ -289,7 +331,8 @@ def test_every_rule_has_a_witness(runtime):
     with mock.patch("circle_tools.runtimes.registry.RUNTIMES", [replace(runtime, **fields)]):
         for model in *models, as_circle, _shuffled(), _too_new():
             ct.verify(model, runtime.name)
-    assert not silent
+    # The package is built without assertions, so the tests of the boards hold those rules.
+    assert not [rule for rule in silent if rule.__module__ != assertions.__name__]
 
 
 @pytest.mark.parametrize("code", ["DEQUANTIZE", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"])

@@ -80,8 +80,6 @@ class Bug(NamedTuple):
     right: Any
     stops: bool = False
     """Whether the runtime aborts or gives an error, instead of other numbers."""
-    overruns: bool = False
-    """Whether the runtime writes outside a tensor, so that its process must not be used again."""
     goes_by_values: bool = False
     """Whether the twins differ only in their inputs, so that `verify` warns of both."""
     also: str = ""
@@ -97,8 +95,6 @@ class Refusal(NamedTuple):
     make: Callable[[Sketch, Any], Any]
     wrong: Any
     right: Any
-    aborts: str = ""
-    """The packaged runtimes that refuse by ending their process."""
 
 
 def compare_at(g, scale):
@@ -131,6 +127,11 @@ def one_round(g, size=2, results=lambda body, a, b: (body.neg(a), body.neg(b))):
         body_subgraph_index=body.index,
         output_shape=[(1,), (2,), (2,)],
     )
+
+
+def random_bits(g):
+    state, results = g.given([1, 2, 3], "uint64"), {"dtype": ["uint64", "int32"]}
+    return g.apply("STABLEHLO_RNG_BIT_GENERATOR", state, output_shape=[(3,), (2,)], **results)
 
 
 def read_variable(g, is_assigned):
