@@ -8,6 +8,7 @@ import numpy as np
 
 from circle_tools.codegen.python_text import Literals, call, indented, wrapped
 from circle_tools.errors import CircleToolsError, UnsupportedError, located
+from circle_tools.format.compression import is_compressed
 from circle_tools.graph import (
     Model,
     Operator,
@@ -20,7 +21,6 @@ from circle_tools.numerics import Array
 from circle_tools.support import files
 from circle_tools.tensor_files import npy
 from circle_tools.verifier import verify
-from circle_tools.verifier.structure import is_compressed
 from circle_tools_generated.circle_layout import ENUMS
 
 _TAKEN = {"ct", "np", "g", "model", "stored", "sys", "tensor", "float", "bytes", "build", "op"}
@@ -39,7 +39,9 @@ _MODEL_EXTRAS = """description signatures metadata nameless_metadata external_bu
 def save_script(model: Model, path: files.PathLike) -> None:
     """Write a script whose `model` equals this one. Large arrays go to an .npz beside it."""
     with located(model.origin.path):
-        if model.origin.unread or is_compressed(model):
+        if is_compressed(model):
+            raise UnsupportedError("a script would lose the look-up tables of its weights")
+        if model.origin.unread:
             raise UnsupportedError("it has parts that are not read, which a script would lose")
         script = _Script(model, Path(path).stem)
         text = script.text()

@@ -9,6 +9,7 @@ import numpy as np
 from circle_tools import limits
 from circle_tools.errors import FileError, InputError, UnsupportedError, located
 from circle_tools.format import trailing_zip
+from circle_tools.format.compression import attach_tables
 from circle_tools.format.dialects import (
     CODE_IN_INT32,
     COMPRESSION_METADATA,
@@ -59,7 +60,7 @@ def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
         for table in root["metadata"] or ()
     ]
     is_numbered = any(entry.name == COMPRESSION_METADATA for entry in metadata)
-    return Model(
+    model = Model(
         subgraphs,
         root["description"] or "",
         [_signature(table, subgraphs) for table in root["signature_defs"] or ()],
@@ -81,6 +82,8 @@ def decode(data: memoryview, dialect: Dialect, path: str) -> Model:
             decoder.bytes,
         ),
     )
+    attach_tables(model, decoder.buffer)
+    return model
 
 
 class _Decoder:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from circle_tools.errors import InvalidModelError, UnsupportedError
+from circle_tools.format.compression import current_metadata
 from circle_tools.format.dialects import CODE_IN_INT32, DETAIL_TENSORS, Dialect
 from circle_tools.format.wire import writer
 from circle_tools.format.wire.layout import Table
@@ -79,8 +80,9 @@ class _Encoder:
     def root(self) -> tables.Model:
         model = self.model
         subgraphs = [self.subgraph(subgraph) for subgraph in model.subgraphs]
+        entries = current_metadata(model, self.buffer)
         metadata: list[tables.Metadata] = [
-            {"name": entry.name, "buffer": self.blob(entry.data)} for entry in model.metadata
+            {"name": entry.name, "buffer": self.blob(entry.data)} for entry in entries
         ]
         nameless = tuple(self.blob(data) for data in model.nameless_metadata)
         version = model.origin.version if model.format == self.dialect.name else None

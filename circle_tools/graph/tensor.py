@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from circle_tools import limits
 from circle_tools.errors import InputError, UnsupportedError, located, require
 from circle_tools.graph import ggml, packing
+from circle_tools.graph.lookup import LookupTable
 from circle_tools.graph.quantization import Quantization
 from circle_tools.graph.sparsity import Sparsity
 from circle_tools.graph.types import TensorType
@@ -45,6 +46,8 @@ class Tensor:
     variant_elements: tuple[VariantElement, ...] = ()
     compression: str = "NONE"
     external_buffer: int = 0
+    lookup: LookupTable | None = None
+    """With one, `buffer` holds indices into it."""
 
     def __str__(self) -> str:
         return f"{self.name!r} {self.type}{list(self.shape)}"
@@ -93,6 +96,7 @@ class Tensor:
                 raise InputError(f"its shape is {list(self.shape)}, found {list(array.shape)}")
         self.buffer = packing.pack(array, self.type)
         self.sparsity, self.compression, self.external_buffer = None, "NONE", 0
+        self.lookup = None
 
     def _unpack(self) -> Array:
         if self.external_buffer:
@@ -105,10 +109,13 @@ class Tensor:
         buffer = np.empty(0, np.uint8) if self.buffer is None else self.buffer
         if self.type in ggml.BLOCKS:
             ggml.check_shape(self.shape, self.type)
-        if not self.size or self.sparsity or len(self.shape) > MAX_RANK:
+        if not self.size or self.sparsity or self.lookup or len(self.shape) > MAX_RANK:
             check_size(self, self.shape)  # In these cases, no buffer vouches for the shape.
         if not self.size:
             return np.empty(0, self.type.dtype)
+        if self.lookup:
+            require(not self.sparsity, "it cannot be both sparse and compressed")
+            return self.lookup.values(buffer, self.type, self.shape, self.quantization)
         if not self.sparsity:
             return packing.unpack(buffer, self.type, self.size)
         positions = self.sparsity.positions(self.shape)

@@ -142,6 +142,9 @@ def _tensors(where: str, a: Tensor, b: Tensor) -> Iterator[Difference]:
         kind = _TENSOR_KINDS.get(name, "structure")
         if name == "buffer":
             yield Difference(kind, where, _weights(a, b))
+        elif name == "lookup":
+            if same(a.buffer, b.buffer):  # Otherwise their values are compared anyway.
+                yield Difference(_TENSOR_KINDS["buffer"], where, _weights(a, b))
         elif name == "quantization":
             yield from (Difference(kind, where, it) for it in _quantizations(left, right))
         else:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from circle_tools.errors import InputError
 from circle_tools.ops import (
     control_flow,
+    decoding,
     detection,
     hashing,
     random,

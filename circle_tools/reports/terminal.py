@@ -236,7 +236,8 @@ def described(tensor: Tensor) -> str:
     shape = tensor.shape_signature if tensor.is_dynamic else tensor.shape
     parts = [f"{tensor.type}{list(shape or ())}"]
     if tensor.is_variable or tensor.is_constant:
-        parts.append("variable" if tensor.is_variable else "sparse" if tensor.sparsity else "const")
+        stored = "sparse" if tensor.sparsity else "compressed" if tensor.lookup else "const"
+        parts.append("variable" if tensor.is_variable else stored)
     if tensor.is_constant and tensor.size <= _FEW_VALUES and not tensor.is_quantized:
         with suppress(CircleToolsError):
             parts[-1] = f"= {_option(tensor.data.ravel().tolist())}"

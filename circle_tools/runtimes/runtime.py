@@ -61,6 +61,8 @@ class Runtime(Profile):
     """For an operator, the uses that it runs too, and that we only compute by their meaning."""
     bundled_customs: Sequence[str] = ()
     """The custom operators that come with it, whether or not we have a definition of them."""
+    decompresses: Mapping[str, int] = field(default_factory=dict)
+    """The operators that read constants with look-up tables, each from which input on."""
     caveats: Sequence[Caveat] = ()
     special_cases: Sequence[SpecialCase] = ()
     """The first that a call meets takes the place of `arithmetic`."""

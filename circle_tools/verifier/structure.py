@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from circle_tools.errors import UnsupportedError
+from circle_tools.format.compression import compression_fault
 from circle_tools.format.dialects import COMPRESSION_METADATA
 from circle_tools.graph import MissingTensor, Model, Subgraph, Tensor
 from circle_tools.ops.core.definition import find
@@ -18,8 +19,8 @@ def model_findings(model: Model) -> Iterator[Finding]:
     if model.origin.unread:
         message = f"it comes from a newer schema, with {listed(model.origin.unread, 'and')}"
         yield Finding("warning", "model", message, UnsupportedError)
-    if is_compressed(model):
-        message = "its weights are compressed for TFLM, which is not supported"
+    if fault := compression_fault(model):
+        message = f"its weights are compressed, and {COMPRESSION_METADATA} cannot be read: {fault}"
         yield Finding("warning", "model", message, UnsupportedError)
     for key, count in Counter(signature.key for signature in model.signatures).items():
         if count > 1:
@@ -39,10 +40,6 @@ def model_findings(model: Model) -> Iterator[Finding]:
                 if tensor not in ends:
                     message = f"{name!r} is {tensor.name!r}, which is no {role} of subgraph {index}"
                     yield Finding("error", where, message)
-
-
-def is_compressed(model: Model) -> bool:
-    return any(entry.name == COMPRESSION_METADATA for entry in model.metadata)
 
 
 def subgraph_findings(subgraph: Subgraph, where: str) -> Iterator[Finding]:

@@ -75,6 +75,9 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
     if prepared.note.refusal and not is_ideal_use:
         yield "error", f"{target} refuses this use: {prepared.note.refusal}"
         return
+    for tensor in call.operator.inputs[: target.decompresses.get(call.operator.name)]:
+        if tensor and tensor.lookup:
+            yield "error", f"{target} does not decompress {tensor} for this operator"
     yield from objections(target, target.operator_rules, prepared)
     if doubt := target.doubt(call):
         yield "warning", f"{target} {doubt}, so its result may differ from ours"

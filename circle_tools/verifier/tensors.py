@@ -39,7 +39,7 @@ def _buffer_findings(tensor: Tensor, size: int) -> Iterator[tuple[Severity, str]
             yield "warning", "a variable starts at zero, so its stored values are ignored"
     elif tensor.compression != "NONE":
         return
-    elif tensor.sparsity or tensor.type is TensorType.STRING:
+    elif tensor.sparsity or tensor.lookup or tensor.type is TensorType.STRING:
         try:
             tensor.data  # noqa: B018
         except InvalidModelError as error:

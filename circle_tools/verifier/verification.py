@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from circle_tools import ops  # noqa: F401  Registers the definitions.
+from circle_tools.format.compression import compression_fault
 from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
 from circle_tools.graph import Model
 from circle_tools.ops.core.context import NO_KERNELS, Environment, ideal_places, located_notes
@@ -60,7 +61,7 @@ def _subgraph_findings(
     subgraph = model.subgraphs[number]
     where = f"subgraph {number}"
     yield from structure.subgraph_findings(subgraph, where)
-    if structure.is_compressed(model):
+    if compression_fault(model):
         return
     has_bad_shape = False
     for index, tensor in enumerate(subgraph.tensors):

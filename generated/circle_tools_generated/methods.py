@@ -773,6 +773,10 @@ class Methods:
         """SSD's last step: boxes, classes, scores and a count. Rows that runtimes leave unset are 0."""
         return self._call('TFLite_Detection_PostProcess', [box_encodings, class_predictions, anchors], {'num_classes': num_classes, 'max_detections': max_detections, 'max_classes_per_detection': max_classes_per_detection, 'detections_per_class': detections_per_class, 'use_regular_nms': use_regular_nms, 'nms_score_threshold': nms_score_threshold, 'nms_iou_threshold': nms_iou_threshold, 'y_scale': y_scale, 'x_scale': x_scale, 'h_scale': h_scale, 'w_scale': w_scale, **output})  # type: ignore[no-any-return]
 
+    def tflm_decode(self, xs: Sequence[Value], **output: Unpack[Output]) -> list[Tensor]:
+        """For each pair of indices and look-up table, a constant of the output's declared shape."""
+        return self._call('TFLM_DECODE', [*xs], {**output})  # type: ignore[no-any-return]
+
     def tile(self, x: Value, multiples: Value, **output: Unpack[Output]) -> Tensor:
         """Repeat a whole tensor along each axis."""
         return self._call('TILE', [x, multiples], {**output})  # type: ignore[no-any-return]

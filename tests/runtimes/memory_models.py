@@ -79,7 +79,8 @@ def decode(kind, header):
     ancillary = np.zeros(32, np.uint8)
     ancillary[:7] = kind, 1, 0, 0, *header
     inputs = [g.constant(np.zeros(16, np.uint8)), g.constant(ancillary)]
-    return _custom(g, "TFLM_DECODE", inputs, (4, 16))
+    with g.unchecked():
+        return _custom(g, "TFLM_DECODE", inputs, (4, 16))
 
 
 MODELS = {

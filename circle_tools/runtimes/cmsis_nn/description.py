@@ -12,6 +12,7 @@ CMSIS_NN = replace(
         TFLM.arithmetic, tensor_product="float32", convolution_sums="32 bits", lstm_clamps="sums"
     ),
     release="tflite-micro 90b983c2 with CMSIS-NN 4ab83cc3",
+    decompresses={name: TFLM.decompresses[name] for name in ("ASSIGN_VARIABLE", "CONCATENATION")},
     caveats=[*TFLM.caveats, *caveats.CAVEATS],
     operator_rules=[
         rule for rule in TFLM.operator_rules if rule is not assertions.integer_depthwise_bias

@@ -12,7 +12,7 @@ _KERNELS = kernel_table(
     {
         EVERY_ROW: (
             "BROADCAST_ARGS CALL_ONCE CEIL ELU IF L2_POOL_2D LOGICAL_AND LOGICAL_NOT LOGICAL_OR "
-            "REDUCE_ALL RSQRT SQUARE SQUARED_DIFFERENCE VAR_HANDLE WHILE ZEROS_LIKE "
+            "REDUCE_ALL RSQRT SQUARE SQUARED_DIFFERENCE TFLM_DECODE VAR_HANDLE WHILE ZEROS_LIKE "
             "SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog "
             "SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalFramer "
             "SignalIrfft SignalOverlapAdd SignalPCAN SignalRfft SignalStacker SignalWindow"
@@ -61,7 +61,7 @@ _TRUST_DECLARED_SHAPES = (
     "REDUCE_MAX REDUCE_MIN RESHAPE REVERSE_V2 SLICE SPACE_TO_BATCH_ND SPLIT_V SUM "
     "TRANSPOSE_CONV WHILE"
 )
-_BUNDLED = "CIRCULAR_BUFFER", "TFLM_DECODE", "ethos-u"
+_BUNDLED = "CIRCULAR_BUFFER", "ethos-u"
 _UNSIZED_TYPES = "string", "variant", "int2", "uint4"
 
 
@@ -107,6 +107,14 @@ TFLM = Runtime(
     release="tflite-micro 0.dev20261023182759",
     kernels=_KERNELS,
     bundled_customs=_BUNDLED,
+    decompresses={
+        "ASSIGN_VARIABLE": 1,
+        "CONCATENATION": 0,
+        "CONV_2D": 1,
+        "DEPTHWISE_CONV_2D": 1,
+        "FULLY_CONNECTED": 1,
+        "TRANSPOSE_CONV": 1,
+    },
     caveats=[
         *inherited.IN_ALL,
         *inherited.IN_REFERENCE_KERNELS,

@@ -7,7 +7,7 @@ import numpy as np
 
 from circle_tools import limits
 from circle_tools.errors import UnsupportedError, located, require
-from circle_tools.format.dialects import COMPRESSION_METADATA
+from circle_tools.format.compression import is_compressed
 from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
 from circle_tools.ops.core.call import Call
@@ -37,7 +37,7 @@ class Survey:
         self.model = model
         self.tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
         limits.PLANNED_ITEMS.check(len(self.tensors), "its plan")
-        if any(entry.name == COMPRESSION_METADATA for entry in model.metadata):
+        if is_compressed(model):
             raise UnsupportedError("the room for compressed weights is not known")
         self.calls: list[Call] = []
         environment = Environment(model, TFLM)
@@ -115,7 +115,8 @@ def _checked_call(inference: Inference, operator: Operator) -> Call:
         raise UnsupportedError(
             "its kernel's needs are not known" if is_custom else "TFLM has no kernel for it"
         )
-    if find(operator) is None:
+    # The needs of every decoder are known, though not all can be run.
+    if find(operator) is None or operator.name == "TFLM_DECODE":
         outputs = [Operand(tensor) for tensor in operator.outputs]
         model = inference.environment.model
         return Call(model, operator, inference.inputs_of(operator), outputs, None, ())

@@ -1,0 +1,163 @@
+"""Weights in look-up tables, as an operator and as metadata, both written apart from our code."""
+
+import flatbuffers
+import numpy as np
+import pytest
+
+import circle_tools as ct
+from circle_tools.bindings import tflite
+from circle_tools.inspection.extraction import extract
+from tests.support import differences, errors
+
+NAME = "COMPRESSION_METADATA"
+SAMPLES = [[it] for it in np.random.default_rng(0).integers(-128, 128, (3, 1, 4, 4, 3), np.int8)]
+
+
+def layers(bits):
+    """Weights of few values, with scales along the first axis, the last axis, and none."""
+    rng, g = np.random.default_rng(bits), ct.GraphBuilder()
+
+    def weights(name, shape, count, axis=0):
+        values = rng.choice(rng.integers(-127, 128, 2**bits, np.int8), shape)
+        scales = rng.uniform(0.005, 0.01, count)
+        return g.constant(values, name=name, scale=scales, zero_point=[0] * count, axis=axis)
+
+    x = g.input("x", (1, 4, 4, 3), "int8", scale=0.05)
+    x = g.conv_2d(x, weights("first", (5, 3, 3, 3), 5), np.zeros(5), scale=0.2)
+    x = g.depthwise_conv_2d(x, weights("last", (1, 3, 3, 5), 5, 3), np.zeros(5), scale=0.3)
+    g.output(g.fully_connected(x, weights("whole", (7, x.size), 1), scale=1.0))
+    model = ct.load(ct.to_bytes(g.build(), "tflite"))
+    names = "first", "last", "whole"
+    return model, [at for at, it in enumerate(model.main.tensors) if it.name in names]
+
+
+def with_operators(model, chosen, bits):
+    """Through the compressor that comes with TFLM."""
+    from tflite_micro.tensorflow.lite.micro.compression import compress, spec
+
+    tensors = [model.main.tensors[at] for at in chosen]
+    modes = [
+        spec.PerChannel(it.quantization.axis) if it.name != "whole" else spec.PerTensor()
+        for it in tensors
+    ]
+    specs = [
+        spec.Tensor(0, at, [spec.LookUpTableCompression(bits, mode)])
+        for at, mode in zip(chosen, modes, strict=True)
+    ]
+    return ct.load(bytes(compress(ct.to_bytes(model), specs)))
+
+
+def listing(entries, version=1):
+    builder = flatbuffers.Builder()
+
+    def table_of(vector, slot):
+        builder.StartVector(4, len(vector), 4)
+        for item in reversed(vector):
+            builder.PrependUOffsetTRelative(item)
+        offset = builder.EndVector()
+        builder.StartObject(2)
+        builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        if slot:
+            builder.PrependUint32Slot(0, version, 1)
+        return builder.EndObject()
+
+    tables = []
+    for tensor, buffer, bits in entries:
+        builder.StartObject(3)
+        builder.PrependInt32Slot(0, tensor, 0)
+        builder.PrependUint32Slot(1, buffer, 0)
+        builder.PrependUint8Slot(2, bits, 0)
+        tables.append(builder.EndObject())
+    builder.Finish(table_of([table_of(tables, 0)], 1))
+    return np.frombuffer(builder.Output(), np.uint8)
+
+
+def with_metadata(model, chosen, bits, write=listing):
+    root, entries = ct.to_bindings(model), []
+    for at in chosen:
+        tensor = model.main.tensors[at]
+        count, axis = len(tensor.quantization.scales), tensor.quantization.axis
+        indices, tables = np.zeros(tensor.shape, int), np.zeros((count, 2**bits), np.int8)
+        for channel in range(count):
+            part = (*[slice(None)] * axis, channel) if count > 1 else ...
+            values = np.unique(tensor.data[part])
+            tables[channel, : len(values)] = values
+            indices[part] = np.searchsorted(values, tensor.data[part])
+        digits = "".join(f"{index:0{bits}b}" for index in indices.flat)
+        root.buffers[root.subgraphs[0].tensors[at].buffer].data = np.packbits([*map(int, digits)])
+        entries.append((at, len(root.buffers), bits))
+        root.buffers.append(tflite.BufferT(tables.ravel().view(np.uint8)))
+    root.metadata = [tflite.MetadataT(NAME, len(root.buffers))]
+    root.buffers.append(tflite.BufferT(write(entries)))
+    return ct.from_bindings(root)
+
+
+def assert_runs_as(model, plain, tflm):
+    wanted = tflm.run(plain, SAMPLES)
+    for found in tflm.run(model, SAMPLES), ct.Executor(model).run_many(SAMPLES):
+        assert not any(map(differences, wanted, found))
+
+
+@pytest.mark.filterwarnings("ignore:Compression of tensor")
+@pytest.mark.parametrize("bits", range(1, 8))
+@pytest.mark.parametrize("compressed", [with_operators, with_metadata])
+def test_compressed_model_equals_the_plain_one(compressed, bits, tflm):
+    plain, chosen = layers(bits)
+    model = compressed(plain, chosen, bits)
+    assert not errors(model, "tflm")
+    assert errors(model, "litert")
+    assert ct.load(ct.to_bytes(model)) == model
+    assert_runs_as(model, plain, tflm)
+
+
+def test_metadata_follows_edits(tflm):
+    plain, chosen = layers(3)
+    model = with_metadata(plain, chosen, 3)
+    for each in plain, model:
+        each.main.tensors.reverse()
+        each.main.tensor("last").data = np.arange(45).reshape(1, 3, 3, 5)
+    assert_runs_as(model, plain, tflm)
+    assert_runs_as(extract(model, [0]), extract(plain, [0]), tflm)
+    for tensor in map(model.main.tensor, ("first", "whole")):
+        tensor.data = tensor.data
+    assert ct.load(ct.to_bytes(model)) == plain
+
+
+def test_newer_metadata_is_kept_and_refused():
+    model = with_metadata(*layers(2), 2, lambda entries: listing(entries, version=2))
+    assert ct.load(ct.to_bytes(model)) == model
+    with pytest.raises(ct.UnsupportedError, match=f"{NAME} cannot be read: it has version 2"):
+        ct.Executor(model)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tensor, buffer, bits: (99, buffer, bits), "tensor 99: the model has no such"),
+        (lambda tensor, buffer, bits: (tensor, 99, bits), "there is no buffer 99"),
+        (lambda tensor, buffer, bits: (tensor, 0, bits), "its table or its indices are empty"),
+        (lambda tensor, buffer, bits: (tensor, buffer, 8), "1 to 7 bits, found 8"),
+        (lambda tensor, buffer, bits: (tensor, buffer, 3), "take 51 bytes, found only 34"),
+    ],
+)
+def test_faulty_metadata(change, message):
+    with pytest.raises(ct.CircleToolsError, match=message):
+        ct.Executor(with_metadata(*layers(2), 2, lambda it: listing([change(*it[0]), *it[1:]])))
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ([1, 1, 0, 0, 1], "the Huffman decoder"),
+        ([2, 1, 0, 0, 1], "the pruning decoder"),
+        ([127, 1], "the custom decoder"),
+        ([0, 2, 0, 0, 1, 2, 4], "versions 2 and 1"),
+        ([0, 1, 0, 0, 1, 2, 1], "found 4 tables and 1 scale"),
+        ([0, 1, 0, 0, 1, 2, 3], "index 3 is past its table of 3"),
+        ([0, 1, 0, 0, 1, 2, 5], "take 5 bytes, found only 4"),
+    ],
+)
+def test_decoder_is_refused_by_name(header, message):
+    table = np.frombuffer(bytes(header).ljust(20, b"\0"), np.uint8)
+    with pytest.raises(ct.CircleToolsError, match=message):
+        ct.GraphBuilder().tflm_decode([np.uint8([27]), table], dtype="int8", output_shape=[(4,)])
