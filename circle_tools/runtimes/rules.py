@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from circle_tools.format.dialects import TFLITE
 from circle_tools.graph import Model, Tensor
+from circle_tools.ops.core import Call
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes.runtime import Objections
 
@@ -38,6 +39,13 @@ def reads_dense_tensors(tensor: Tensor) -> Objections:
         yield "error", "cannot read sparse tensors"
 
 
+def _doubts_declared_shape(call: Call) -> bool:
+    keeps_dims = getattr(call.options, "keep_dims", None)
+    if keeps_dims is not None and keeps_dims != (call.y.rank == call["x"].rank):
+        return True
+    return any(output.tensor.is_dynamic or not output.rank for output in call.outputs)
+
+
 def plans_shapes_ahead(trusting: str) -> Callable[[Prepared], Objections]:
     """Where a shape depends on values, the operators in `trusting` go by the declared one.
 
@@ -49,9 +57,7 @@ def plans_shapes_ahead(trusting: str) -> Callable[[Prepared], Objections]:
         call, plan = prepared.call, prepared.plan
         is_open = plan is not None and plan.shapes is None and not prepared.is_folded
         if prepared.definition.code in codes:
-            if (prepared.awaited or is_open) and any(
-                y.tensor.is_dynamic or not y.rank for y in call.outputs
-            ):
+            if (prepared.awaited or is_open) and _doubts_declared_shape(call):
                 yield "warning", "keeps the output's declared shape, whichever the run calls for"
         elif prepared.awaited:
             yield "error", f"needs {prepared.awaited} to be a constant"

@@ -126,6 +126,10 @@ def _stale_state(g, size):
     return state, bits
 
 
+def _averaged(g, shape):
+    return g.mean(g.given(reals(2, 2)), g.given([1], "int32"), keep_dims=False, output_shape=shape)
+
+
 def _unused(variable=False):
     def make(g, dtype):
         g.tensor("unused", (2,), dtype, variable=variable)
@@ -234,6 +238,7 @@ RULES = [
     Rule("litert", "even for an empty output", _divided_by_zero, 0, 1),
     Rule("litert", "decide that", _reversed, "given", "constant"),
     Rule("litert", "against a declared shape", _stale_state, 1, 3),
+    Rule("tflm", "keeps the output's declared shape", _averaged, (2, 1), (2,)),
     Rule("tflm", "refuses an intermediate that is not empty", _intermediate, 1, 0),
     Rule("tflm", "takes an empty output", lambda g, size: g.neg(g.given(reals(2, size))), 0, 1),
     Rule(
