@@ -24,6 +24,7 @@ from circle_tools.importers.sources import Sources, read_vectors
 from circle_tools.reports.comparison import lines
 from circle_tools.tensor_files import Conversion, read_inputs
 from circle_tools.tensor_files.writing import write_outputs
+from tests.cases import test_sounds
 from tests.cases.cases import doubling, mistyped
 from tests.debugging import test_devices
 from tests.format.test_nnpackage import make_package
@@ -194,6 +195,22 @@ def tensors(folder):
     ]
 
 
+def sounds(folder):
+    inputs = [("int16", 1, 2), ("int16", 2, 2), ("float32", 3), ("int32", 1), ("uint8", 2)]
+
+    def read(path):
+        for kind, *shape in inputs:
+            for conversion in Conversion(), Conversion(cast=True, hop=3):
+                with REFUSALS:
+                    read_inputs([("x", test_sounds.tensor(kind, *shape))], [str(path)], conversion)
+
+    starts = [
+        test_sounds.riff(bytes(range(48)), codec, channels, bits, is_extensible=channels == 2)
+        for codec, channels, bits in [(1, 1, 16), (1, 2, 16), (1, 1, 8), (1, 2, 24), (3, 1, 32)]
+    ]
+    return [Slot(folder / "a.wav", read, starts)]
+
+
 def logs(folder):
     def compare(path):
         for dtype in "int32", "float32":
@@ -205,4 +222,6 @@ def logs(folder):
     return [Slot(folder / "a.log", compare, [*starts, f"\x1b[32m{starts[0]}".encode("utf-16")])]
 
 
-TARGETS = {it.__name__: it for it in (models, headers, nnapi, webnn, tosa, recipes, tensors, logs)}
+TARGETS = {
+    it.__name__: it for it in (models, headers, nnapi, webnn, tosa, recipes, tensors, sounds, logs)
+}

@@ -31,6 +31,7 @@ def extract(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    hop: inputs.Hop = None,
     case: CaseChoice = None,
     force: Force = False,
 ) -> None:
@@ -44,6 +45,7 @@ def extract(
     from circle_tools.inspection.extraction import extract, extract_case, rooted
 
     model = rooted(open_model(path, case, maps=False), subgraph)
+    warn_of_unused({"--hop": hop and not sources}, "without -i")
     if not (sources or random):
         flags = {"--seed": seed, "--quantize": quantize, "--cast": cast, "--pixels": pixels}
         flags |= {"--samples": samples > 1, "--reset": reset, "--no-reset": reset is False}
@@ -53,7 +55,9 @@ def extract(
     if sources:
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
     conversion = quantize, cast, pixels
-    given = inputs.read_samples(model.interface().inputs, sources, conversion, seed, samples)
+    given = inputs.read_samples(
+        model.interface().inputs, sources, conversion, seed, samples, hop=hop
+    )
     cut = extract_case(model, operators, profile=profile, samples=given, reset=reset)
     if output.suffix.lower() not in (".circle", ".tflite"):
         write_case(cut, output)

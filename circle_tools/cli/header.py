@@ -50,6 +50,7 @@ def header(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    hop: inputs.Hop = None,
     case: CaseChoice = None,
     force: Force = False,
 ) -> None:
@@ -76,12 +77,14 @@ def header(
             "--quantize": quantize,
             "--cast": cast,
             "--pixels": pixels,
+            "--hop": hop,
             "--case": case,
         }
         text = several.several_models(paths, classes or (), name, profile, format, others)
         _write([opening, text], output)
         return
     model, given = open_model(path, case, maps=False), None
+    warn_of_unused({"--hop": hop and not sources}, "without -i")
     ends, conversion = model.interface(), (quantize, cast, pixels)
     if sources:
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
@@ -90,7 +93,7 @@ def header(
     if given:
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     elif sources or samples > 1 or not negative:
-        given = inputs.read_samples(ends.inputs, sources, conversion, seed, samples)
+        given = inputs.read_samples(ends.inputs, sources, conversion, seed, samples, hop=hop)
     pieces = header_pieces(
         model,
         given,

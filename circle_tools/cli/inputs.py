@@ -53,6 +53,10 @@ Resize = Annotated[
     str | None,
     typer.Option(metavar="stretch|crop|pad", help="Bring an image to the input's size."),
 ]
+Hop = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Start a frame of a WAV file every N samples."),
+]
 Profile = Annotated[
     str, typer.Option(metavar="P", help="Whose rounding to copy, such as tflm, litert or xnnpack.")
 ]
@@ -71,6 +75,7 @@ def read_samples(
     count: int = 1,
     *,
     resize: str | None = None,
+    hop: int | None = None,
 ) -> list[list["Array"]]:
     """From the files or, if there are none, `count` random ones."""
     if sources:
@@ -78,7 +83,7 @@ def read_samples(
         from circle_tools.tensor_files.shapes import OtherSize
 
         try:
-            return read_inputs(ends, sources, Conversion(*conversion, resize=resize))
+            return read_inputs(ends, sources, Conversion(*conversion, resize=resize, hop=hop))
         except OtherSize as error:
             name = f"{error.tensor.name}=" if ends[1:] and error.tensor else ""
             flag = f"--input-shape {name}{','.join(map(str, error.shape))}"

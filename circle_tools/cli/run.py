@@ -58,6 +58,7 @@ def run(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    hop: inputs.Hop = None,
     resize: inputs.Resize = None,
     top: Top = None,
     labels: Labels = None,
@@ -94,12 +95,12 @@ def run(
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     if dump or not isinstance(model, Model):
         warn_of_unused({"--jobs": jobs > 1}, "with --dump" if dump else "on a TOSA graph")
-    warn_of_unused({"--resize": resize and not sources}, "without -i")
+    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
     classes = None
     if top or labels is not None:
         classes = Classes(model if isinstance(model, Model) else None, ends.outputs, top, labels)
     given = given or inputs.read_samples(
-        ends.inputs, sources, (quantize, cast, pixels), seed, samples, resize=resize
+        ends.inputs, sources, (quantize, cast, pixels), seed, samples, resize=resize, hop=hop
     )
 
     with files.together():

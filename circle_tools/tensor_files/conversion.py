@@ -26,6 +26,9 @@ class Conversion:
     """"raw", "shift", "wrap", or the real values of 0 and 255 as "LOW,HIGH"."""
     resize: str | None = field(default=None, kw_only=True)
     """How an image takes the input's size: "stretch", "crop" or "pad"."""
+    hop: int | None = field(default=None, kw_only=True)
+    """The samples from one frame of a sound to the next."""
+    _sounds: set[Tensor] = field(default_factory=set, init=False, compare=False)
     _images: set[Tensor] = field(default_factory=set, init=False, compare=False)
     _uses: set[tuple[Tensor, str | None]] = field(default_factory=set, init=False, compare=False)
     """Each tensor that was read, with the flag that applied to it."""
@@ -35,6 +38,16 @@ class Conversion:
             _pixel_range(self.pixels)
         if self.resize is not None and self.resize.lower() not in images.RESIZINGS:
             raise InputError(f"--resize must be {listed(images.RESIZINGS)}, found {self.resize!r}")
+        if self.hop is not None and self.hop < 1:
+            raise InputError(f"--hop must be at least 1, found {self.hop}")
+
+    def sound_hop(self, tensor: Tensor) -> int | None:
+        self._sounds.add(tensor)
+        return self.hop
+
+    def converts(self, values: Array, tensor: Tensor) -> bool:
+        """Whether a flag asks to bring values of another type to the tensor's."""
+        return self.cast or (self.takes_reals(tensor) and values.dtype.kind == "f")
 
     def image(self, data: bytes | memoryview, tensor: Tensor) -> Array:
         if not self.pixels:
@@ -94,6 +107,8 @@ class Conversion:
                 "--pixels is for images, text, raw bytes and uint8 arrays, found an array of "
                 "another type; leave the flag out, or save the pixels as uint8"
             )
+        if self.hop and not self._sounds:
+            raise InputError("--hop is for WAV files, and found none")
         if self.resize and not self._images:
             raise InputError("--resize is for image files, such as .png or .jpg, and found none")
         is_quantized = any(

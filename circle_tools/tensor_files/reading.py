@@ -40,7 +40,7 @@ def parse(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) 
     if suffix == ".npy" or data[: len(npy.MAGIC)] == npy.MAGIC:
         return conversion.apply(npy.parse(data), tensor)
     if suffix == ".wav" or (wav.is_wav(data) and suffix not in _RAW_SUFFIXES):
-        return _from_sound(wav.parse(data), tensor, conversion)
+        return wav.frames(wav.parse(data), tensor, conversion)
     if suffix in images.SUFFIXES:
         return conversion.image(data, tensor)
     if suffix == ".json" and not decoded(data[:256]).lstrip().startswith("["):
@@ -114,16 +114,3 @@ def _from_c_array(array: c_source.ArrayDefinition, tensor: Tensor, conversion: C
             wanted = f"{shapes.described(tensor)} takes {counted(tensor.size, 'number')}"
             raise InputError(f"{wanted}, found {values.size:,}")
         return conversion.apply(values, tensor, is_typed=False)
-
-
-def _from_sound(sound: wav.Sound, tensor: Tensor, conversion: Conversion) -> Array:
-    count, channels = sound.samples.shape
-    if channels > 1 and tuple(tensor.shape[-1:]) != (channels,):
-        wanted = shapes.described(tensor)
-        raise InputError(f"the sound has {channels} channels, which {wanted} lacks; make it mono")
-    if sound.samples.size != tensor.size and not tensor.is_dynamic and tensor.size != channels:
-        raise InputError(
-            f"{shapes.described(tensor)} takes {counted(tensor.size // channels, 'sample')}, "
-            f"found {count:,} at {sound.rate:,} Hz"
-        )
-    return conversion.apply(sound.samples if channels > 1 else sound.samples[:, 0], tensor)

@@ -1,23 +1,35 @@
-"""The samples of a WAV file, as the whole numbers that it stores."""
+"""The samples of a WAV file, as the numbers that it stores, and the frames that an input takes."""
 
-import io
-import wave
+import struct
+import warnings
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from circle_tools.errors import FileError
+from circle_tools import limits
+from circle_tools.errors import CircleToolsWarning, FileError, InputError
+from circle_tools.graph import Tensor
 from circle_tools.numerics import Array
+from circle_tools.support.text import counted
+from circle_tools.tensor_files.conversion import Conversion
+from circle_tools.tensor_files.shapes import described, squeezed
 
 # A recorder that writes to a pipe cannot know the length, and states about 2 or 4 GiB.
 _UNKNOWN_LENGTH = 2**31 - 2**16
+_MOST_CHUNKS = 1000
+_PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_CODECS = {2: "ADPCM", 6: "A-law", 7: "mu-law", 0x11: "ADPCM", 0x31: "GSM", 0x55: "MP3"}
+_DTYPES = {_PCM: {1: "u1", 2: "<i2", 3: "<i4", 4: "<i4"}, _FLOAT: {4: "<f4", 8: "<f8"}}
+_ADVICE = "save it as 16-bit PCM"
 
 
 class Sound(NamedTuple):
     rate: int
     """Samples in a second."""
     samples: Array
-    """Of shape (time, channels): uint8 for 8 bits, int16 for 16, and int32 for 24 or 32."""
+    """Of shape (time, channels): uint8 for 8 bits, int16 for 16, int32 for 24 or 32, or floats."""
+    encoding: str
 
 
 def is_wav(data: memoryview) -> bool:
@@ -25,22 +37,81 @@ def is_wav(data: memoryview) -> bool:
 
 
 def parse(data: memoryview) -> Sound:
-    try:
-        with wave.open(io.BytesIO(data)) as file:
-            channels, width, rate, count, *_ = file.getparams()
-            stored = file.readframes(min(count, len(data) // (channels * width)))
-    except (EOFError, RuntimeError):
-        raise FileError("the WAV file is cut short or damaged") from None
-    except wave.Error as error:
-        raise FileError(f"this is no plain PCM WAV file ({error}); save it as 16-bit PCM") from None
-    if width > 4:
-        raise FileError(f"its samples have {8 * width} bits; save it as 16-bit PCM")
-    found = len(stored) // (channels * width)
-    if found < count and count * channels * width < _UNKNOWN_LENGTH:
+    """Python's `wave` reads no floats, and no extensible header before 3.12."""
+    if not is_wav(data):
+        raise FileError(f"this is no WAV file, which starts with RIFF and WAVE; {_ADVICE}")
+    header, stored, stated = _chunks(data)
+    codec, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", header)
+    if codec == _EXTENSIBLE:
+        codec = int.from_bytes(header[24:28], "little")
+    if codec not in _DTYPES:
+        raise FileError(f"its samples are {_CODECS.get(codec, f'in format {codec}')}; {_ADVICE}")
+    width, encoding = -(-bits // 8), f"{bits}-bit {'PCM' if codec == _PCM else 'float'}"
+    if width not in _DTYPES[codec]:
+        raise FileError(f"its samples are {encoding}; {_ADVICE}")
+    if not channels or block != channels * width:
+        layout = f"{counted(channels, 'channel')} of {encoding} in {counted(block, 'byte')}"
+        raise FileError(f"the WAV file is damaged: it states {layout}")
+    count, found = stated // block, len(stored) // block
+    if found < count and stated < _UNKNOWN_LENGTH:
         raise FileError(f"the WAV file is cut short: it states {count:,} samples, found {found:,}")
-    octets = np.frombuffer(stored, np.uint8, found * channels * width)
+    octets = np.frombuffer(stored, np.uint8, found * block)
     if width == 3:
         samples = np.pad(octets.reshape(-1, 3), ((0, 0), (1, 0))).view("<i4") >> 8
     else:
-        samples = octets.view("u1" if width == 1 else f"i{width}")
-    return Sound(rate, samples.reshape(found, channels))
+        samples = octets.view(_DTYPES[codec][width])
+    return Sound(rate, samples.reshape(found, channels), encoding)
+
+
+def _chunks(data: memoryview) -> tuple[memoryview, memoryview, int]:
+    """The chunks that hold the format and the samples, and the size that the latter states."""
+    header, start = data[:0], 12
+    for _ in range(_MOST_CHUNKS):
+        if start + 8 > len(data):
+            break
+        name, size = struct.unpack_from("<4sI", data, start)
+        body = data[start + 8 : start + 8 + size]
+        if name == b"fmt ":
+            header = body
+        elif name == b"data" and len(header) >= 16:
+            return header, body, size
+        start += 8 + size + size % 2
+    raise FileError("the WAV file is cut short or damaged: it has no format followed by samples")
+
+
+def frames(sound: Sound, tensor: Tensor, conversion: Conversion) -> Array:
+    """A stack of frames of the tensor's size. Without a hop, one that is resizable takes all."""
+    count, channels = sound.samples.shape
+    wanted, hop = described(tensor), conversion.sound_hop(tensor)
+    if channels > 1 and squeezed(tensor.shape)[-1:] != [channels]:
+        raise InputError(f"the sound has {channels} channels, which {wanted} lacks; make it mono")
+    if sound.samples.dtype != tensor.type.dtype and not conversion.converts(sound.samples, tensor):
+        raise InputError(f"the sound is {sound.encoding}, which {wanted} is not; {_hint(tensor)}")
+    samples = conversion.apply(sound.samples, tensor)
+    if tensor.is_dynamic and hop is None:
+        return samples if channels > 1 else samples[:, 0]
+    size = tensor.size // channels
+    if not 0 < size <= count:
+        found = f"{count:,} at {sound.rate:,} Hz"
+        raise InputError(f"{wanted} takes {counted(size, 'sample')}, found {found}")
+    steps, rest = divmod(count - size, hop or size)
+    limits.SOUND_FRAMES.check(steps + 1, "cutting the sound")
+    limits.TENSOR_BYTES.check((steps + 1) * tensor.size * samples.itemsize, "cutting the sound")
+    if rest and hop is None:
+        message = (
+            f"a sound of {count:,} samples is cut into {counted(steps + 1, 'frame')} of {size:,}, "
+            f"with {rest:,} left over; --hop N starts one every N samples"
+        )
+        warnings.warn(message, CircleToolsWarning, stacklevel=2)
+    windows = sliding_window_view(samples.ravel(), tensor.size)[
+        :: min(hop or size, count) * channels
+    ]
+    return windows.copy().reshape(-1, *tensor.shape)
+
+
+def _hint(tensor: Tensor) -> str:
+    if tensor.type.is_float:
+        return "save it as 32-bit float, or --cast converts the samples without scaling them"
+    if tensor.type.dtype == np.int16:
+        return _ADVICE
+    return "if the model takes features, compute them from the sound first"

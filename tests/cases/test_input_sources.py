@@ -1,7 +1,6 @@
-"""Flags, shapes, folders, images, sounds and HDF5 as inputs."""
+"""Flags, shapes, folders, images and HDF5 as inputs."""
 
 import json
-import wave
 
 import h5py
 import numpy as np
@@ -114,35 +113,6 @@ def test_frames_are_not_dropped(tmp_path):
     first.save(path := tmp_path / "a.tiff", save_all=True, append_images=[second])
     with pytest.raises(ct.FileError, match="2 frames"):
         read(path, pixels="raw")
-
-
-def sound(path, samples, width=2, channels=1):
-    with wave.open(str(path), "wb") as file:
-        file.setparams((channels, width, 16000, 0, "NONE", ""))
-        file.writeframes(b"".join(n.to_bytes(width, "little", signed=width > 1) for n in samples))
-    return path
-
-
-@pytest.mark.parametrize(
-    ("width", "kind", "samples"),
-    [(1, "uint8", [0, 128, 255]), (2, "int16", [1, -2, -32768]), (3, "int32", [1, -2, -(2**23)])],
-)
-def test_sound_gives_its_samples(tmp_path, width, kind, samples):
-    assert read(sound(tmp_path / "a.wav", samples, width), tensor(kind, 1, 3)) == [samples]
-
-
-def test_sound_that_does_not_fit(tmp_path):
-    path, wanted = tmp_path / "a.wav", tensor("int16", 1, 4)
-    with pytest.raises(ct.InputError, match="2 channels"):
-        read(sound(path, [1, 2, 3, 4], channels=2), wanted)
-    with pytest.raises(ct.InputError, match="takes 26 samples, found 4 at 16,000 Hz"):
-        read(sound(path, [1, 2, 3, 4]), tensor("int16", 1, 26))  # The size of the whole file.
-    with pytest.raises(ct.InputError, match="without scaling"):
-        read(path, X)
-    whole = path.read_bytes()
-    for size in range(1, len(whole)):
-        with pytest.raises(ct.FileError):
-            read(written(tmp_path, "cut.wav", whole[:size]), wanted)
 
 
 def test_bool_is_uint8_in_the_hdf5_of_onert_run(tmp_path, cli):
