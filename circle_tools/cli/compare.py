@@ -16,6 +16,7 @@ from circle_tools.cli.common import (
     print_json,
     print_lines,
     progress,
+    tell,
     warn_of_unused,
 )
 from circle_tools.cli.runner import Command, Format, Timeout, runner_from
@@ -117,6 +118,8 @@ def compare(
             from circle_tools.tensor_files.writing import write_outputs
 
             write_outputs(output, ends.inputs, [result.witness], "input")
+    if output and result.witness is None:
+        tell(f"note: no input shows a difference, so {output} was not written")
     if as_json:
         print_json(wording.as_data(result))
     else:

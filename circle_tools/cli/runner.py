@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from circle_tools.errors import InputError
+from circle_tools.support import files
 
 if TYPE_CHECKING:
     from circle_tools.runtimes.runner import Runner
@@ -39,4 +40,6 @@ def runner_from(
         raise InputError("give --against or --runner, not both")
     from circle_tools.runtimes.runner import Runner
 
-    return Runner(command, format="circle" if format is None else format, timeout=timeout)
+    runner = Runner(command, format="circle" if format is None else format, timeout=timeout)
+    files.protect(runner.words)  # Its program, and any script or other file that it names.
+    return runner

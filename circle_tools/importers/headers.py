@@ -21,18 +21,13 @@ from circle_tools.graph import Model, Tensor, TensorType, packing
 from circle_tools.importers.document import Document, FileFormat, NamedModel
 from circle_tools.importers.pasted import browser
 from circle_tools.numerics import Array
+from circle_tools.support.files import IDENTIFIER_IN_SOURCE
 from circle_tools.support.text import counted
 from circle_tools.tensor_files import c_source
 from circle_tools.tensor_files.c_source import ArrayDefinition
 
 # Upstream's bound, or four steps of a value so large that the bound is less than that.
 _FLOAT_TOLERANCE = Tolerance(1e-4, ulps=4)
-# CIR0 or TFL3: as numbers, as escapes, or as letters after the escape of a zero in a string.
-_IDENTIFIER = re.compile(
-    r"(?i:x43\W+0?x49\W+0?x52\W+0?x30|x54\W+0?x46\W+0?x4c\W+0?x33)"
-    r"|0,\s*(?:67,\s*73,\s*82,\s*48|84,\s*70,\s*76,\s*51)\b|\\103\\111\\122|\\124\\106\\114"
-    r'|\\x?0+(?:"\s*")?(?:C(?:"\s*")?IR0|TFL3)'
-)
 _SOURCE = re.compile(r"^[ \t]*(?:#[ \t]*(?:include|ifndef|pragma)\b|(?:extern|const) .*\[)", re.M)
 NO_MODEL = "this is C or C++ source, but no array in it holds a circle or TFLite flatbuffer"
 _MODEL_ARRAY = re.compile(
@@ -50,7 +45,7 @@ _CLASS = re.compile(r"\b(?:class|struct)\s+\w+\s*(?:final\s*)?:")
 
 
 def _recognizes(document: Document) -> object:
-    return _MODEL_ARRAY.search(document.text) or _IDENTIFIER.search(document.text)
+    return _MODEL_ARRAY.search(document.text) or IDENTIFIER_IN_SOURCE.search(document.text)
 
 
 def is_source(document: Document) -> bool:

@@ -16,18 +16,32 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from circle_tools.errors import FileError
+from circle_tools.support.text import decoded
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # Smaller files are copied, which leaves other programs free to rewrite them.
 _MAP_FROM = 32 * 2**20
-_HEAD_BYTES = 2**20
-# How the files that hold a model start. One is replaced only by another of its form.
-_MODEL_FORMS = {
-    "a model": rb"\A.{4}(CIR0|TFL3|TOSA)",
-    "an archive of models": rb"\A.{0,4}PK\x03\x04.*(\.tflite|\.circle|metadata/MANIFEST)",
-    "source code with a model": rb"0x54,\s*0x46,\s*0x4[cC],\s*0x33|0x43,\s*0x49,\s*0x52,\s*0x30",
+_PROBED_BYTES = 2**20
+# CIR0 or TFL3: as numbers, as escapes, or as letters after the escape of a zero in a string.
+IDENTIFIER_IN_SOURCE = re.compile(
+    r"(?i:x43\W+0?x49\W+0?x52\W+0?x30|x54\W+0?x46\W+0?x4c\W+0?x33)"
+    r"|0,\s*(?:67,\s*73,\s*82,\s*48|84,\s*70,\s*76,\s*51)\b|\\103\\111\\122|\\124\\106\\114"
+    r'|\\x?0+(?:"\s*")?(?:C(?:"\s*")?IR0|TFL3)'
+)
+# The files that hold a model. One is replaced only by another of its form.
+_BINARY_FORMS = {
+    "a model": re.compile(rb".{4}(CIR0|TFL3|TOSA)", re.S),
+    "an archive of models": re.compile(
+        rb".{0,4}PK\x03\x04.*(\.tflite|\.circle|metadata/MANIFEST)", re.S
+    ),
 }
+_TEXT_FORMS = {
+    "source code with a model": IDENTIFIER_IN_SOURCE,
+    "a model's recipe": re.compile(r"^operand\s*\{", re.M),
+}
+# One style of our headers may replace another, though kernel tables hold no model.
+_OUR_HEADER = re.compile(rb"(Reference outputs|Kernel tables) by circle-tools")
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 
 
@@ -174,7 +188,7 @@ def _check_loss(path: PathLike, successor: Path | None, is_ours: bool) -> None:
         reason = "this is an input of the command"
     elif not is_ours:
         reason = "circle-tools cannot tell that it wrote this file"
-    elif successor and (form := _model_form(path)) and form != _model_form(successor):
+    elif successor and (form := _lost_form(path, successor)):
         reason = f"this is {form}, and the output is not"
     else:
         return
@@ -185,10 +199,29 @@ def _check_loss(path: PathLike, successor: Path | None, is_ours: bool) -> None:
         )
 
 
-def _model_form(path: PathLike) -> str | None:
+def _lost_form(path: PathLike, successor: Path) -> str | None:
+    """The form in which the file holds a model, unless its successor is of the same kind."""
+    old = _ends(path)
+    if not (form := _model_form(old)):
+        return None
+    new = _ends(successor)
+    is_alike = form == _model_form(new) or all(map(_OUR_HEADER.search, (old, new)))
+    return None if is_alike else form
+
+
+def _ends(path: PathLike) -> bytes:
+    """The start of a file and its end, where an archive lists its members."""
     with open(path, "rb") as file:
-        head = file.read(_HEAD_BYTES)
-    return next((form for form, mark in _MODEL_FORMS.items() if re.search(mark, head, re.S)), None)
+        start = file.read(_PROBED_BYTES)
+        file.seek(max(len(start), os.fstat(file.fileno()).st_size - _PROBED_BYTES))
+        return start + file.read()
+
+
+def _model_form(ends: bytes) -> str | None:
+    if binary := next((form for form, mark in _BINARY_FORMS.items() if mark.match(ends)), None):
+        return binary
+    text = decoded(ends)
+    return next((form for form, mark in _TEXT_FORMS.items() if mark.search(text)), None)
 
 
 def write_text(path: PathLike, text: str, *, mark: str = "") -> None:

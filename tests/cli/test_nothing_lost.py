@@ -1,10 +1,13 @@
 """No command loses a file of the user's, and each still writes over its own earlier output."""
 
+import io
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +58,9 @@ WRITERS = {
     "run test.h -o": "test.h",
     "header net.tflite -i x.npy -o": "net.tflite x.npy",
     "header test.h --style c -o": "test.h",
+    "header net.tflite -i x.npy --style tflm -o": "net.tflite x.npy",
+    "header net.tflite twin.circle -o": "net.tflite twin.circle",
+    "sweep --like net.tflite --cases 1 --style c -o": "net.tflite",
     "inspect net.tflite --html": "net.tflite",
     "convert test.h": "test.h",
     "extract net.tflite --ops 0 -o": "net.tflite",
@@ -173,9 +179,65 @@ def test_a_name_that_we_chose_spares_a_file_of_the_user(cli, project, command, n
     assert (status, contents()) == (2, before) and name in err and "--force" in err
 
 
-def test_source_code_with_a_model_is_a_model(cli, project):
-    status, _, err = cli("inspect", "net.tflite", "--html", "test.h")
-    assert status == 2 and "source code with a model" in err
+def bundle(data):
+    """Its model is far from its start."""
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr("vocabulary", bytes(3 * 2**20))
+        archive.writestr("net.tflite", data)
+    return stream.getvalue()
+
+
+def source(values, brackets="{}"):
+    return f"const char net[] = {brackets[0]}{values}{brackets[1]};"
+
+
+HOLDERS = {
+    "hexadecimal": lambda data: source(", ".join(map(hex, data))).encode(),
+    "decimal": lambda data: source(", ".join(map(str, data))).encode(),
+    "utf-16": lambda data: source(", ".join(map(hex, data))).encode("utf-16"),
+    "escapes": lambda data: source("".join(f"\\x{it:02x}" for it in data), '""').encode(),
+    "octal": lambda data: source("".join(f"\\{it:03o}" for it in data), '""').encode(),
+    "bundle": bundle,
+    "recipe": lambda _: b'operand { name: "x" type: FLOAT32 shape {} }\ninput: "x"\noutput: "x"',
+}
+
+
+@pytest.mark.parametrize("form", HOLDERS)
+def test_a_model_in_any_form_is_a_model(cli, project, form):
+    Path("held").write_bytes(HOLDERS[form](Path("other.tflite").read_bytes()))
+    assert ct.load("held").main.inputs
+    before = contents()
+    status, _, err = cli("inspect", "net.tflite", "--html", "held")
+    assert (status, contents()) == (2, before) and "and the output is not" in err
+
+
+def test_our_headers_replace_each_other(cli, tmp_path):
+    g = ct.GraphBuilder()
+    x = g.input("x", (1, 4), "int8", scale=0.1)
+    g.output(g.add(x, x, scale=0.2, zero_point=0))
+    model = saved(g.build(), tmp_path / "add.tflite")
+    for style in "tflm", "kernel", "c":
+        assert cli("header", model, "--style", style, "-o", tmp_path / "add.h")[0] == 0
+    assert cli("inspect", model, "--html", tmp_path / "add.h")[0] == 2
+
+
+def test_the_script_of_a_runner_is_an_input(cli, project):
+    Path("fail.py").write_text("import sys; open(sys.argv[3] + '0', 'wb').write(bytes(12))")
+    before, runner = contents(), shlex.join([sys.executable, "fail.py"])
+    status, _, err = cli(
+        "compare", "other.tflite", "--runner", runner, "-i", "x.npy", "--html", "fail.py"
+    )
+    assert (status, contents()) == (2, before) and "an input of the command" in err
+
+
+def test_an_output_that_is_not_written_is_mentioned(cli, project):
+    status, _, err = cli("compare", "net.tflite", "--against", "profile:tflm", "-o", "w.npy")
+    assert status == 0 and "w.npy was not written" in err
+    for flag in "-o", "-i", "--dump":
+        assert cli("run", "net.tflite", flag, "")[::2] == (
+            2,
+            f"error: {flag} needs a name, found an empty one\n",
+        )
 
 
 def test_a_refused_output_undoes_the_other(cli, project):
