@@ -19,9 +19,11 @@ from circle_tools.tensor_files.scalars import exact_array, from_hexadecimal
 
 SUFFIXES = ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino"
 _NOT_CODE = re.compile(
-    r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?P<string>[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*)"?"""
-    r"""|(?P<character>'(?:\\.|[^'\\\n])')|\#.*"""
+    r"""//(?:.*\\\n)*.*|/\*(?s:.*?)(?:\*/|\Z)|"(?P<string>[^"\\\n]*(?:\\[\s\S][^"\\\n]*)*)"?"""
+    r"""|(?P<character>'(?:\\.|[^'\\\n])')"""
+    r"|\#[ \t]*if[ \t]+0[ \t]*(?://.*)?(?:\n(?![ \t]*\#[ \t]*(?:if|el|endif)).*)*|\#.*"
 )
+_CONDITION = re.compile(r"[ \t]*#[ \t]*(?:if(?![ \t]+0\s*(?://.*)?$)|elif|include)")
 # A block opens or closes, or strings are assigned.
 _LANDMARK = re.compile(r'[{}]|=(?=\s*(?:\([\w *]{1,40}\)\s*)?")')
 _STRING = re.compile(r'"(\w*)"')
@@ -142,7 +144,7 @@ class ArrayDefinition:
 
 
 def code_of(text: str) -> str:
-    """The text without comments and directives, but with every line in its place.
+    """The text without comments, directives and `#if 0` parts, but with each line in its place.
 
     Strings are spelled in hexadecimal, so that nothing in them looks like code.
     """
@@ -183,6 +185,14 @@ def definitions(code: str) -> Iterator[ArrayDefinition]:
             position, line = end, line + code.count("\n", position, end)
         elif is_braced:
             scopes.append(inner[1] if (inner := _NAMESPACE.search(head)) else scopes[-1])
+
+
+def require_unconditional(array: ArrayDefinition, text: str) -> None:
+    """Refuse an array of `text` whose values depend on the preprocessor."""
+    lines = text.split("\n")[array.line : array.line + array.body.count("\n")]
+    for number, line in enumerate(lines, array.line + 1):
+        if _CONDITION.match(line):
+            raise FileError(f"line {number}: {array.name} has a directive; leave only its values")
 
 
 def _declaration(head: str, is_braced: bool) -> re.Match[str] | None:

@@ -21,6 +21,8 @@ from circle_tools.tensor_files.scalars import exact_array, is_number, number
 _COMMENT = re.compile(r"(?:(?<!#)#(?![A-Z/0]+[!?]|N/A|#+[,;\t])|//|^```).*")
 _WORD = re.compile(r"""[^][(){}\s,;|"']+""")
 _MISSING = re.compile(r"<?na>?|n/a|null|none|\?|#.+", re.IGNORECASE)
+# A number with a unit, a currency or a slip, a dash for a missing one, or a hexadecimal byte.
+_NEARLY_NUMBER = re.compile(r"\W*\d.*|.*\.\d+|\W|[\da-f]{2}", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _TWO_NAMES = re.compile(r'[^\s,;"]*,[^\s,;"]+')
@@ -28,7 +30,9 @@ _PADDED = re.compile(r"[-+]?0\d+")
 _LIST_START = re.compile(r"\s*(?:[A-Za-z_][^=]*=\s*)?(?=[\[{(])")
 # What numpy, torch and TensorFlow print around the lists, and numpy around a scalar.
 _CALL = re.compile(r"\b(?:np\.|numpy\.|torch\.)?(?:array|tensor|tf\.Tensor)(?=\()")
-_KEYWORD = re.compile(r",\s*(?:dtype=[\w.'\"]+|shape=\([\d, ]*\))")
+_KEYWORD = re.compile(
+    r",\s*(?:(?:dtype|device|grad_fn|requires_grad)=[\w.:<>'\"]+|shape=\([\d, ]*\))"
+)
 _SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int)\d+\(([^][()]*)\)|(True|False)_)")
 # The minus sign, and the full-width forms that East Asian keyboards type.
 _ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
@@ -78,7 +82,8 @@ class _Reader(NamedTuple):
         # A spreadsheet's table may stand further right.
         margin = min(_leading_gaps(row.cells) for row in data if row.cells)
         data = [Row(line, cells[margin:]) for line, cells in data]
-        if self._starts_with_frame_header(data):
+        is_printed = separator is None and data[1:] and _is_printed_frame(lines, data[0], data[1:])
+        if self._starts_with_frame_header(data) or (is_printed and _counts(data[0].cells, 0)):
             headings.append(Row(data[0].line, [""] * margin + data.pop(0).cells))
         for line, cells in data:
             if not cells:
@@ -90,6 +95,9 @@ class _Reader(NamedTuple):
             headings.pop()
             data, width = [Row(line, cells[1:]) for line, cells in data], width - 1
             header = header[1:]
+        elif separator is None and headings and _is_printed_frame(lines, headings[-1], data):
+            headings.pop()
+            data, width = [Row(line, cells[1:]) for line, cells in data], width - 1
         for line, cells in headings:
             self._skip_heading(line, cells[min(margin, _leading_gaps(cells)) :], data[0].cells)
         _check_not_hexadecimal(data)
@@ -146,6 +154,8 @@ class _Reader(NamedTuple):
                 raise FileError(f"{error}; put # in front of the line if it is a title") from None
         if values:
             self._warn(f"line {line} is taken for a title, and its numbers are left out")
+        elif len(cells) == width and all(map(_NEARLY_NUMBER.fullmatch, cells)):
+            self._warn(f"line {line} is taken for a header, though it may be a damaged row")
 
     def _only_reading(self, rows: list[Row], has_header: bool) -> list[Row]:
         """pandas numbers columns and rows, which only the size can tell from values."""
@@ -284,6 +294,13 @@ def _is_value(cell: str) -> bool:
 def _is_corner(header: list[str]) -> bool:
     """Whether a header leaves its first column unnamed, as is done above an index."""
     return header[:1] in ([""], ["Unnamed: 0"]) and all(header[1:])
+
+
+def _is_printed_frame(lines: list[str], header: Row, rows: list[Row]) -> bool:
+    """Whether the header has a blank above the first column, as pandas prints its index."""
+    title, first = lines[header.line - 1], lines[rows[0].line - 1]
+    is_aligned = len(title.rstrip()) == len(first.rstrip()) and title[0] == " " != first[0]
+    return is_aligned and len(header.cells) == len(rows[0].cells) - 1
 
 
 def _leading_gaps(cells: list[str]) -> int:

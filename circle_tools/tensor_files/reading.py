@@ -19,6 +19,9 @@ from circle_tools.tensor_files.conversion import Conversion, from_bytes
 _TEXT_SUFFIXES = ".csv", ".tsv", ".txt"
 _RAW_SUFFIXES = ".bin", ".raw"
 _NUMERALS = re.compile(r"[][{}\s,;.+\-\deE]*", re.ASCII)
+_PRINTABLE = re.compile(r"[ -~\t\r\n]*")
+# Numbers under a header, or a C array.
+_LAYOUT = re.compile(r"\n[-+.\d]+[,;\s]+[-+.\d]|\]\s*=\s*\{")
 _INPUT_NAME = re.compile(r"input(_data|_?\d)*$")
 _SEPARATED = re.compile(r"\d[\s,;]")
 # Fewer raw bytes may all be digits and commas by chance.
@@ -61,7 +64,8 @@ def from_raw(data: Array, tensor: Tensor, conversion: Conversion) -> Array:
 
 def _looks_like_numbers(data: memoryview) -> bool:
     start = decoded(data[:4096])
-    return bool(_NUMERALS.fullmatch(start) and _SEPARATED.search(start))
+    is_text = _NUMERALS.fullmatch(start) or (_PRINTABLE.fullmatch(start) and _LAYOUT.search(start))
+    return bool(is_text and _SEPARATED.search(start))
 
 
 def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) -> Array:
@@ -74,7 +78,9 @@ def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Convers
     is_source = path.suffix.lower() in c_source.SUFFIXES
     if is_source or "{" in text:
         if arrays := list(c_source.definitions(c_source.code_of(text) + ";")):
-            return _from_c_array(_input_array(arrays), tensor, conversion)
+            array = _input_array(arrays)
+            c_source.require_unconditional(array, text)
+            return _from_c_array(array, tensor, conversion)
         if is_source and ";" in text:
             raise FileError("this source defines no array with its values")
     values = numbers.parse(text, tensor, conversion.raw_type(tensor), os.fspath(path))

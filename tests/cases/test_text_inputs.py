@@ -56,6 +56,13 @@ READ = [
     ("a.c", "char x[] = {-2, 127, -128, 1};", Q, BYTES),
     ("a.c", "uint8_t x[] = {0x00, 0x00, 0x80, 0x3f};", ONE, [[1]]),
     ("a.txt", "float x[2][4] = {{1, 2, 3, 4,}, /* 9, */ {5.f, 6, 7, 8},};", X, ROWS),
+    ("a.c", "float x[] = {1, 2,\n#if 0 // old\n7,\n#else\n3,\n#endif\n4};", X, ROWS[:1]),
+    ("a.c", "#if 0\nint input[] = {7};\n#endif\nint x[] = {8};", ONE, [[8]]),
+    ("a.c", "float x[] = {1, 2, // not \\\n9,\n3, 4};", X, ROWS[:1]),
+    ("a.dat", "a,b,c,d\n1,2,3,4\n5,6,7,8\n", X, ROWS),
+    ("a.txt", "    a  b  c  d\n70  1  2  3  4", X, ROWS[:1]),
+    ("a.txt", "   0  1  2  3\n0  1  2  3  4", X, ROWS[:1]),
+    ("a.txt", "tensor([1., 2., 3., 4.], device='cuda:0', grad_fn=<AddBackward0>)", X, ROWS[:1]),
 ]
 
 
@@ -103,6 +110,11 @@ REFUSED = [
     ("a.c", "uint8_t x[] = {254, 1, 2, 3};", Q, "--pixels"),
     ("a.c", "float x[] = {1}; float y[] = {2};", ONE, "2 arrays, such as x and y"),
     ("a.h", "extern const float x[4];", X, "defines no array"),
+    ("a.c", "float x[] = {1, 2,\n#ifdef A\n3,\n#endif\n4};", X, "line 2: x has a directive"),
+    ("a.dat", "a,b,c,d\n1,2,3,4\n", X, "name it .txt or .bin"),
+    ("a.dat", "float x[]={1,2};", X, "name it .txt or .bin"),
+    ("a.txt", "   a  b  c\n0  5  6  7\n1  1  2  3", X, "takes 4 numbers, found 6"),
+    ("a.txt", "   0  1  2\n0  5  6  7\n1  1  2  3", X, "takes 4 numbers, found 6"),
 ]
 
 
@@ -118,6 +130,10 @@ def test_doubtful_text_gets_a_message(tmp_path, name, text, tensor, message):
         ("Run,7\n1,2,3,4", "line 1 is taken for a title"),
         ("0,1\n1.0,2\n3,4", "taken for a header"),
         ("0,1,2\n1,3,4", "taken for an index"),
+        *(
+            (f"{row}\n1,2,3,4", "may be a damaged row")
+            for row in ("1.5V,2V,3V,4V", "-,-,-,-", "$1,$2,~3,O.5", "ff,fe,fd,fc")
+        ),
     ],
 )
 def test_numbers_are_left_out_with_a_warning(tmp_path, text, message):
