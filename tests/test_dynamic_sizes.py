@@ -6,7 +6,7 @@ import pytest
 import circle_tools as ct
 from circle_tools import ops
 from circle_tools.cases.random_models import draw_model
-from tests.support import differences, errors, shared
+from tests.support import differences, errors, saved, shared
 
 SAMPLED = [definition for definition in ops.provided() if definition.sample]
 SEEDS = range(4)
@@ -161,3 +161,20 @@ def test_slice_may_declare_fewer_rows_than_it_asks_for(rows):
     x.shape, x.shape_signature = (1, 1), (-1, -1)
     with g.unchecked():
         assert not errors(g.build())
+
+
+def test_random_inputs_take_sizes_that_fit(cli, tmp_path):
+    model = saved(classifier(), tmp_path / "m.tflite")
+    status, out, _ = cli("run", model, "--random")
+    assert status == 0 and "float32[1, 2, 2, 4]" in out  # Of 8 rows: 6, then 3, then 2.
+    assert cli("compare", model, "--against", "profile:litert", "--samples", 2)[0] == 0
+    assert cli("extract", model, "--ops", 1, "--random", "-o", tmp_path / "case")[0] == 0
+    status, _, err = cli("header", model)
+    assert status == 2 and "--input-shape" in err
+
+
+def test_random_inputs_say_so_if_no_size_fits(cli, tmp_path):
+    g = ct.GraphBuilder()
+    g.output(g.reshape(g.input("x", [-1]), [37]))
+    status, _, err = cli("run", saved(g.build(), tmp_path / "m.tflite"), "--random")
+    assert status == 2 and "give inputs with -i" in err

@@ -1,13 +1,59 @@
 """Seeded inputs for any model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from circle_tools.errors import InputError
-from circle_tools.graph import Tensor, TensorType
+from circle_tools.errors import InputError, InvalidModelError, LimitError, UnsupportedError
+from circle_tools.graph import Model, Subgraph, Tensor, TensorType
 from circle_tools.graph.tensor import check_size
-from circle_tools.numerics import Array
+from circle_tools.numerics import Array, Shape
+from circle_tools.ops.core.context import Environment
+from circle_tools.ops.core.inference import Inference
+from circle_tools.verifier import verify
+
+# Small sizes, and those at which images are usually given.
+_SIZES = 8, 16, 28, 32, 64, 96, 128, 224, 256, 299, 512, 1024
+
+
+def fitted(model: Model, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """A subgraph's inputs or, if its operators refuse their placeholders, twins of larger sizes."""
+    graph = next((it for it in model.subgraphs if set(it.inputs) == set(tensors)), None)
+    if graph is None or not any(tensor.is_dynamic for tensor in tensors):
+        return tensors
+    if any(finding.severity == "error" for finding in verify(model)):
+        return tensors
+    if _fits(model, graph, {tensor: tensor.shape for tensor in tensors}):
+        return tensors
+    for first_axis, size in product((1, 0), _SIZES):  # A batch grows only if it must.
+        shapes = {tensor: _grown(tensor, size, first_axis) for tensor in tensors}
+        if _fits(model, graph, shapes):
+            return [replace(tensor, shape=shapes[tensor]) for tensor in tensors]
+    raise InputError(
+        "the input's sizes are dynamic, and none was found that all operators take; "
+        "give inputs with -i"
+    )
+
+
+def _grown(tensor: Tensor, size: int, first_axis: int) -> Shape:
+    pairs = enumerate(zip(tensor.shape, tensor.shape_signature or tensor.shape, strict=True))
+    return tuple(size if free == -1 and axis >= first_axis else own for axis, (own, free) in pairs)
+
+
+def _fits(model: Model, graph: Subgraph, shapes: Mapping[Tensor, Shape]) -> bool:
+    inference = Inference(Environment(model))
+    for tensor, shape in shapes.items():
+        inference.add_input(tensor, shape)
+    try:
+        for operator in graph.operators:
+            inference.add(operator)
+    except (InvalidModelError, InputError, LimitError):
+        return False
+    except UnsupportedError:  # No size mends that, and the run will say so.
+        pass
+    return True
 
 
 def random_samples(tensors: Sequence[Tensor], count: int = 1, seed: int = 0) -> list[list[Array]]:

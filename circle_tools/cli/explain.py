@@ -59,7 +59,9 @@ def explain(
     if samples is None:
         inputs.require_choice(ends.inputs, sources, random)
     warn_of_unused({"--seed": seed and not random}, "without --random")
-    samples = samples or inputs.read_samples(ends.inputs, sources, conversion, seed, hop=hop)
+    samples = samples or inputs.read_samples(
+        ends.inputs, sources, conversion, seed, hop=hop, model=model
+    )
     steps = explain(model, operator, index, inputs.only_sample(samples, "explain"), profile)
     if as_json:
         print_json({"operator": operator, "at": index, "profiles": steps})

@@ -56,7 +56,7 @@ def extract(
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
     conversion = quantize, cast, pixels
     given = inputs.read_samples(
-        model.interface().inputs, sources, conversion, seed, samples, hop=hop
+        model.interface().inputs, sources, conversion, seed, samples, hop=hop, model=model
     )
     cut = extract_case(model, operators, profile=profile, samples=given, reset=reset)
     if output.suffix.lower() not in (".circle", ".tflite"):

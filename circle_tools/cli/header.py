@@ -93,7 +93,9 @@ def header(
     if given:
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     elif sources or samples > 1 or not negative:
-        given = inputs.read_samples(ends.inputs, sources, conversion, seed, samples, hop=hop)
+        given = inputs.read_samples(
+            ends.inputs, sources, conversion, seed, samples, hop=hop, model=model
+        )
     pieces = header_pieces(
         model,
         given,

@@ -2,20 +2,20 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from circle_tools.errors import CircleToolsWarning, InputError
+from circle_tools.cli.common import warn_of_unused
+from circle_tools.errors import InputError
 
 if TYPE_CHECKING:
-    from circle_tools.graph import Tensor
+    from circle_tools.graph import Model, Tensor
     from circle_tools.numerics import Array
 
-_PATH_FLAGS = "-i", "--input", "-o", "--output", "--against", "--dump", "--html"
+_PATH_FLAGS = "-i", "--input", "-o", "--output", "--against", "--dump", "--html", "--junit"
 _FLAG = re.compile(r"-(?!\.?\d)")
 
 Sources = Annotated[
@@ -76,8 +76,9 @@ def read_samples(
     *,
     resize: str | None = None,
     hop: int | None = None,
+    model: "Model | None" = None,
 ) -> list[list["Array"]]:
-    """From the files or, if there are none, `count` random ones."""
+    """From the files or, if there are none, `count` random ones, of sizes that `model` takes."""
     if sources:
         from circle_tools.tensor_files import Conversion, read_inputs
         from circle_tools.tensor_files.shapes import OtherSize
@@ -88,14 +89,14 @@ def read_samples(
             name = f"{error.tensor.name}=" if ends[1:] and error.tensor else ""
             flag = f"--input-shape {name}{','.join(map(str, error.shape))}"
             raise InputError(f"{error}; to resize the input, `convert` with {flag}") from None
-    from circle_tools.cases.random_inputs import random_samples
+    from circle_tools.cases.random_inputs import fitted, random_samples
 
-    quantize, _, pixels = conversion
+    quantize, cast, pixels = conversion
     if pixels is not None:
         raise InputError("--pixels is for inputs that are given with -i")
-    if quantize:
-        warnings.warn("--quantize has no effect on random inputs", CircleToolsWarning, stacklevel=2)
-    return random_samples([tensor for _, tensor in ends], count, seed)
+    warn_of_unused({"--quantize": quantize, "--cast": cast}, "on random inputs")
+    tensors = [tensor for _, tensor in ends]
+    return random_samples(fitted(model, tensors) if model else tensors, count, seed)
 
 
 def only_sample(samples: list[list["Array"]], job: str) -> list["Array"]:
@@ -109,6 +110,8 @@ def spread_inputs(arguments: list[str]) -> list[str]:
     spread: list[str] = []
     has_model = False
     for previous, argument in pairwise(["", *arguments]):
+        if previous in _PATH_FLAGS and not argument:  # As from a shell's unset variable.
+            raise InputError(f"{previous} needs a name, found an empty one")
         if has_model and not _FLAG.match(argument) and spread[-2] in ("-i", "--input"):
             spread.append("-i")
         # Until the model has been named, a second word after -i is the model.

@@ -88,7 +88,7 @@ def run(
         refuse_for_tosa({"--profile": profile != "tflm", "--signature": signature, "--dump": dump})
         evaluator = Evaluator(model)
         # Tests of version 0.60 store every narrow integer as int32.
-        ends, cast = evaluator.interface, cast or not model.version.major
+        ends, cast = evaluator.interface, cast or bool(sources and not model.version.major)
     if given is None:
         inputs.require_choice(ends.inputs, sources, random)
     if given or sources:
@@ -96,11 +96,12 @@ def run(
     if dump or not isinstance(model, Model):
         warn_of_unused({"--jobs": jobs > 1}, "with --dump" if dump else "on a TOSA graph")
     warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
-    classes = None
+    graph, classes = model if isinstance(model, Model) else None, None
     if top or labels is not None:
-        classes = Classes(model if isinstance(model, Model) else None, ends.outputs, top, labels)
+        classes = Classes(graph, ends.outputs, top, labels)
+    conversion = quantize, cast, pixels
     given = given or inputs.read_samples(
-        ends.inputs, sources, (quantize, cast, pixels), seed, samples, resize=resize, hop=hop
+        ends.inputs, sources, conversion, seed, samples, resize=resize, hop=hop, model=graph
     )
 
     with files.together():

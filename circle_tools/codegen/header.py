@@ -184,7 +184,8 @@ def _bound(model: Model, samples: Iterable[Inputs]) -> list[list[Array]]:
             if values.shape != tuple(tensor.shape):
                 raise InputError(
                     f"input {label!r}: a device cannot resize it, so expected shape "
-                    f"{list(tensor.shape)}, found {list(values.shape)}"
+                    f"{list(tensor.shape)}, found {list(values.shape)}; "
+                    "`convert` with --input-shape fixes the model's sizes"
                 )
     return given
 

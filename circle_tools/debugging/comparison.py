@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from circle_tools import format
-from circle_tools.cases.random_inputs import random_samples
+from circle_tools.cases.random_inputs import fitted, random_samples
 from circle_tools.debugging import device_side, sides
 from circle_tools.debugging.error_statistics import ErrorStatistics
 from circle_tools.debugging.precision import Agreement, Losses, Reference, is_original, references
@@ -211,7 +211,9 @@ def _holds_model(path: Path) -> bool:
 
 def _samples(model: Model, samples: int | Iterable[Inputs] | None, seed: int) -> Samples:
     if samples is None or isinstance(samples, int):
-        return random_samples(model.main.inputs, 100 if samples is None else samples, seed)
+        return random_samples(
+            fitted(model, model.main.inputs), 100 if samples is None else samples, seed
+        )
     given = [bind(model.interface().inputs, sample) for sample in samples]
     if not given:
         raise InputError("give at least one sample")

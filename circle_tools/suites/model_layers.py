@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 
-from circle_tools.cases.random_inputs import random_samples
+from circle_tools.cases.random_inputs import fitted, random_samples
 from circle_tools.cases.random_models import RandomModel
 from circle_tools.errors import CircleToolsWarning
 from circle_tools.executor import Executor
@@ -27,7 +27,7 @@ def layer_samples(
     They take turns: what reaches the layer when the model runs on random inputs, and values from
     its quantized inputs' whole range, since little of that range may reach a deep layer.
     """
-    runs = random_samples(model.main.inputs, (count + 1) // 2, seed)
+    runs = random_samples(fitted(model, model.main.inputs), (count + 1) // 2, seed)
     traces = [Executor(model, str(profile)).trace(inputs) for inputs in runs]
     left_out: dict[str, None] = {}
     for index, operator in enumerate(model.main.operators):
