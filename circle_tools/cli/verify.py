@@ -25,7 +25,7 @@ def verify(
         str | None,
         typer.Option(
             metavar="RUNTIME",
-            help="Add the limits of tflm, cmsis-nn, litert, xnnpack or onert-micro.",
+            help="Add the limits of tflm, cmsis-nn, litert, xnnpack, onert-micro or luci.",
         ),
     ] = None,
     as_json: AsJson = False,

@@ -84,11 +84,13 @@ class Quantization:
         zero_points = np.resize(np.array(self.zero_points or 0, np.int64), count)
         return np.array(self.scales, np.float32).reshape(layout), zero_points.reshape(layout)
 
-    def quantize(self, values: Array, kind: TensorType) -> Array:
-        """As the runtimes' QUANTIZE: divide in float32, round ties away from zero, saturate."""
+    def quantize(self, values: Array, kind: TensorType, precision: str = "float32") -> Array:
+        """As the runtimes' QUANTIZE: divide in `precision`, round ties away from 0, saturate."""
         scales, zero_points = self.broadcast(values.shape)
         with np.errstate(all="ignore"):
-            steps = round_half_away(np.asarray(values, np.float32) / scales)
+            steps = round_half_away(
+                np.divide(np.asarray(values, np.float32), scales, dtype=precision)
+            )
         if np.isnan(steps).any():
             raise InputError("NaN has no quantized value")
         if _fits_float32(kind.dtype, zero_points):

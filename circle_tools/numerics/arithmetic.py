@@ -29,6 +29,18 @@ class Arithmetic:
         "the same for BATCH_MATMUL, LSTM, and FULLY_CONNECTED with one weight scale; SVDF's "
         "multipliers are wholly of this type",
     )
+    unary_ratio: Literal["float64", "float32"] = _choice(
+        "float64", "the type of the multipliers of QUANTIZE and of the ReLU family"
+    )
+    negative_alpha: Literal["after", "before"] = _choice(
+        "after", "whether LEAKY_RELU applies the sign of `alpha` before or after it rounds"
+    )
+    quantize_division: Literal["float32", "float64"] = _choice(
+        "float32", "the type in which QUANTIZE divides floats by the scale"
+    )
+    signed_floor: Literal["lowest", "symmetric"] = _choice(
+        "lowest", "the least int8 or int16 output of layers, pools, ADD, MUL and MEAN"
+    )
     dense_rounding: Literal["float64", "fixed point"] = _choice(
         "float64", "FULLY_CONNECTED with dense weights of at most 8 bits"
     )
@@ -66,6 +78,13 @@ class Arithmetic:
     power_of_two_sums: Literal["shifted", "rescaled"] = _choice(
         "shifted", "ADD and SUB int16 with power-of-two scales, under `pot_scale_int16`"
     )
+    headroom_16: Literal[15, 12] = _choice(15, "the left shift of the inputs of ADD and SUB int16")
+    means: Literal["by multiplier", "by division"] = _choice(
+        "by multiplier", "how a quantized MEAN takes its count into account"
+    )
+    bilinear_weights: Literal["in turn", "as one product"] = _choice(
+        "in turn", "how RESIZE_BILINEAR in floats applies the weights of both axes"
+    )
     infinite_sums: Literal["clamped", "kept"] = _choice("clamped", "infinities in ADD_N")
     sigmoid_8: Literal["table", "fixed point"] = _choice("table", "LOGISTIC and TANH int8")
     elu_8: Literal["expm1", "exp - 1"] = _choice("expm1", "the table of ELU int8")
@@ -95,6 +114,15 @@ class Arithmetic:
     def rescaler(self, real: Array | float) -> Rescaler:
         """Multiplies by `real` with that rounding."""
         return Rescaler(real, self.rounding)
+
+    def unary_rescaler(self, source: float, target: float, slope: float = 1.0) -> Rescaler:
+        """From values of the scale `source`, times `slope`, to the scale `target`."""
+        real = np.dtype(self.unary_ratio).type
+        return self.rescaler(float(real(source) * real(slope) / real(target)))
+
+    def layer_ratios(self, source: float, weights: Array, target: float) -> Array:
+        """source * weights / target, for the scales of a layer's channels."""
+        return np.asarray((source * weights).astype(self.scale_product).astype(np.float64) / target)
 
     def tensor_ratio(self, a: Any, b: Any, target: Any) -> Array:
         """a * b / target for whole tensors' scales: GetQuantizedConvolutionMultipler."""

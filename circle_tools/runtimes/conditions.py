@@ -2,9 +2,9 @@
 
 from circle_tools.graph import Tensor
 from circle_tools.ops.control_flow import called_subgraphs, passed_tensors
-from circle_tools.ops.core import Call, Shape
+from circle_tools.ops.core import Arithmetic, Call, Shape
 from circle_tools.ops.core.operands import encoding
-from circle_tools.ops.elementwise.arithmetic import SUM_HEADROOM
+from circle_tools.ops.elementwise.arithmetic import HEADROOM_8
 from circle_tools.ops.elementwise.comparison import rescaled_types
 from circle_tools.ops.layers.conditions import is_per_channel
 from circle_tools.ops.layers.weights import scales_of
@@ -38,14 +38,14 @@ def has_coarse_scale(call: Call) -> bool:
     return is_rescaled_comparison(call) and max(call["a"].scale, call["b"].scale) >= 1
 
 
-def enlarges_sum(call: Call) -> bool:
+def enlarges_sum(call: Call, headroom_16: int = Arithmetic.headroom_16) -> bool:
     """Whether the multiplier from the inputs' common scale to the output's is 1 or more."""
     if not call.meets("q8|qu8|q16"):
         return False
     common = 2 * max(operand.scale for operand in call.inputs if operand and operand.is_quantized)
     if call.operator.code == "SQUARED_DIFFERENCE":
         return (common / 2**7) ** 2 >= call.y.scale
-    return common / 2.0 ** SUM_HEADROOM[call.y.type] >= call.y.scale
+    return common / 2.0 ** (headroom_16 if call.meets("q16") else HEADROOM_8) >= call.y.scale
 
 
 def has_empty_tensor(call: Call) -> bool:

@@ -34,7 +34,7 @@ def _has_stray_scale_axis(call: Call) -> bool:
     return weights.shape[axis : axis + 1] != (len(scales_of(weights)),)
 
 
-def _may_overshift(call: Call) -> bool:
+def may_overshift(call: Call) -> bool:
     """The kernels' last shift is only right from 0 to 31, and grows with |b| / |a|."""
     if not call.meets("q8|qu8|q16"):
         return False
@@ -71,7 +71,7 @@ IN_REFERENCE_KERNELS = [
     miscomputes(
         "DIV",
         "shifts too far where a quotient is near 0 or far beyond the output's range",
-        _may_overshift,
+        may_overshift,
     ),
     refuses(
         "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",

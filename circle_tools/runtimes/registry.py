@@ -9,6 +9,7 @@ from circle_tools.ops.core.rows import Row
 from circle_tools.runtimes.cmsis_nn import CMSIS_NN
 from circle_tools.runtimes.ideal import IDEAL
 from circle_tools.runtimes.litert import LITERT
+from circle_tools.runtimes.luci import LUCI
 from circle_tools.runtimes.onert import ONERT
 from circle_tools.runtimes.onert_micro import ONERT_MICRO
 from circle_tools.runtimes.runtime import Runtime
@@ -17,7 +18,18 @@ from circle_tools.runtimes.tflm_single import TFLM_SINGLE
 from circle_tools.runtimes.xnnpack import XNNPACK, XNNPACK_ARM64
 from circle_tools.support.text import listed
 
-RUNTIMES = [TFLM, TFLM_SINGLE, CMSIS_NN, LITERT, ONERT_MICRO, XNNPACK, XNNPACK_ARM64, ONERT, IDEAL]
+RUNTIMES = [
+    TFLM,
+    TFLM_SINGLE,
+    CMSIS_NN,
+    LITERT,
+    ONERT_MICRO,
+    LUCI,
+    XNNPACK,
+    XNNPACK_ARM64,
+    ONERT,
+    IDEAL,
+]
 
 
 def register(runtime: Runtime) -> Runtime:

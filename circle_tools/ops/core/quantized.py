@@ -38,7 +38,10 @@ def stored_bounds(
         stored = np.rint(steps + np.float32(y.zero_point))
     else:
         stored = round_half_away(steps).astype(np.float64) + y.zero_point
-    low, high = np.clip(stored, *y.type.range)
+    lowest, highest = y.type.range
+    if arithmetic and arithmetic.signed_floor == "symmetric":
+        lowest = max(lowest, -highest)
+    low, high = np.clip(stored, lowest, highest)
     return int(low), int(high)
 
 

@@ -23,7 +23,6 @@ from circle_tools.ops.core import (
     Draw,
     Operand,
     Plan,
-    TensorType,
     activator,
     centrer,
     elementwise,
@@ -49,8 +48,8 @@ Steps = Callable[[Array, Array], tuple[Array, Terms]]
 
 # Below this many elements, computing all 65,536 pairs costs more than it saves.
 _TABLE_FROM = 1024
-# The left shift that keeps the inputs' precision when they move to a common scale.
-SUM_HEADROOM = {TensorType.INT8: 20, TensorType.UINT8: 20, TensorType.INT16: 15}
+# The left shift that keeps 8-bit inputs' precision when they move to a common scale.
+HEADROOM_8 = 20
 
 
 def _is_plain_int16(call: Call) -> bool:
@@ -186,7 +185,8 @@ def _sum(
     if arithmetic.multipliers == "short":
         steps, rescale = _weighted(function, y, a, b)
     else:
-        steps, scale = _aligned(function, a, b, SUM_HEADROOM[a.type], arithmetic)
+        headroom = arithmetic.headroom_16 if a.type.bits == 16 else HEADROOM_8
+        steps, scale = _aligned(function, a, b, headroom, arithmetic)
         rescale = arithmetic.rescaler(scale / y.scale)
     bounds = stored_bounds(y, options.fused_activation_function, arithmetic)
     return _rescaled(steps, rescale, bounds, y, a, b)

@@ -1,6 +1,7 @@
 """Operators that give the same numbers, or the same bits, in another type."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,13 +96,14 @@ def _affine(operand: Operand, shape: Shape) -> int:
         "f32 -> T for q16 qu8 q4 qu4",
         "q8 -> T for q8 qu8 q16 q32",
         "qu8 -> T for q8 qu8 q16",
-        "q16 -> T for q16 q8 q32",
+        "q16 -> T for q16 q8 q32 qu8",
         "q32 -> T for q8 q16",
     ],
     sample=_sample_quantize,
     float_types="f32 -> f32",
     versions={2: "any -> q16", 3: has_channel_scales, 4: "any -> q4", 5: "any -> qu4"},
     newest_version=6,
+    checked_against="stored results, from int16 to uint8",
 )
 def quantize(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Turn floats, or values of another quantization, into the output's quantization."""
@@ -110,14 +112,16 @@ def quantize(y: Operand, x: Operand, *, arithmetic: Arithmetic) -> Plan:
     if not x.is_quantized and arithmetic.float_ties == "to even":
         return elementwise(in_float32.quantizer(y), x)
     if not x.is_quantized:
-        quantization, kind = y.quantization, y.type
-        return Plan([x.shape], lambda it: quantization.quantize(it, kind), _affine(y, x.shape))
+        divide = partial(
+            y.quantization.quantize, kind=y.type, precision=arithmetic.quantize_division
+        )
+        return Plan([x.shape], divide, _affine(y, x.shape))
 
     if arithmetic.multipliers == "short":
         return elementwise(tabulated(in_float32.short_line(y, x), x.dtype), x)
 
     reach = max(abs(end - x.zero_point) for end in x.type.range)
-    rescale = arithmetic.rescaler(x.scale / y.scale).within(reach)
+    rescale = arithmetic.unary_rescaler(x.scale, y.scale).within(reach)
     centre, saturate = centrer(x), saturator(y)
 
     def run(values: Array) -> Array:

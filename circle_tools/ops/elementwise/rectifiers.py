@@ -17,6 +17,7 @@ from circle_tools.ops.core import (
     elementwise,
     in_float32,
     operator,
+    require,
     require_symmetric,
     saturator,
 )
@@ -33,7 +34,7 @@ def _clamp(activation: str, y: Operand, x: Operand, *, arithmetic: Arithmetic) -
         return pointwise(activator(y, activation), x)
     require_symmetric(x, y)
     centre, saturate = centrer(x), saturator(y, activation)
-    rescale = arithmetic.rescaler(x.scale / y.scale)
+    rescale = arithmetic.unary_rescaler(x.scale, y.scale)
     return pointwise(lambda values: saturate(rescale(centre(values))), x)
 
 
@@ -92,30 +93,51 @@ def leaky_relu(
 
     require_symmetric(x, y)
     centre, saturate = centrer(x), saturator(y)
-    keep = arithmetic.rescaler(x.scale / y.scale)
-    leak = arithmetic.rescaler(x.scale * abs(float(alpha)) / y.scale)
+    keep = arithmetic.unary_rescaler(x.scale, y.scale)
+    leak = arithmetic.unary_rescaler(x.scale, y.scale, abs(float(alpha)))
     sign = -1 if alpha < 0 else 1
+    before, after = (sign, 1) if arithmetic.negative_alpha == "before" else (1, sign)
     truncates = "LEAKY_RELU" in arithmetic.through_floats and encoding(x) == encoding(y)
 
     def run(values: Array) -> Array:
         centred = centre(values)
-        leaked = np.trunc(centred.astype(np.float32) * alpha) if truncates else sign * leak(centred)
+        if truncates:
+            leaked = np.trunc(centred.astype(np.float32) * alpha)
+        else:
+            leaked = after * leak(before * centred)
         return saturate(np.where(centred >= 0, keep(centred), leaked))
 
     return pointwise(run, x)
 
 
 def _sample_prelu(draw: Draw) -> None:
+    if draw.kind(1).name == "q16":
+        shape = *draw.shape(0, 3), draw.integer(1, 6)
+        scales = [draw.scale(2.0**-15) for _ in range(shape[-1])]
+        draw.apply(draw.tensor(0, shape), draw.tensor(1, shape[-1:], constant=True, scale=scales))
+        return
     shape, other = draw.broadcastable()
     shape = np.broadcast_shapes(shape, other) if draw.chance(0.8) else shape
     slopes = draw.quantization(draw.type(1), reach=1)
     draw.apply(draw.tensor(0, shape), draw.tensor(1, other, constant=draw.chance(), **slopes))
 
 
+def _slope_scales(alpha: Operand) -> Array:
+    """Slopes of 16 bits are symmetric, and may have a scale for each index of their last axis."""
+    quantization = alpha.quantization
+    require(not any(quantization.zero_points), f"{alpha} must have zero point 0")
+    if len(quantization.scales) == 1:
+        return np.array(alpha.scale)
+    last = alpha.axis(-1)
+    require(quantization.axis == last, f"the scales of {alpha} must lie along its last axis")
+    return alpha.channel_scales(last)
+
+
 @operator(
     "PRELU",
-    types=["T, T -> T for f32 q8", "q16, q8 -> q16", "qu8, qu8 -> qu8"],
+    types=["T, T -> T for f32 q8", "q16, q8 -> q16", "qu8, qu8 -> qu8", "q16, q16 -> q16"],
     sample=_sample_prelu,
+    checked_against="stored results, for int16 slopes",
 )
 def prelu(y: Operand, x: Operand, alpha: Operand, *, arithmetic: Arithmetic) -> Plan:
     """Multiply negative values by the tensor `alpha`, which broadcasts."""
@@ -124,12 +146,18 @@ def prelu(y: Operand, x: Operand, alpha: Operand, *, arithmetic: Arithmetic) -> 
             lambda values, slopes: choose(values >= 0, values, values * slopes), x, alpha
         )
 
-    centre, centre_alpha, saturate = centrer(x), centrer(alpha), saturator(y)
-    keep = arithmetic.rescaler(x.scale / y.scale)
-    leak = arithmetic.rescaler(x.scale * alpha.scale / y.scale)
+    centre, saturate = centrer(x), saturator(y)
+    keep = arithmetic.unary_rescaler(x.scale, y.scale)
+    if alpha.type.bits == 16:
+        require_symmetric(x, y)
+        offset = 0
+        leak = arithmetic.rescaler(arithmetic.layer_ratios(x.scale, _slope_scales(alpha), y.scale))
+    else:
+        offset, leak = alpha.zero_point, arithmetic.unary_rescaler(x.scale, y.scale, alpha.scale)
 
     def run(values: Array, slopes: Array) -> Array:
         centred = centre(values)
-        return saturate(np.where(centred >= 0, keep(centred), leak(centred * centre_alpha(slopes))))
+        leaked = leak(centred * (slopes.astype(np.int64) - offset))
+        return saturate(np.where(centred >= 0, keep(centred), leaked))
 
     return elementwise(tabulated_pairs(run, x.dtype) if x.type.bits == 8 else run, x, alpha)

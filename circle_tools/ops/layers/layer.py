@@ -132,7 +132,7 @@ class Layer:
             centred = weights if weight_offsets is None else weights - weight_offsets
             accumulate = self.accumulator(centred, span)
             addend = np.zeros(self.channels, np.int64) if bias is None else bias.astype(np.int64)
-            usual = Rescaler(_multipliers(*scales, arithmetic), rounding)
+            usual = Rescaler(arithmetic.layer_ratios(*scales), rounding)
             rescaler = arithmetic.product_rescaler(*scales, usual)
             rows = math.prod(self.shape[:-1])
             addend = addend.ravel() + accumulate.correction
@@ -192,15 +192,6 @@ class LayerRun:
         terms = {"accumulator": sums + correction, "bias": finish.bias - correction}
         ending = finish.rescaler, finish.zero_point, finish.bounds
         return Rescaling(terms, sums + finish.bias, *ending)
-
-
-def _multipliers(
-    x_scale: float, weight_scales: Array, y_scale: float, arithmetic: Arithmetic
-) -> Array:
-    product = x_scale * weight_scales
-    if arithmetic.scale_product == "float32":
-        product = product.astype(np.float32).astype(np.float64)
-    return product / y_scale
 
 
 def fixed_point_rounding(

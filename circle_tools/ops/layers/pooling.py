@@ -60,7 +60,8 @@ def _plan(
 
 
 def _finisher(y: Operand, activation: str, arithmetic: Arithmetic) -> Callable[[Array], Array]:
-    if activation == "NONE" or not y.type.is_integer:
+    is_free = activation == "NONE" and not (y.is_quantized and arithmetic.signed_floor != "lowest")
+    if is_free or not y.type.is_integer:
         return activator(y, activation)
     bounds = stored_bounds(y, activation, arithmetic)
     return lambda values: values.clip(*bounds).astype(y.dtype)

@@ -1,5 +1,6 @@
 """Resizing NHWC images."""
 
+from collections.abc import Iterator
 from functools import cache, partial, reduce
 from typing import TypeAlias
 
@@ -115,14 +116,22 @@ def resize_bilinear(
             return _short_neighbours(x.shape[axis], shape[axis], options, arithmetic)
         return _neighbours(x.shape[axis], shape[axis], options, is_fixed=is_fixed)
 
-    def run(values: Array, _: Array) -> Array:
+    def corners(values: Array) -> Iterator[Array]:
+        if arithmetic.bilinear_weights == "as one product":
+            return (
+                values.take(rows, -3).take(columns, -2) * np.outer(down, across)[..., None]
+                for rows, down in neighbours(1)
+                for columns, across in neighbours(2)
+            )
         lines = [values.take(rows, -3) * down[:, None, None] for rows, down in neighbours(1)]
-        corners = (
+        return (
             line.take(columns, -2) * across[:, None]
             for columns, across in neighbours(2)
             for line in lines
         )
-        total = reduce(np.add, corners)
+
+    def run(values: Array, _: Array) -> Array:
+        total = reduce(np.add, corners(values))
         if is_short:
             return np.asarray((total + 2 ** (2 * _SHORT_BITS - 1)) >> 2 * _SHORT_BITS, y.dtype)
         if is_fixed and arithmetic.fixed_point == "single":

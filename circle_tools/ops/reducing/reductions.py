@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from circle_tools.numerics.fixed_point import quantize_multiplier, round_half_away
+from circle_tools.numerics.fixed_point import quantize_multiplier, round_half_away, rounding_divide
 from circle_tools.numerics.rescale import Rescaler, Rounding, multiply
 from circle_tools.numerics.sums import row_sums
 from circle_tools.ops.core import (
@@ -22,6 +22,7 @@ from circle_tools.ops.core import (
     operator,
     require_symmetric,
     saturator,
+    stored_bounds,
 )
 from circle_tools.ops.core.call import Condition
 from circle_tools.ops.core.departures import by_default
@@ -69,6 +70,20 @@ class Reduction:
         offset, saturate = self.x.zero_point * self.count, saturator(self.y)
         rounding = arithmetic.rounding
         return lambda rows: saturate(multiply(_total(rows) - offset, multiplier, shift, rounding))
+
+    def divided_sum(self, arithmetic: Arithmetic) -> Reduce:
+        """The mean with a division of its own: before a float32 rescaling, or after a fixed one."""
+        x, y, count = self.x, self.y, self.count
+        if x.type.bits == 8:
+            ratio, saturate = in_float32.scale_ratio(x, y), saturator(y)
+            divisor, offset = np.float32(count), np.float32(x.zero_point) * ratio
+            return lambda rows: saturate(
+                round_half_away(_total(rows).astype(np.float32) / divisor * ratio - offset)
+            )
+        require_symmetric(x, y)
+        rescale = arithmetic.rescaler(x.scale / y.scale)
+        bounds = stored_bounds(y, "NONE", arithmetic)
+        return lambda rows: rounding_divide(rescale(_total(rows)), count).clip(*bounds)
 
 
 Reducer = Callable[[Reduction, Arithmetic], Reduce]
@@ -165,6 +180,8 @@ def mean(use: Reduction, arithmetic: Arithmetic) -> Reduce:
 
     if not use.is_quantized:
         return truncated if use.x.type.is_integer else real
+    if arithmetic.means == "by division" and use.count:
+        return use.divided_sum(arithmetic)
     if "MEAN" not in arithmetic.through_floats or not use.count:
         return use.scaled_sum(divisor, arithmetic)
     return truncated if use.is_over_image and use.is_encoded_alike else use.through_floats(real)

@@ -23,10 +23,10 @@ _KERNELS = {
         "f32|q8|qu8|q16|i32|i64": "SUB",
         # It takes plain int16 too, but writes no result.
         "f32|f16|q8|qu8|q16|i32|i64|bool|str": "NOT_EQUAL",
-        "any, f32|q8|qu8|q4": "CONV_2D DEPTHWISE_CONV_2D",
+        "any, f32|q8|qu8|q4": "CONV_2D DEPTHWISE_CONV_2D PRELU",
         "any, f32|q8|qu8|q16|q4|q2|i4": "FULLY_CONNECTED",
         "any, any, any, any, f32|q16": "SVDF",
-        "any -> q8|qu8|q16|q4|qu4; q16": "QUANTIZE",
+        "any -> q8|q16|q4|qu4; f32|q8|qu8 -> qu8; q16 -> q32": "QUANTIZE",
         "any, f32|q8|qu8, any, f32|i32|i64": "TRANSPOSE_CONV",
         "any -> f32|f16|bf16|f64|i8|u8|i16|u16|i32|u32|i64|i4|u4|i2|bool|c64": "CAST",
     }

@@ -7,19 +7,27 @@ import pytest
 from circle_tools.errors import UnsupportedError
 from circle_tools.runtimes.process import RuntimeRefusal
 from tests.runtimes.verdicts import FORKING, forking
-from tests.runtimes.witnesses.recorded import Recorded
+from tests.runtimes.witnesses.recorded import Recorded, RecordedLuci
 from tests.support import missing
+
+_RECORDED = {kind.name: kind for kind in (Recorded, RecordedLuci)}
 
 
 @pytest.fixture(scope="session")
-def onert_micro(pytestconfig):
-    command, is_recording = map(pytestconfig.getoption, ("--onert-micro", "--record"))
-    if is_recording and not command:
-        raise pytest.UsageError("--record needs --onert-micro COMMAND")
-    recorded = Recorded(command, is_recording=is_recording)
-    yield recorded
-    if is_recording:
-        recorded.save()
+def recorded(pytestconfig):
+    """The runtimes that have no package, by name. Only those with a runner are recorded."""
+    commands = {name: pytestconfig.getoption(f"--{name}") for name in _RECORDED}
+    is_recording = pytestconfig.getoption("--record")
+    if is_recording and not (any(commands.values()) or pytestconfig.getoption("--boards")):
+        raise pytest.UsageError("--record needs --onert-micro, --luci or --boards")
+    found = {
+        name: _RECORDED[name](command, is_recording=bool(command and is_recording))
+        for name, command in commands.items()
+    }
+    yield found
+    for runtime in found.values():
+        if runtime.is_recording:
+            runtime.save()
 
 
 @pytest.fixture(scope="session")
@@ -45,8 +53,8 @@ def real(request, forked):
     """
 
     def run(name, model, inputs, *, data=None):
-        if name == Recorded.name:
-            return request.getfixturevalue("onert_micro").result(model, inputs, data)
+        if name in _RECORDED:
+            return request.getfixturevalue("recorded")[name].result(model, inputs, data)
         runtime = forked(name) if name in FORKING else request.getfixturevalue(name)
         try:
             if data is None:

@@ -23,7 +23,7 @@ class Difference(NamedTuple):
     """The runtime, if any, that stops with an error."""
 
 
-def _layer_8(g, sums, x_scale, weight_scale, y_scale):
+def layer_8(g, sums, x_scale, weight_scale, y_scale):
     """A layer of two channels whose sums are its bias, since its input is 0."""
     shape, axis, scales = {
         "FULLY_CONNECTED": ((2, 2), 0, weight_scale),
@@ -36,9 +36,9 @@ def _layer_8(g, sums, x_scale, weight_scale, y_scale):
     return g.op(x, weights, bias, scale=y_scale)
 
 
-def _float32_product(g):
+def float32_product(g):
     """Rounding 0.013 * 0.0011 to float32 moves these sums across a tie."""
-    return _layer_8(g, [1122377, 1143356], 0.013, 0.0011, 0.3)
+    return layer_8(g, [1122377, 1143356], 0.013, 0.0011, 0.3)
 
 
 def _sparse_dense(g):
@@ -95,14 +95,14 @@ DIFFERENCES = [
         "CONV_2D, DEPTHWISE_CONV_2D int8",
         "CONV_2D DEPTHWISE_CONV_2D",
         _MICRO_APART,
-        _float32_product,
+        float32_product,
     ),
-    Difference("FULLY_CONNECTED int8", "FULLY_CONNECTED", "tflm | onert-micro", _float32_product),
+    Difference("FULLY_CONNECTED int8", "FULLY_CONNECTED", "tflm | onert-micro", float32_product),
     Difference(
         "FULLY_CONNECTED int8",
         "FULLY_CONNECTED",
         "tflm onert-micro | litert",
-        lambda g: _layer_8(g, [1, 8], 1, 0.3, 1),
+        lambda g: layer_8(g, [1, 8], 1, 0.3, 1),
     ),
     Difference("FULLY_CONNECTED int8", "FULLY_CONNECTED", "litert", _sparse_dense),
     Difference(
@@ -220,7 +220,7 @@ DIFFERENCES = [
         "ties of a product",
         "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
         _DEFAULT_APART,
-        lambda g: _layer_8(g, [1, 5], 1, 0.5, 1),
+        lambda g: layer_8(g, [1, 5], 1, 0.5, 1),
     ),
     Difference("hybrid 1x1", "CONV_2D", _DEFAULT_APART, _pointwise_hybrid),
     # The ties of a square go to even after the zero point is added.

@@ -3,11 +3,12 @@
     pytest tests/runtimes --onert-micro COMMAND            # run that build, and check the file
     pytest tests/runtimes --onert-micro COMMAND --record   # run that build, and rewrite the file
 
+`--luci COMMAND` does the same for luci-interpreter.
 Recording keeps only the models that were run, so give it the whole folder, in one process.
 
 The command is called as `COMMAND MODEL INPUT_PREFIX OUTPUT_PREFIX`. It reads raw INPUT_PREFIX0,
 INPUT_PREFIX1... and writes raw OUTPUT_PREFIX0... Some bugs leave memory unwritten or reach past a
-tensor, so the recorded build gave each tensor zeroed memory with room to spare on both sides.
+tensor, so onert-micro's build gave each tensor zeroed memory with room to spare on both sides.
 """
 
 import hashlib
@@ -80,9 +81,10 @@ class Recorded:
             np.testing.assert_equal(
                 self._run(model, inputs, data), stored, f"{self.path.name} is stale"
             )
+        # An output of the wrong size stays flat, and so equals nothing.
         return stored and [
-            np.array(values, tensor.type.dtype).reshape(tensor.shape)
-            for values, tensor in zip(stored, model.main.outputs, strict=True)
+            np.array(values, it.type.dtype).reshape(it.shape if len(values) == it.size else -1)
+            for values, it in zip(stored, model.main.outputs, strict=True)
         ]
 
     def save(self):
@@ -109,3 +111,11 @@ class Recorded:
                 np.fromfile(f"{paths[2]}{index}", tensor.type.dtype).tolist()
                 for index, tensor in enumerate(model.main.outputs)
             ]
+
+
+class RecordedLuci(Recorded):
+    """The same for luci-interpreter, whose `circle-interpreter` is such a runner."""
+
+    name = "luci"
+    path = Path(__file__).with_name("luci.json")
+    build = "Samsung/ONE de7f4736 on LiteRT 1bae27d6, Linux kernels, x86-64, with assertions"

@@ -9,6 +9,7 @@ from tests.runtimes.witnesses import (
     bugs_tflm,
     claims,
     default_interpreter,
+    luci_caveats,
 )
 from tests.runtimes.witnesses.witness import built
 from tests.support import differences
@@ -18,6 +19,7 @@ BUGS = {
     "tflm": bugs_tflm.BUGS,
     "onert-micro": bugs_onert_micro.BUGS,
     "xnnpack": default_interpreter.BUGS,
+    "luci": luci_caveats.BUGS,
 }
 WITNESSES = [
     (runtime, code, bug)

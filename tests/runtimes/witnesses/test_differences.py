@@ -9,12 +9,16 @@ import pytest
 import circle_tools as ct
 from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.runtimes import TARGETS, registry
-from tests.runtimes.witnesses import claims
+from tests.runtimes.witnesses import claims, luci_choices
 from tests.runtimes.witnesses.differences import DIFFERENCES
 from tests.runtimes.witnesses.witness import built
 from tests.support import differences
 
-WITNESSES = [(code, witness) for witness in DIFFERENCES for code in witness.codes.split()]
+WITNESSES = [
+    (code, witness)
+    for witness in (*DIFFERENCES, *luci_choices.DIFFERENCES)
+    for code in witness.codes.split()
+]
 
 
 def runtimes(witness):

@@ -6,6 +6,7 @@ import circle_tools as ct
 from tests.runtimes.witnesses import (
     claims,
     default_interpreter,
+    luci_caveats,
     refusals_numbers,
     refusals_operands,
     refusals_shapes,
@@ -20,6 +21,7 @@ WITNESSES = [
         *refusals_operands.REFUSALS,
         *refusals_shapes.REFUSALS,
         *default_interpreter.REFUSALS,
+        *luci_caveats.REFUSALS,
     )
     for runtime in refusal.runtimes.split()
     for code in refusal.codes.split()

@@ -12,6 +12,7 @@ import pytest
 
 import circle_tools as ct
 from circle_tools.runtimes import LITERT, ONERT_MICRO, TARGETS, TFLM
+from circle_tools.runtimes.luci import LUCI
 from circle_tools.runtimes.tflm import assertions
 from tests.runtimes.witnesses import claims
 from tests.runtimes.witnesses.witness import built, in_blocks, make_sparse, random_bits, reals
@@ -178,6 +179,12 @@ def _stale(g, batch):
     return y
 
 
+def _with_signature(g, batch):
+    x = g.given([[batch, 2]])  # Records are told apart by values, not by signatures.
+    x.shape_signature = batch, 2
+    return g.neg(x)
+
+
 def _written_variable(g, is_variable):
     inner = g.reshape(g.neg(g.given([1, 2])), [2, 1])
     inner.is_variable = is_variable
@@ -201,7 +208,7 @@ RULES = [
     Rule(_ONERT, "needs both operator code fields", _fork, False, True, _with_codes),
     Rule("tflm", _PLAN, _fork, [0, 0, 32], _APART, _with_plan),
     Rule("tflm", _PLAN, _fork, [0, 16], [0, 16, 0], _with_plan),
-    Rule(_MICROS, "cannot read sparse tensors", _sparse, True, False),
+    Rule(f"{_MICROS} luci", "cannot read sparse tensors", _sparse, True, False),
     *(
         Rule("tflm", f"cannot load a {dtype} tensor", _unused(), dtype, "int4")
         for dtype in ("string", "variant", "int2", "uint4")
@@ -260,9 +267,10 @@ RULES = [
     Rule("tflm", "to be a constant", _padded, False, True),
     Rule(_ONERT, "to be a constant", _flattened, False, True),
     Rule(_MICROS, "keeps the output's declared shape", _sliced, -1, 2),
+    Rule("luci", "whose shape_signature has a -1", _with_signature, -1, 1),
     Rule(_MICROS, "goes by its declared shape, which is stale", _stale, 1, 4),
     *(
-        Rule("litert tflm onert-micro", words, _edited(_renamed), name, None)
+        Rule("litert tflm onert-micro luci", words, _edited(_renamed), name, None)
         for name, words in (
             ("FlexErf", "a Flex operator"),
             ("edgetpu-custom-op", "Coral Edge TPU"),
@@ -315,7 +323,7 @@ def _too_new():
     return model
 
 
-@pytest.mark.parametrize("runtime", [LITERT, TFLM, ONERT_MICRO], ids=str)
+@pytest.mark.parametrize("runtime", [LITERT, TFLM, ONERT_MICRO, LUCI], ids=str)
 def test_every_rule_has_a_witness(runtime):
     silent = [rule for field in _RULE_FIELDS for rule in getattr(runtime, field)]
 
