@@ -43,7 +43,7 @@ def parse(data: memoryview, path: Path, tensor: Tensor, conversion: Conversion) 
     if suffix == ".npy" or data[: len(npy.MAGIC)] == npy.MAGIC:
         return conversion.apply(npy.parse(data), tensor)
     if suffix == ".wav" or (wav.is_wav(data) and suffix not in _RAW_SUFFIXES):
-        return wav.frames(wav.parse(data), tensor, conversion)
+        return wav.frames(wav.parse(data), tensor, conversion, path)
     if suffix in images.SUFFIXES:
         return conversion.image(data, tensor)
     if suffix == ".json" and not decoded(data[:256]).lstrip().startswith("["):

@@ -2,6 +2,7 @@
 
 import struct
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ def _chunks(data: memoryview) -> tuple[memoryview, memoryview, int]:
     raise FileError("the WAV file is cut short or damaged: it has no format followed by samples")
 
 
-def frames(sound: Sound, tensor: Tensor, conversion: Conversion) -> Array:
+def frames(sound: Sound, tensor: Tensor, conversion: Conversion, path: Path) -> Array:
     """A stack of frames of the tensor's size. Without a hop, one that is resizable takes all."""
     count, channels = sound.samples.shape
     wanted, hop = described(tensor), conversion.sound_hop(tensor)
@@ -99,7 +100,7 @@ def frames(sound: Sound, tensor: Tensor, conversion: Conversion) -> Array:
     limits.TENSOR_BYTES.check((steps + 1) * tensor.size * samples.itemsize, "cutting the sound")
     if rest and hop is None:
         message = (
-            f"a sound of {count:,} samples is cut into {counted(steps + 1, 'frame')} of {size:,}, "
+            f"{path}: the sound is cut into {counted(steps + 1, 'frame')} of {size:,}, "
             f"with {rest:,} left over; --hop N starts one every N samples"
         )
         warnings.warn(message, CircleToolsWarning, stacklevel=2)

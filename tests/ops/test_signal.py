@@ -101,6 +101,7 @@ def test_state_follows_a_changing_stream(name, tflm):
         ("signal_framer", (2, 4), {"frame_size": 9, "frame_step": 2}),
         ("signal_framer", (3,), {"frame_size": 9, "frame_step": 3}),
         ("signal_framer", (8,), {"frame_size": 3, "frame_step": 4}),
+        ("signal_stacker", (2,), {"stacker_left_context": 3, "stacker_step": 2}),
         ("signal_stacker", (3,), {"stacker_right_context": 2}),
         ("signal_stacker", (2,), {"stacker_left_context": 1, "stacker_right_context": 3}),
         ("signal_stacker", (2,), {"stacker_right_context": 2, "stacker_step": 3}),

@@ -29,6 +29,7 @@ from circle_tools.ops.signal.common import (
 )
 
 _WIDE_SHIFT = range(64)
+_BYTES_FOR_A_TERM = 40
 _GAIN_ENTRIES = 125
 _LN_2 = round(np.log(2) * 2**16)
 _STEPS = np.arange(129) / 128
@@ -91,14 +92,16 @@ def filter_bank(
             is_inside = (starts >= 0) & (starts + counts <= target.size) | (counts == 0)
             require(is_inside.all(), f"band {is_inside.argmin()} lies outside {target}")
         edges = np.concatenate([[0], counts.cumsum()])
-        limits.TENSOR_BYTES.check(8 * int(edges[-1]), "the terms of its bands")
+        limits.TENSOR_BYTES.check(_BYTES_FOR_A_TERM * int(edges[-1]), "the terms of its bands")
         within = np.arange(edges[-1]) - edges[:-1].repeat(counts)
         return edges, firsts.repeat(counts) + within, offsets.repeat(counts) + within
 
     tables = bin_starts, weight_starts, widths
     layout = from_constants(lay_out, *tables)
+    is_narrow = False
     if all(table.is_constant for table in tables):  # So that verifying finds a stray band.
-        layout(*(table.value for table in tables))
+        edges, *_ = layout(*(table.value for table in tables))
+        is_narrow = bool(edges[-1] <= 4 * (x.size + channels))  # Stacks are sized by tensors alone.
 
     def run(values: Array, weights: Array, unweights: Array, *tables: Array) -> Array:
         edges, bins, at = layout(*tables)
@@ -106,7 +109,7 @@ def filter_bank(
         falls, rises = (_band_sums(terms * it[at], edges) for it in (weights, unweights))
         return np.asarray(rises[..., :-1] + falls[..., 1:]).astype(np.uint64)
 
-    return Plan([(channels,)], run, stackable=1)
+    return Plan([(channels,)], run, stackable=int(is_narrow))
 
 
 def _band_sums(terms: Array, edges: Array) -> Array:

@@ -101,9 +101,7 @@ def framer(
 
 
 def _sample_stacker(draw: Draw) -> None:
-    left = draw.integer(0, 4)
-    x = draw.tensor(0, (draw.integer(1, 8),))
-    draw.apply(x, stacker_left_context=left, stacker_step=draw.integer(1, left + 1))
+    draw.apply(draw.tensor(0, (draw.integer(1, 8),)), stacker_left_context=draw.integer(0, 4))
     draw.runs = 5
 
 

@@ -58,6 +58,18 @@ def _has_several_classes(call: Call) -> bool:
     return several and not settings.use_regular_nms
 
 
+def _skips_bins(call: Call) -> bool:
+    found = custom_attributes(call.operator.custom_options)
+    return bool(found["start_index"] > 0 or found["end_index"] < call["x"].size // 2)
+
+
+def _is_ever_invalid(call: Call) -> bool:
+    found = custom_attributes(call.operator.custom_options)
+    if call.operator.name == "SignalFramer":
+        return bool(not found["prefill"] and found["frame_size"] > found["frame_step"])
+    return bool(found["stacker_right_context"] or found["stacker_step"] > 1)
+
+
 def _slices_otherwise(call: Call) -> bool:
     """Whether the result changes without the options that TFLM does not read."""
     options, strides = call.options, call["strides"].ints
@@ -215,4 +227,10 @@ CAVEATS = [
         reads_unassigned_variable,
     ),
     needs_options("VAR_HANDLE"),
+    miscomputes("SignalEnergy", "leaves the bins outside its range unwritten", _skips_bins),
+    miscomputes(
+        "SignalFramer SignalStacker",
+        "leaves the output unwritten while it is not valid",
+        _is_ever_invalid,
+    ),
 ]

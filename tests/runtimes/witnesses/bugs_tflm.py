@@ -30,7 +30,36 @@ def _mirror(g, has_options):
     return y
 
 
+def _after_others(g):
+    """An input for an operator whose output then lies where an earlier tensor was."""
+    x = g.given(steps(64) | 1, "int16")
+    for _ in range(2):
+        x = g.signal_window(x, [1], shift=0)
+    return x
+
+
 BUGS = [
+    Bug(
+        "SignalEnergy",
+        "leaves the bins outside its range unwritten",
+        lambda g, start: g.op(_after_others(g), start_index=start, end_index=32),
+        wrong=8,
+        right=0,
+    ),
+    Bug(
+        "SignalFramer",
+        "leaves the output unwritten while it is not valid",
+        lambda g, prefill: g.op(_after_others(g), frame_size=65, frame_step=64, prefill=prefill),
+        wrong=False,
+        right=True,
+    ),
+    Bug(
+        "SignalStacker",
+        "leaves the output unwritten while it is not valid",
+        lambda g, count: g.op(_after_others(g), stacker_right_context=count),
+        wrong=1,
+        right=0,
+    ),
     Bug(
         "ADD",
         "overruns memory, and at times aborts, above 6 dimensions",
