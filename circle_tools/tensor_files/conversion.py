@@ -53,7 +53,7 @@ class Conversion:
         if not self.pixels:
             raise InputError(f"say how to scale the image: {pixels_hint(tensor)}")
         self._images.add(tensor)
-        return self.apply(images.parse(data, tensor.shape, self.resize), tensor)
+        return self.apply(images.parse(data, tensor, self.resize), tensor)
 
     def takes_reals(self, tensor: Tensor) -> bool:
         return self.quantize and _is_quantized(tensor)

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from circle_tools.errors import FileError, InputError
+from circle_tools.graph import Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.support.extras import import_extra
-from circle_tools.tensor_files.shapes import squeezed
+from circle_tools.tensor_files.shapes import resized, squeezed
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".tif", ".tiff", ".webp"
 RESIZINGS = "stretch", "crop", "pad"
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def parse(data: bytes | memoryview, shape: Shape, resize: str | None = None) -> Array:
-    """uint8 pixels in the layout of `shape`: channels last, first, absent, or all in one row."""
+def parse(data: bytes | memoryview, tensor: Tensor, resize: str | None = None) -> Array:
+    """uint8 pixels in the tensor's layout: channels last, first, absent, or all in one row."""
+    shape = tensor.shape
     pillow = import_extra("PIL.Image", "pillow", "reading images")
     operations = import_extra("PIL.ImageOps", "pillow", "reading images")
     try:
@@ -34,7 +36,7 @@ def parse(data: bytes | memoryview, shape: Shape, resize: str | None = None) -> 
                     ((channels, height, width), (2, 0, 1)),
                     ((height * width * channels,), (0, 1, 2)),
                 ):
-                    if squeezed(layout) == squeezed(shape):
+                    if whole := _shape_for(layout, tensor):
                         if mode != "RGBA" and not _is_opaque(image):
                             raise InputError(
                                 "the image has transparent pixels, and the input no channel for "
@@ -42,7 +44,7 @@ def parse(data: bytes | memoryview, shape: Shape, resize: str | None = None) -> 
                             )
                         fitted = _resized(image.convert(mode), size, resize or "", operations)
                         pixels = np.asarray(fitted).reshape(height, width, channels)
-                        return pixels.transpose(axes).reshape(shape)
+                        return pixels.transpose(axes).reshape(whole)
     except pillow.UnidentifiedImageError:
         raise FileError("this is no image of a known format") from None
     except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
@@ -51,6 +53,13 @@ def parse(data: bytes | memoryview, shape: Shape, resize: str | None = None) -> 
         f"the image is {width} wide and {height} high, which does not fit shape {list(shape)}; "
         "--resize stretch, crop or pad makes it fit"
     )
+
+
+def _shape_for(layout: Shape, tensor: Tensor) -> Shape | None:
+    if squeezed(layout) == squeezed(tensor.shape):
+        return tuple(tensor.shape) or (1,)
+    has_free_size = -1 in (tensor.shape_signature or ())[1:] and len(tensor.shape) > 2
+    return resized(tuple(squeezed(layout)), tensor) if has_free_size else None
 
 
 def _wanted_size(shape: Shape) -> tuple[int, int]:

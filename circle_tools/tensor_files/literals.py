@@ -28,4 +28,4 @@ def parse(text: str, tensor: Tensor, conversion: Conversion) -> Array:
             raise InputError(f"{wanted}, found {count(text):,}")
         text = f"[{', '.join(_WORD.findall(text))}]"
     values = numbers.parse(text, tensor, conversion.raw_type(tensor), text)
-    return conversion.apply(values, tensor, is_typed=False).reshape(-1, *tensor.shape)
+    return conversion.apply(values, tensor, is_typed=False)

@@ -45,6 +45,8 @@ def parse(data: bytes | memoryview) -> Array:
             raise FileError(
                 f"the file is cut short: {dtype}{shape} takes {needed} bytes, found {found}"
             )
+        if data[end + needed :][: len(MAGIC)] == MAGIC:
+            raise FileError("it holds several arrays, one after another; save them as one stack")
         values: Array = np.ndarray(shape, dtype, data, end, order="F" if order == "True" else "C")
     except (TypeError, ValueError):
         raise FileError(f"numpy has no array of type {kind!r} and shape {shape}") from None

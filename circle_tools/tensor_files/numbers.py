@@ -45,13 +45,14 @@ class Row(NamedTuple):
 
 
 def parse(text: str, tensor: Tensor, kind: TensorType, place: str) -> Array:
-    """The numbers as (samples, size). They stand for values of `kind`; warnings name `place`."""
+    """The numbers as one sample or more. They stand for values of `kind`; warnings name `place`."""
     lines = [_COMMENT.sub("", line) for line in text.translate(_ASCII).split("\n")]
     reader = _Reader(tensor, kind, place)
     is_list = "".join(lines).rstrip(" \t,;").endswith(("]", "}", ")"))
-    rows = reader.lists(lines) if is_list else reader.table(lines)
+    stack = (-1, *tensor.shape) if tensor.size else (-1,)
+    rows, shape = reader.lists(lines) if is_list else (reader.table(lines), None)
     values = [number(cell, line, kind) for line, cells in rows for cell in cells]
-    return exact_array(values).reshape(-1, tensor.size) if tensor.size else exact_array(values)
+    return exact_array(values).reshape(shape or stack)
 
 
 class _Reader(NamedTuple):
@@ -198,9 +199,12 @@ class _Reader(NamedTuple):
         if len(rows) > 1 and any(len(cells) == size for _, cells in rows):
             line, cells = next(row for row in rows if len(row.cells) != size)
             return InputError(f"{fault}, of which line {line} has {len(cells):,}")
+        if _has_free_size(self.tensor):
+            fault += "; only lists in brackets, or a .npy file, can set its dynamic sizes"
         return InputError(fault)
 
-    def lists(self, lines: list[str]) -> list[Row]:
+    def lists(self, lines: list[str]) -> tuple[list[Row], Shape | None]:
+        """With their own shape, if that sets the sizes of a dynamic input."""
         text = _SCALAR.sub(r"\1\2", _CALL.sub("", "\n".join(lines)))
         lines = _KEYWORD.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
         start = next((at for at, line in enumerate(lines) if _LIST_START.match(line)), None)
@@ -222,13 +226,21 @@ class _Reader(NamedTuple):
             None,
         )
         if sample is not None:
-            shapes.check_not_swapped(sample, self.tensor)
+            shapes.check_regrouped(sample, self.tensor)
+        elif _has_free_size(self.tensor):
+            return rows, shape[shape[0] == 1 :]
         elif not self._fits(rows) or sum(size != 1 for size in shape) > 1:
             raise self._wrong_count(rows)
-        return rows
+        return rows, None
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self.place}: {message}", CircleToolsWarning, stacklevel=2)
+
+
+def _has_free_size(tensor: Tensor) -> bool:
+    """Whether a size is dynamic that does not just count samples."""
+    pattern = tensor.shape_signature or ()
+    return -1 in pattern[1:] or tuple(pattern) == (-1,)
 
 
 def _nested(lines: list[str], offset: int) -> tuple[list[Row], Shape]:

@@ -84,7 +84,7 @@ def _from_text(data: memoryview, path: Path, tensor: Tensor, conversion: Convers
         if is_source and ";" in text:
             raise FileError("this source defines no array with its values")
     values = numbers.parse(text, tensor, conversion.raw_type(tensor), os.fspath(path))
-    return conversion.apply(values, tensor, is_typed=False).reshape(-1, *tensor.shape)
+    return conversion.apply(values, tensor, is_typed=False)
 
 
 def _input_array(arrays: list[c_source.ArrayDefinition]) -> c_source.ArrayDefinition:

@@ -19,7 +19,7 @@ class OtherSize(InputError):
 
 def as_samples(values: Array, tensor: Tensor) -> list[Array]:
     """One sample, or a stack of samples along the first axis."""
-    for fitted in _padded, _regrouped:
+    for fitted in _padded, _regrouped, resized:
         for is_stack in (False, True)[: values.ndim + 1]:
             shape = fitted(values.shape[is_stack:], tensor)
             count = len(values) if is_stack else 1
@@ -34,6 +34,26 @@ def as_samples(values: Array, tensor: Tensor) -> list[Array]:
     if values.ndim == len(tensor.shape) and values.size:
         raise OtherSize(message, tensor, values.shape)
     raise InputError(message)
+
+
+def resized(shape: Shape, tensor: Tensor) -> Shape | None:
+    """A dynamic tensor's shape for values that leave out its sizes of 1, and perhaps its batch."""
+    pattern = tensor.shape_signature or ()
+    axes = [axis for axis, size in enumerate(pattern) if size != 1]
+    if len(axes) == len(shape) + 1 and axes[0] == 0:
+        del axes[0]
+    if not tensor.is_dynamic or len(axes) != len(shape):
+        return None
+    sizes = dict(zip(axes, shape, strict=True))
+    whole = tuple(sizes.get(axis, 1) for axis in range(len(pattern)))
+    return whole if tensor.admits(whole) else None
+
+
+def check_regrouped(shape: Shape, tensor: Tensor) -> None:
+    """The check for nested lists of the tensor's size, which have a shape of their own."""
+    check_not_swapped(shape, tensor)
+    if _regrouped(shape, tensor) is None:
+        raise InputError(f"expected shape {list(tensor.shape)}, found {squeezed(shape)}")
 
 
 def check_not_swapped(shape: Shape, tensor: Tensor) -> None:

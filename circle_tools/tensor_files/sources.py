@@ -245,6 +245,9 @@ def _in_order(ends: Ends, names: list[str], arrays: list[Array]) -> list[Array]:
             f"expected {listed(map(repr, wanted), 'and')}, by name or in order, "
             f"found {counted(len(arrays), 'array')}{found}"
         )
+    numbered = [parts for it in names if (parts := re.fullmatch(r"(\D*)(\d{1,9})", it))]
+    if len(numbered) == len(arrays) and len({it[1] for it in numbered}) == 1:
+        return [arrays[at] for at in np.argsort([int(it[2]) for it in numbered], kind="stable")]
     return arrays
 
 

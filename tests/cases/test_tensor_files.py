@@ -232,3 +232,30 @@ def test_outputs_in_every_format(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "0.5,-1.25,3.0,0.004\n" * 2
     with pytest.raises(ct.InputError, match="2 outputs"):
         write_outputs(tmp_path / "out.npy", ENDS, [PAIR])
+
+
+@pytest.mark.parametrize("pattern", [(1, -1, -1, 1), (-1, -1, -1, 1), (1, 1, -1, -1)])
+def test_a_file_sets_dynamic_sizes(tmp_path, pattern):
+    g = ct.GraphBuilder()
+    ends, pixels = [("x", g.input("x", pattern, "uint8"))], np.uint8([[1, 2, 3], [4, 5, 6]])
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    written(tmp_path, "a.npy", pixels)
+    written(tmp_path, "a.txt", "[[1,\n2,\n3],\n[4,\n5,\n6]]")
+    wanted = pixels.reshape((1, 2, 3, 1) if pattern[-1] == 1 else (1, 1, 2, 3))
+    for name in "a.png", "a.npy", "a.txt":
+        [[found]] = read_inputs(ends, [str(tmp_path / name)], Conversion(pixels="raw"))
+        np.testing.assert_array_equal(found, wanted, strict=True)
+    with pytest.raises(ct.InputError, match="can set its dynamic sizes"):
+        read_inputs(ends, [str(written(tmp_path, "a.csv", "1, 2, 3\n4, 5, 6"))])
+
+
+def test_arrays_saved_one_after_another_are_not_cut_to_the_first(tmp_path):
+    data = written(tmp_path, "a.npy", ARRAY).read_bytes()
+    with pytest.raises(ct.FileError, match="several arrays"):
+        read(written(tmp_path, "a.npy", data * 2))
+
+
+def test_numbered_arrays_go_by_their_numbers(tmp_path):
+    np.savez(tmp_path / "a.npz", input_10=2 * ARRAY, input_9=ARRAY)
+    [found] = read_inputs([("a", X), ("b", X)], [str(tmp_path / "a.npz")])
+    np.testing.assert_array_equal(found, [ARRAY, 2 * ARRAY])

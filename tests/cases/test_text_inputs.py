@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::circle_tools.errors.CircleTools
 ONE = ct.Tensor("x", (1, 1), ct.TensorType.FLOAT32)
 PAIR = ct.Tensor("x", (1, 2), ct.TensorType.FLOAT32)
 WIDE = ct.Tensor("x", (1, 2, 3), ct.TensorType.FLOAT32)
+RGB = ct.Tensor("x", (1, 2, 2, 3), ct.TensorType.FLOAT32)
 LONG = ct.Tensor("x", (2,), ct.TensorType.INT64)
 ROWS = [[1, 2, 3, 4], [5, 6, 7, 8]]
 BYTES = [[-2, 127, -128, 1]]
@@ -89,6 +90,7 @@ REFUSED = [
     ("a.csv", "1 234;2 500", X, "'1 234' is not"),
     ("a.csv", "1, 2\n3, 4\n5, 6", WIDE, "transpose"),
     ("a.txt", "[[1, 2], [3, 4], [5, 6]]", WIDE, "transpose"),
+    ("a.txt", str([[1, 2, 3, 4]] * 3), RGB, r"found \[3, 4\]"),
     ("a.txt", "[[1, 2, 3], [4]]", X, "a list has 1 item,"),
     ("a.txt", "[1, 2, ..., 3, 4]", X, "not printed"),
     ("a.txt", "x = [1, 2, 3, 4]; y = [5, 6, 7, 8]", X, "line 1: expected 'y'"),
