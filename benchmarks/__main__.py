@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from benchmarks import files, models, operators, streams
+from benchmarks import commands, files, models, operators, streams
 from benchmarks.measuring import MISSED
 
 PARTS: dict[str, Callable[[Any], None]] = {
@@ -22,6 +22,7 @@ PARTS: dict[str, Callable[[Any], None]] = {
     "log": files.board_log,
     "compare": files.large_comparison,
     "growth": files.growth,
+    "commands": commands.growth,
     "diff": files.diff_growth,
     "operators": operators.every_operator,
 }

@@ -8,6 +8,7 @@ from circle_tools import ops
 from circle_tools.numerics.arithmetic import Arithmetic
 from circle_tools.ops.core.definition import Definition
 from circle_tools.runtimes.registry import PROFILES, TARGETS, claims, having
+from circle_tools.support.text import listed
 from circle_tools_generated import options
 from schema.sources import NOTICE
 
@@ -136,12 +137,15 @@ def profiles_page() -> str:
         "A profile stands for one release of one runtime. [Arithmetic](arithmetic.md) explains the",
         "words, and what a profile does where its runtime has no kernel.",
         "",
-        "| Profile | Stands for | `verify --target` | `compare --against` runs it |",
+        "| It is yours if you run | Profile | Stands for | Checked against |",
         "|---|---|---|---|",
     ]
-    for profile in PROFILES:
-        marks = ("yes" if role else "" for role in (TARGETS.find(profile.name), profile.driver))
-        lines.append(f"| `{profile}` | {profile.release} | {' | '.join(marks)} |")
+    lines += [f"| {it.users} | `{it}` | {it.release} | {it.checked_against} |" for it in PROFILES]
+    targets = listed((f"`{it}`" for it in TARGETS), "and")
+    packaged = listed((f"`{it}`" for it in PROFILES if it.driver), "and")
+    lines += ["", f"`verify --target` takes {targets}."]
+    lines += [f"`compare --against` runs the real {packaged}."]
+    lines += ["If you are unsure, [`compare`](debugging.md) names the profile that fits a dump."]
     lines += ["", "## Where they differ", "", "| Choice | Usually | Otherwise |", "|---|---|---|"]
     for choice in fields(Arithmetic):
         users = defaultdict(list)

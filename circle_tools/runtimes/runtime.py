@@ -54,6 +54,9 @@ class Runtime(Profile):
     """One release of one runtime. `dataclasses.replace` makes a variant of it."""
 
     release: str = ""
+    users: str = ""
+    """Who should choose it: the end of "It is yours if you run..."."""
+    checked_against: str = ""
     format: Literal["circle", "tflite"] = "tflite"
     kernels: Mapping[str, str] = field(default_factory=dict)
     """For each operator that it has, the type rows that it takes, as `kernel_table` explains."""

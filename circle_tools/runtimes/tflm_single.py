@@ -9,6 +9,8 @@ TFLM_SINGLE = replace(
     name="tflm-single",
     arithmetic=replace(TFLM.arithmetic, fixed_point="single", tensor_product="float32"),
     release="tflite-micro 90b983c2, with TFLITE_SINGLE_ROUNDING",
+    users="TFLM or CMSIS-NN, built with single rounding",
+    checked_against="a Cortex-M4 build under QEMU",
     driver=None,
     is_target=False,
 )

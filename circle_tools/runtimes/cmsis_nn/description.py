@@ -12,6 +12,8 @@ CMSIS_NN = replace(
         TFLM.arithmetic, tensor_product="float32", convolution_sums="32 bits", lstm_clamps="sums"
     ),
     release="tflite-micro 90b983c2 with CMSIS-NN 4ab83cc3",
+    users="TFLM with CMSIS-NN, as most Cortex-M boards do",
+    checked_against="Cortex-M4 and Cortex-M55 builds under QEMU",
     decompresses={name: TFLM.decompresses[name] for name in ("ASSIGN_VARIABLE", "CONCATENATION")},
     caveats=[*TFLM.caveats, *caveats.CAVEATS],
     operator_rules=[

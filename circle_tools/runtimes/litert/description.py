@@ -84,6 +84,8 @@ def _written_variable_rule(prepared: Prepared) -> Objections:
 LITERT = Runtime(
     "litert",
     release="ai-edge-litert 2.4.1, reference kernels",
+    users="LiteRT with `BUILTIN_REF`",
+    checked_against="the real package, in every test run",
     kernels=_KERNELS,
     ideal_uses=dict.fromkeys(
         ("DEQUANTIZE", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"), caveats.has_block_shape

@@ -87,6 +87,8 @@ LUCI = Runtime(
         bilinear_weights="as one product",
     ),
     release="luci-interpreter of Samsung/ONE de7f4736, Linux kernels",
+    users="ONE's `circle-interpreter`",
+    checked_against="a build for x86-64",
     format="circle",
     resizes=False,
     kernels=_KERNELS,

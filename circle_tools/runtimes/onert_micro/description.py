@@ -69,6 +69,8 @@ ONERT_MICRO = Runtime(
         through_floats=frozenset(_THROUGH_FLOATS.split()),
     ),
     release="Samsung/ONE de7f4736, mcu kernels",
+    users="onert-micro",
+    checked_against="its own test models, and a build for x86-64",
     format="circle",
     resizes=False,
     kernels=_KERNELS,

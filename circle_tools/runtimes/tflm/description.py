@@ -106,6 +106,8 @@ TFLM = Runtime(
         unassigned_variable="zero",
     ),
     release="tflite-micro 0.dev20261023182759",
+    users="TFLM with its portable kernels",
+    checked_against="the real package, in every test run; a Cortex-M4 build under QEMU",
     kernels=_KERNELS,
     bundled_customs=_BUNDLED,
     decompresses={

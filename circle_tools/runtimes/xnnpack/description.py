@@ -36,6 +36,8 @@ XNNPACK = replace(
     LITERT,
     name="xnnpack",
     release="ai-edge-litert 2.4.1, default interpreter, on x86-64",
+    users="LiteRT as it comes, on a PC",
+    checked_against="the real package, in every test run",
     arithmetic=_DELEGATED,
     special_cases=[_IN_RUY, _DECLINED],
     caveats=CAVEATS,
@@ -49,6 +51,8 @@ XNNPACK_ARM64 = replace(
     XNNPACK,
     name="xnnpack-arm64",
     release="ai-edge-litert 2.4.1, default interpreter, on arm64",
+    users="LiteRT as it comes, on arm64",
+    checked_against="the arm64 package under QEMU",
     arithmetic=_FUSED,
     special_cases=[
         SpecialCase(
