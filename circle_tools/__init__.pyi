@@ -12,6 +12,11 @@ from circle_tools.debugging.comparison import LayerComparison as LayerComparison
 from circle_tools.debugging.comparison import compare as compare
 from circle_tools.debugging.error_statistics import ErrorStatistics as ErrorStatistics
 from circle_tools.debugging.explanation import explain as explain
+from circle_tools.editing.pruning import drop_unused as drop_unused
+from circle_tools.editing.pruning import select_outputs as select_outputs
+from circle_tools.editing.pruning import strip_float_ends as strip_float_ends
+from circle_tools.editing.resizing import resize_inputs as resize_inputs
+from circle_tools.editing.weights import assign_weights as assign_weights
 from circle_tools.errors import CircleToolsError as CircleToolsError
 from circle_tools.errors import CircleToolsWarning as CircleToolsWarning
 from circle_tools.errors import FileError as FileError

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +38,7 @@ from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Inference as Inference
 from circle_tools.ops.core.inference import Prepared as Prepared
 from circle_tools.ops.core.prepare import check_inputs, make_call
+from circle_tools.support.text import suggestion
 from circle_tools.verifier.tensors import tensor_findings
 from circle_tools_generated.circle_layout import ENUMS
 from circle_tools_generated.methods import Methods
@@ -48,6 +49,12 @@ class GraphBuilder(Methods):
 
     def __init__(self, name: str = "main") -> None:
         self._join(Model(), name)
+
+    if not TYPE_CHECKING:  # A type checker would then take any name for a method.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            hint = suggestion(name, (it for it in dir(type(self)) if not it.startswith("_")))
+            raise AttributeError(f"GraphBuilder has no method {name!r}{hint}")
 
     def _join(self, model: Model, name: str) -> None:
         self.index = len(model.subgraphs)

@@ -57,6 +57,7 @@ def compare(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    resize: inputs.Resize = None,
     hop: inputs.Hop = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
@@ -86,12 +87,12 @@ def compare(
     is_dump = is_recorded and not is_log(Path(str(against)))
     if sources:
         warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
-        given = inputs.read_samples(ends.inputs, sources, conversion, seed, hop=hop)
+        given = inputs.read_samples(ends.inputs, sources, conversion, seed, resize=resize, hop=hop)
     elif pixels is not None:
         raise InputError("--pixels is for inputs that are given with -i")
     else:
         flags: dict[str, object] = {"--quantize": quantize, "--cast": cast and not is_dump}
-        warn_of_unused(flags | {"--hop": hop}, "without -i")
+        warn_of_unused(flags | {"--resize": resize, "--hop": hop}, "without -i")
         if is_recorded:
             warn_of_unused({"--samples": samples != _SAMPLES}, "on what a device recorded")
         # A dump folder may hold inputs of its own.

@@ -31,6 +31,7 @@ def extract(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    resize: inputs.Resize = None,
     hop: inputs.Hop = None,
     case: CaseChoice = None,
     force: Force = False,
@@ -45,7 +46,7 @@ def extract(
     from circle_tools.inspection.extraction import extract, extract_case, rooted
 
     model = rooted(open_model(path, case, maps=False), subgraph)
-    warn_of_unused({"--hop": hop and not sources}, "without -i")
+    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
     if not (sources or random):
         flags = {"--seed": seed, "--quantize": quantize, "--cast": cast, "--pixels": pixels}
         flags |= {"--samples": samples > 1, "--reset": reset, "--no-reset": reset is False}
@@ -56,7 +57,14 @@ def extract(
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
     conversion = quantize, cast, pixels
     given = inputs.read_samples(
-        model.interface().inputs, sources, conversion, seed, samples, hop=hop, model=model
+        model.interface().inputs,
+        sources,
+        conversion,
+        seed,
+        samples,
+        resize=resize,
+        hop=hop,
+        model=model,
     )
     cut = extract_case(model, operators, profile=profile, samples=given, reset=reset)
     if output.suffix.lower() not in (".circle", ".tflite"):

@@ -50,6 +50,7 @@ def header(
     quantize: inputs.Quantize = False,
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
+    resize: inputs.Resize = None,
     hop: inputs.Hop = None,
     case: CaseChoice = None,
     force: Force = False,
@@ -77,6 +78,7 @@ def header(
             "--quantize": quantize,
             "--cast": cast,
             "--pixels": pixels,
+            "--resize": resize,
             "--hop": hop,
             "--case": case,
         }
@@ -84,7 +86,7 @@ def header(
         _write([opening, text], output)
         return
     model, given = open_model(path, case, maps=False), None
-    warn_of_unused({"--hop": hop and not sources}, "without -i")
+    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
     ends, conversion = model.interface(), (quantize, cast, pixels)
     if sources:
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
@@ -94,7 +96,7 @@ def header(
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     elif sources or samples > 1 or not negative:
         given = inputs.read_samples(
-            ends.inputs, sources, conversion, seed, samples, hop=hop, model=model
+            ends.inputs, sources, conversion, seed, samples, resize=resize, hop=hop, model=model
         )
     pieces = header_pieces(
         model,

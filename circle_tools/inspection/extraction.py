@@ -1,20 +1,18 @@
 """Cut operators out of a model, as a model of their own."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from circle_tools.cases.case import Case, Sample
+from circle_tools.editing.copies import called, copied, detail_tensors, operands
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
 from circle_tools.executor.tracing import traces
 from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
-from circle_tools.graph.quantization import Details
 from circle_tools.verifier.findings import raise_if_unrunnable
 from circle_tools.verifier.structure import model_findings, subgraph_findings
-
-_SUBGRAPH_FIELD = re.compile(r".*subgraph_ind(ex|ices)|subgraph")
 
 
 def extract(model: Model, operators: str | Iterable[int], *, subgraph: int = 0) -> Model:
@@ -116,8 +114,8 @@ def _cut(model: Model, operators: str | Iterable[int]) -> tuple[Model, dict[Tens
         graph = model.main
         chosen = [graph.operators[at] for at in _indices(operators, len(graph.operators))]
         inputs, outputs = _ends(graph, chosen)
-        used = {it for operator in chosen for it in _operands(operator)}
-        used |= {it for tensor in used for it in _detail_tensors(tensor)}
+        used = {it for operator in chosen for it in operands(operator)}
+        used |= {it for tensor in used for it in detail_tensors(tensor)}
         part = Subgraph(
             graph.name, [it for it in graph.tensors if it in used], inputs, outputs, chosen
         )
@@ -128,12 +126,16 @@ def _with_callees(model: Model, index: int, first: Subgraph) -> tuple[Model, dic
     """A model of copies: of `first`, which stands for subgraph `index`, and of what it calls."""
     numbers, graphs = {index: 0}, [first]
     for subgraph in graphs:
-        for number in (it for operator in subgraph.operators for it in _called(operator)):
+        for number in (it for operator in subgraph.operators for it in called(operator)):
             if number not in numbers and 0 <= number < len(model.subgraphs):
                 numbers[number] = len(graphs)
                 graphs.append(model.subgraphs[number])
     copies = {it: replace(it) for subgraph in graphs for it in subgraph.tensors}
-    return Model([_copied(it, copies, numbers) for it in graphs], format=model.format), copies
+    part = Model([copied(it, copies, numbers) for it in graphs], format=model.format)
+    owners: list[Subgraph | Operator] = [*part.subgraphs, *part.operators()]
+    for owner in owners:  # The part has no metadata.
+        owner.debug_metadata_index = -1
+    return part, copies
 
 
 def _ends(graph: Subgraph, chosen: list[Operator]) -> tuple[list[Tensor], list[Tensor]]:
@@ -148,55 +150,3 @@ def _ends(graph: Subgraph, chosen: list[Operator]) -> tuple[list[Tensor], list[T
             raise UnsupportedError(f"{tensor} is state, so include the operator that makes it")
     outputs = [it for it in written if it in wanted or it not in read]
     return inputs, [it for it in outputs if it.type is not TensorType.RESOURCE]
-
-
-def _operands(operator: Operator) -> Iterator[Tensor]:
-    return filter(None, (*operator.inputs, *operator.outputs, *operator.intermediates))
-
-
-def _detail_tensors(tensor: Tensor) -> list[Tensor]:
-    details = tensor.quantization.details if tensor.quantization else None
-    return [it for it in details.fields.values() if isinstance(it, Tensor)] if details else []
-
-
-def _subgraph_fields(operator: Operator) -> dict[str, int | tuple[int, ...]]:
-    fields = operator.options.to_dict() if operator.options else {}
-    return {name: value for name, value in fields.items() if _SUBGRAPH_FIELD.fullmatch(name)}
-
-
-def _called(operator: Operator) -> Iterator[int]:
-    for value in _subgraph_fields(operator).values():
-        yield from value if isinstance(value, tuple) else [value]
-
-
-def _copied(graph: Subgraph, copies: dict[Tensor, Tensor], numbers: Mapping[int, int]) -> Subgraph:
-    def each(tensors: Iterable[Tensor]) -> list[Tensor]:
-        return [copies.get(tensor, tensor) for tensor in tensors]
-
-    for tensor in each(graph.tensors):
-        if tensor.quantization and (details := tensor.quantization.details):
-            fields = {key: copies.get(it, it) for key, it in details.fields.items()}
-            tensor.quantization = replace(
-                tensor.quantization, details=Details(details.table, fields)
-            )
-    operators = []
-    for operator in graph.operators:
-        renumbered = {
-            name: [numbers.get(it, it) for it in value]
-            if isinstance(value, tuple)
-            else numbers.get(value, value)
-            for name, value in _subgraph_fields(operator).items()
-        }
-        operators.append(
-            replace(
-                operator,
-                inputs=[it and copies.get(it, it) for it in operator.inputs],
-                outputs=each(operator.outputs),
-                intermediates=each(operator.intermediates),
-                options=operator.options and operator.options.replace(**renumbered),
-                debug_metadata_index=-1,
-            )
-        )
-    return Subgraph(
-        graph.name, each(graph.tensors), each(graph.inputs), each(graph.outputs), operators
-    )

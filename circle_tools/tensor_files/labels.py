@@ -13,15 +13,15 @@ from circle_tools.support.text import counted, decoded, listed, parse_json, with
 _STRING = re.compile(r""""((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'""")
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:=]\s*|[.)]?\s+(?:- )?)(.+)", re.ASCII)
 _LIST = re.compile(r"(?:=|\A|^\w+:)\s*[\[{(](?=\s*(?:\d+\s*:\s*)?[\"'])", re.MULTILINE)
-_COMMENT = re.compile(r"#( |$)|//")
+_COMMENT = re.compile(r"^[ \t]*(?:# |#$|//|```).*", re.MULTILINE)
 _HEADING = re.compile(r"((display|class|label)[ _]?)?names?|labels?|class(es)?|categor(y|ies)")
-_INDEX = re.compile(r"\d{1,9}", re.ASCII)
+_INDEX = re.compile(r"\d{1,9}(\.0+)?", re.ASCII)
 
 
 def parse(data: bytes | memoryview, counts: Collection[int]) -> list[str]:
     """A name for each class of an output. `counts` are the outputs' numbers of classes."""
     limits.LABEL_BYTES.check(len(data), "reading it as labels")
-    text = with_plain_spacing(decoded(data)).strip()
+    text = _COMMENT.sub("", with_plain_spacing(decoded(data))).strip()
     if "\0" in text:
         raise FileError("this is no text; give one label on each line")
     readings = list(_readings(text))
@@ -45,7 +45,6 @@ def _readings(text: str) -> Iterator[list[str]]:
         yield _from_source(text[start.end() :])
         return
     lines = [line.strip() for line in text.split("\n") if line.strip(' \t,;"')]
-    lines = [line for line in lines if not _COMMENT.match(line)]
     for separator in "\t;,":
         rows = _rows(lines, separator)
         if len(rows) == 1 and rows[0][1:]:
@@ -67,7 +66,7 @@ def _from_json(value: Any) -> list[str]:
     if all(map(_INDEX.fullmatch, value)):
         # Keras has a list of the WordNet identifier and the name.
         names = [it[-1] if isinstance(it, list) and it else it for it in value.values()]
-        pairs = list(zip(map(int, value), _from_json(names), strict=True))
+        pairs = list(zip(map(_index, value), _from_json(names), strict=True))
     elif all(type(item) is int for item in value.values()):
         pairs = [(index, name) for name, index in value.items()]
     else:
@@ -94,7 +93,9 @@ def _from_source(text: str) -> list[str]:
 
 def _rows(lines: list[str], separator: str) -> list[list[str]]:
     try:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(
+            (f"{line} " for line in lines), delimiter=separator, skipinitialspace=True
+        )
         return [[cell.strip() for cell in row if cell.strip()] for row in rows]
     except csv.Error as error:
         raise FileError(f"this is no list of labels: {error}") from None
@@ -109,10 +110,10 @@ def _from_table(rows: list[list[str]]) -> list[str] | None:
             continue
         others = slice(1, None) if column == 0 else slice(-1)
         header = [cell.lower() for cell in rows[start - 1]] if start else []
-        named = [at - len(header) for at, cell in enumerate(header) if _HEADING.fullmatch(cell)]
-        is_named = bool(named) and all(len(row) >= len(header) for row in rows[start:])
+        named = [at for at, cell in enumerate(header) if _HEADING.fullmatch(cell)]
+        is_named = bool(named) and all(len(row) == len(header) for row in rows[start:])
         pairs = [
-            (int(row[column]), row[named[-1]] if is_named else ", ".join(row[others]))
+            (_index(row[column]), row[named[-1]] if is_named else ", ".join(row[others]))
             for row in rows[start:]
         ]
         return _by_index(pairs)
@@ -128,6 +129,10 @@ def _from_lines(lines: list[str]) -> list[str]:
     # Numbers that count no classes, as in "0 degrees" and "90 degrees", are part of the names.
     is_numbered = pairs and len(pairs) == len(lines) and not _index_fault(pairs)
     return _by_index(pairs) if is_numbered else lines
+
+
+def _index(text: str) -> int:
+    return int(float(text))  # A spreadsheet may write 3.0.
 
 
 def _unquoted(text: str) -> str:

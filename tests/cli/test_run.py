@@ -54,6 +54,8 @@ def outputs(cli, *arguments):
         'index,mid,display_name\n0,/m/1,cat\n1,/m/2,"hot dog"\n2,/m/3,été',
         "id,name,colour\n0,cat,red\n1,hot dog,red\n2,été,blue",
         "cat, hot dog, été",
+        ",label\n0.0,cat\n1.0,hot dog\n2.0,été",
+        '```json\n// mine\n["cat", "hot dog", "été"]\n```',
         "names:\n  0: cat\n  1: hot dog\n  2: été",
         "names:\n- cat\n- hot dog\n- été",
         "nc: 3\nnames: ['cat', 'hot dog', 'été']",

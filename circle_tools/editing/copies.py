@@ -1,0 +1,62 @@
+"""Copies of subgraphs, whose constants share their bytes with the originals."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from circle_tools.graph import Operator, Subgraph, Tensor
+from circle_tools.graph.quantization import Details
+
+_SUBGRAPH_FIELD = re.compile(r".*subgraph_ind(ex|ices)|subgraph")
+
+
+def operands(operator: Operator) -> Iterator[Tensor]:
+    return filter(None, (*operator.inputs, *operator.outputs, *operator.intermediates))
+
+
+def detail_tensors(tensor: Tensor) -> list[Tensor]:
+    details = tensor.quantization.details if tensor.quantization else None
+    return [it for it in details.fields.values() if isinstance(it, Tensor)] if details else []
+
+
+def _subgraph_fields(operator: Operator) -> dict[str, int | tuple[int, ...]]:
+    fields = operator.options.to_dict() if operator.options else {}
+    return {name: value for name, value in fields.items() if _SUBGRAPH_FIELD.fullmatch(name)}
+
+
+def called(operator: Operator) -> Iterator[int]:
+    for value in _subgraph_fields(operator).values():
+        yield from value if isinstance(value, tuple) else [value]
+
+
+def copied(graph: Subgraph, copies: dict[Tensor, Tensor], numbers: Mapping[int, int]) -> Subgraph:
+    """The graph over the `copies` of its tensors, calling subgraphs by their new `numbers`."""
+
+    def each(tensors: Iterable[Tensor]) -> list[Tensor]:
+        return [copies.get(tensor, tensor) for tensor in tensors]
+
+    for tensor in each(graph.tensors):
+        if tensor.quantization and (details := tensor.quantization.details):
+            fields = {key: copies.get(it, it) for key, it in details.fields.items()}
+            tensor.quantization = replace(
+                tensor.quantization, details=Details(details.table, fields)
+            )
+    operators = []
+    for operator in graph.operators:
+        renumbered = {
+            name: [numbers.get(it, it) for it in value]
+            if isinstance(value, tuple)
+            else numbers.get(value, value)
+            for name, value in _subgraph_fields(operator).items()
+        }
+        operators.append(
+            replace(
+                operator,
+                inputs=[it and copies.get(it, it) for it in operator.inputs],
+                outputs=each(operator.outputs),
+                intermediates=each(operator.intermediates),
+                options=operator.options and operator.options.replace(**renumbered),
+            )
+        )
+    ends = each(graph.inputs), each(graph.outputs)
+    return Subgraph(graph.name, each(graph.tensors), *ends, operators, graph.debug_metadata_index)

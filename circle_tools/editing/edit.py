@@ -1,0 +1,138 @@
+"""What every edit shares: a copy to work on, and signatures and metadata that stay true."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from circle_tools.editing.copies import copied
+from circle_tools.errors import CircleToolsWarning, InputError, UnsupportedError, located
+from circle_tools.format.compression import compression_fault
+from circle_tools.format.loading import without_stale_plan
+from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
+from circle_tools.graph import Metadata, Model, Signature, Subgraph, Tensor
+from circle_tools.verifier import verify
+from circle_tools.verifier.findings import raise_if_unrunnable
+
+TensorKey: TypeAlias = Tensor | str | int
+"""A tensor of the original model, its name, or its index."""
+
+# Metadata that we do not rewrite, by the parts of a model that it describes.
+_DESCRIBES = {
+    "TFLITE_METADATA": {"outputs"},
+    "model_control_dependencies": {"operators"},
+    "ONE_op_table": {"operators"},
+    "ONE_execution_plan_table": {"operators", "shapes"},
+    "CIRCLE_TRAINING": {"operators", "outputs"},
+}
+_PLAN_HEADER = 3
+
+
+class Edit:
+    """`model` is the copy to change. `graph` is its subgraph that the signature enters."""
+
+    def __init__(self, original: Model, signature: str | None) -> None:
+        self.original, self.signature = original, signature
+        self.model, self.copies = rebuilt(
+            original, {at: at for at in range(len(original.subgraphs))}
+        )
+        self.number = original.interface(signature).subgraph_index
+        self.changed: set[str] = set()
+        """Which of "operators", "outputs" and "shapes" are no longer as they were."""
+
+    @property
+    def graph(self) -> Subgraph:
+        return self.model.subgraphs[self.number]
+
+    def tensor(self, key: TensorKey) -> Tensor:
+        """The copy of a tensor. A name may also be one that a signature gives."""
+        if isinstance(key, Tensor):
+            if key not in self.copies:
+                raise InputError(f"{key} is no tensor of this model; give its name or its index")
+            return self.copies[key]
+        is_own_name = any(tensor.name == key for tensor in self.graph.tensors)
+        for signature in self.signatures(self.number):
+            ends = signature.outputs | signature.inputs
+            is_meant = signature.key == self.signature if self.signature else not is_own_name
+            if is_meant and key in ends:
+                return ends[str(key)]
+        return self.graph.tensor(key)
+
+    def signatures(self, number: int) -> list[Signature]:
+        return [it for it in self.model.signatures if it.subgraph_index == number]
+
+    def keep_subgraphs(self, numbers: list[int]) -> None:
+        self.model, copies = rebuilt(self.model, {old: new for new, old in enumerate(numbers)})
+        self.copies = {old: copies[it] for old, it in self.copies.items() if it in copies}
+
+
+@contextmanager
+def editing(model: Model, signature: str | None = None) -> Iterator[Edit]:
+    """The model must be valid before, and is valid after."""
+    with located(model.origin.path):
+        if fault := compression_fault(model):
+            raise UnsupportedError(f"its weights are compressed in a way that is not read: {fault}")
+        raise_if_unrunnable([it for it in verify(model) if it.severity == "error"])
+        yield (edit := Edit(model, signature))
+        for finding in verify(replace(edit.model, metadata=[])):
+            if finding.severity == "error":
+                raise InputError(f"the edit would break the model: {finding}")
+    _update_metadata(edit)
+
+
+def rebuilt(model: Model, numbers: Mapping[int, int]) -> tuple[Model, dict[Tensor, Tensor]]:
+    """A copy with only the subgraphs that have new `numbers`, and each tensor's copy."""
+    graphs = [model.subgraphs[number] for number in numbers]
+    copies = {it: replace(it) for graph in graphs for it in graph.tensors}
+
+    def ends(named: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: copies[tensor] for name, tensor in named.items()}
+
+    copy = replace(
+        model,
+        subgraphs=[copied(graph, copies, numbers) for graph in graphs],
+        signatures=[
+            Signature(it.key, ends(it.inputs), ends(it.outputs), numbers[it.subgraph_index])
+            for it in model.signatures
+        ],
+        metadata=[replace(entry) for entry in model.metadata],
+        nameless_metadata=list(model.nameless_metadata),
+        origin=replace(model.origin, numbered_buffers=()),  # These would keep dropped weights.
+    )
+    return copy, copies
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CircleToolsWarning, stacklevel=4)
+
+
+def _update_metadata(edit: Edit) -> None:
+    kept = []
+    for entry in edit.model.metadata:
+        if stale := sorted(_DESCRIBES.get(entry.name, set()) & edit.changed):
+            warn(f"the metadata {entry.name} is left out, since it describes the old {stale[0]}")
+        else:
+            is_sound_plan = entry.name == MEMORY_PLAN and not plan_fault(edit.original)
+            kept.append(_renumbered_plan(edit, entry) if is_sound_plan else entry)
+    edit.model = without_stale_plan(replace(edit.model, metadata=kept))
+
+
+def _renumbered_plan(edit: Edit, plan: Metadata) -> Metadata:
+    """Each tensor keeps its offset, which an accelerator's commands may rely on."""
+    words = np.frombuffer(plan.data, "<i4", len(plan.data) // 4).tolist()
+    old = (edit.copies.get(it) for graph in edit.original.subgraphs for it in graph.tensors)
+    offsets = dict(zip(old, words[_PLAN_HEADER:], strict=False))
+    new = [offsets.get(it, -1) for graph in edit.model.subgraphs for it in graph.tensors]
+    return Metadata(plan.name, np.array([*words[:2], len(new), *new], "<i4").tobytes())
+
+
+def own_constant(graph: Subgraph, tensor: Tensor) -> Tensor:
+    """For one reader to change: the constant or, if others read it too, a new copy of it."""
+    readers = sum(operator.inputs.count(tensor) for operator in graph.operators)
+    if readers == 1 and tensor not in graph.outputs:
+        return tensor
+    graph.tensors.append(replace(tensor, name=f"{tensor.name}_{len(graph.tensors)}"))
+    return graph.tensors[-1]
