@@ -152,16 +152,30 @@ def test_recurrent_layers(definition, row, request):
         assert_as_repeated_runs(model, samples, PROFILES[seed % 3], reset=seed % 2 == 1)
 
 
-def test_a_refused_sample_leaves_the_state_of_those_before_it():
+@pytest.mark.parametrize(("bad", "message"), [([7], "GATHER"), ([0, 0], "sample 2")])
+def test_a_refused_sample_leaves_the_state_of_those_before_it(bad, message):
     g = ct.GraphBuilder()
     index, handle = g.input("index", (1,), "int32"), g.var_handle(shared_name="sum")
     total = g.add(g.read_variable(handle, output_shape=(1,)), g.gather([1.0, 10.0], index))
     g.assign_variable(handle, total)
     g.output(total)
     executor = ct.Executor(g.build())
-    with pytest.raises(ct.CircleToolsError, match="GATHER"):
-        executor.run_many([[[0]], [[1]], [[7]], [[1]]], reset=False)
+    with pytest.raises(ct.CircleToolsError, match=message):
+        executor.run_many([[[0]], [[1]], [bad], [[1]]], reset=False)
     assert executor.run([[0]])[0].tolist() == [12]
+
+
+def test_a_table_that_the_first_sample_fills_is_state():
+    g = ct.GraphBuilder()
+    table = g.hashtable(key_dtype="STRING", value_dtype="INT64")
+    keys = g.constant([b"key"], "string")
+    g.hashtable_import(table, keys, g.input("x", (1,), "int64"))
+    g.output(g.hashtable_find(table, keys, np.int64([0])))
+    executor, samples = ct.Executor(g.build()), [[[1]], [[2]]]
+    with pytest.warns(ct.CircleToolsWarning, match="the model has state"):
+        assert np.ravel(executor.run_many(samples)).tolist() == [1, 1]
+    with pytest.raises(ct.InputError, match="several jobs need --reset"):
+        executor.run_many(samples, jobs=2)
 
 
 def test_jobs_keep_the_order_and_the_last_state():

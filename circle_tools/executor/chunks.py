@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from circle_tools.errors import located
+from circle_tools.errors import InputError, located
 from circle_tools.executor.inputs import Inputs
 from circle_tools.numerics import Array, Shape
 
@@ -26,8 +26,13 @@ def chunks(
     count = size = 0
     for index, sample in enumerate(samples):
         if not (count and is_as_given and _put(sample, forms, count)):
-            with located(f"sample {index}"):
-                values = checked(sample)
+            try:
+                with located(f"sample {index}"):
+                    values = checked(sample)
+            except InputError:
+                if count:  # Separate runs would have moved the state on this far.
+                    yield [stack[:count] for stack in stacks], count
+                raise
             if not (count and _put(values, forms, count)):
                 if count:
                     yield [stack[:count] for stack in stacks], count

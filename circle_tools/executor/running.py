@@ -53,6 +53,10 @@ def carries_state(model: Model) -> bool:
     }
     return any(
         operator.code == "ASSIGN_VARIABLE"
+        or (
+            operator.code == "HASHTABLE_IMPORT"
+            and not all(tensor and tensor.is_constant for tensor in operator.inputs[1:])
+        )
         or ((definition := find(operator)) and definition.keeps_state)
         or any(
             tensor and tensor.is_variable and tensor not in graph.inputs
