@@ -81,6 +81,6 @@ def is_noise_at_a_tie(runtime, sample):
             return not fault(runtime, sample, runtime.name)
 
     with mock.patch.object(hybrid, "round_half_away", noting):
-        ct.Executor(sample.model, runtime.name).run_many([sample.inputs] * sample.runs)
+        ct.Executor(sample.model, runtime.name).run_many([sample.inputs] * sample.runs, reset=False)
     # On an exact tie there is no noise: the rule of rounding decides, and must be the runtime's.
     return any(agrees_with_flipped(value) for value in set(candidates) if value % 1 != 0.5)

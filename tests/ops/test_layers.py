@@ -52,6 +52,11 @@ def test_int8_scales_are_widened_as_in_the_runtime(runtime, method, weight_scale
     assert_runs_as(runtime, model, [x])
 
 
+@pytest.mark.parametrize(("scales", "expected"), [(WEIGHT_SCALE, 92), ([WEIGHT_SCALE] * 2, 91)])
+def test_cmsis_nn_narrows_only_the_product_of_one_weight_scale(scales, expected):
+    assert run(*witness("fully_connected", "int8", scales), profile="cmsis-nn")[0, 0] == expected
+
+
 @pytest.mark.parametrize("method", LAYERS)
 def test_uint8_scales_are_widened_as_in_litert(litert, method):
     model, x = witness(method, "uint8")

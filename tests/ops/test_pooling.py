@@ -30,6 +30,12 @@ def test_average_rounds_stored_ties_away_from_zero_and_leaves_padding_out():
     assert run(model, [1, 2, -1, -2, 7]).ravel().tolist() == [2, -2, 7]
 
 
+def test_average_of_a_window_whose_sum_passes_16_bits():
+    window = {"filter_height": 20, "filter_width": 20, "padding": "VALID"}
+    model = model_of("average_pool_2d", int8((1, 20, 20, 2)), **window)
+    assert run(model, [127, -128] * 400).ravel().tolist() == [127, -128]
+
+
 @pytest.mark.parametrize(("scale", "is_refused"), [(0.1000005, False), (0.10001, True)])
 def test_tflm_allows_the_scales_to_differ_by_a_millionth(scale, is_refused):
     model = model_of("max_pool_2d", int8((1, 2, 2, 1)), **WINDOW, scale=scale)

@@ -190,3 +190,10 @@ def test_gru_follows_the_formula():
         state = update * state + (1 - update) * np.tanh(fed[:, 8:] + reset * kept[:, 8:])
     actual = run(model_of("gru", X, **GRU), random(2, 5, 3))
     assert not differences([state[None].astype(np.float32)], [actual])
+
+
+def test_sign_bit_activation_is_that_of_litert(litert):
+    weights = {"weights": np.eye(4, dtype="f4"), "recurrent_weights": np.zeros((4, 4), "f4")}
+    options = {"bias": np.zeros(4, "f4"), "fused_activation_function": "SIGN_BIT"}
+    model = model_of("rnn", floats(1, 4), **weights, **options)
+    assert_runs_as(litert, model, [np.float32([[-1e-9, 0, 1e-9, -3]])])

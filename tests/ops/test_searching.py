@@ -18,6 +18,13 @@ def test_bucketize_compares_integers_as_float32(litert):
     assert_runs_as(litert, g.build(), [np.int32([-2, -1, 0]) + 2**25])
 
 
+def test_unique_keeps_each_nan_and_the_first_zero():
+    """LiteRT is no judge: it keeps the values in a sorted map, where NaN has no place."""
+    values, places = run_built(lambda g: list(g.unique([np.nan, np.nan, 1, -0.0, 0])))
+    np.testing.assert_equal(values.tolist(), [np.nan, np.nan, 1, -0.0])
+    assert places.tolist() == [0, 1, 2, 3, 3]
+
+
 def test_size_of_where_is_limited(monkeypatch):
     monkeypatch.setenv("CIRCLE_TOOLS_MAX_TENSOR_BYTES", "100000")
     with pytest.raises(ct.LimitError, match="160,000 bytes"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import circle_tools as ct
-from tests.support import run_built
+from tests.support import assert_runs_as, run_built
 
 
 @pytest.mark.parametrize("name", ["SUM", "PROD", "MAX", "MIN"])
@@ -11,6 +11,12 @@ def test_nan_and_empty_segments_are_as_in_litert(name, litert):
     g.output(*g.apply(f"UNSORTED_SEGMENT_{name}", g.input("x", (4,)), [0, 0, 2, 2], 3))
     model, inputs = g.build(), [np.float32([np.nan, 1, 2, np.nan])]
     np.testing.assert_equal(ct.Executor(model).run(inputs), litert.run(model, [inputs])[0])
+
+
+def test_any_negative_id_leaves_its_row_out(litert):
+    g = ct.GraphBuilder()
+    g.output(g.unsorted_segment_sum(g.input("x", (4,)), [-2, 0, -1, -9], 2))
+    assert_runs_as(litert, g.build(), [np.float32([1, 2, 4, 8])])
 
 
 @pytest.mark.parametrize(
