@@ -1,6 +1,7 @@
 """The library does all that the commands do."""
 
 import inspect
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -45,3 +46,6 @@ def test_every_public_name_has_a_docstring(name):
     found = getattr(ct, name)
     text = vars(found).get("__doc__") if inspect.isclass(found) else found.__doc__
     assert text and not text.startswith(f"{name}(")
+    for key, member in vars(found).items() if inspect.isclass(found) else ():
+        if not key.startswith("_") and isinstance(member, property | classmethod | FunctionType):
+            assert inspect.getdoc(getattr(found, key)), key

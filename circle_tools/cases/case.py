@@ -85,13 +85,16 @@ class Case:
 
     @property
     def samples(self) -> list[Sample]:
+        """The first sample, then the later ones."""
         return [Sample(self.inputs, self.expected), *self.later]
 
     @property
     def operators(self) -> Sequence[str]:
+        """The names of the model's operators, each once."""
         return list(dict.fromkeys(operator.name for operator in self.model.operators()))
 
     def to_case(self) -> "Case":
+        """Return the case itself, so that it can stand wherever a test vector does."""
         return self
 
     def save(self, folder: PathLike) -> None:

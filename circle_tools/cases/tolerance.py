@@ -27,6 +27,7 @@ class Mismatch:
         return f"output {self.output} {self.describe()}"
 
     def describe(self) -> str:
+        """Say where the element is and how far off, without naming the output."""
         return (
             f"at {list(self.index)}: got {self.got!s}, expected "
             f"{self.expected!s}, tolerance {self.tolerance} ({self.count} of {self.size} differ)"

@@ -85,6 +85,7 @@ class Comparison:
 
     @property
     def first_difference(self) -> LayerComparison | None:
+        """The first layer that differs through its own fault, or None if there is none."""
         return next((it for it in self.layers if it.own and it.own.count), None)
 
 

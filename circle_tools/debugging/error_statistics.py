@@ -62,6 +62,7 @@ class ErrorStatistics:
 
     @property
     def histogram(self) -> dict[str, int]:
+        """Count the errors by size: in steps for integers, and in powers of ten for reals."""
         if self.is_real:
             labels = {it: f"<1e{it}" for it in range(_DECADES[0], _DECADES[1])}
             labels[_DECADES[1]] = "more"

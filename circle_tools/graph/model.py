@@ -33,6 +33,7 @@ class Operator:
 
     @property
     def name(self) -> str:
+        """The code, or a custom operator's own name."""
         return self.custom_code if self.code == "CUSTOM" and self.custom_code else self.code
 
 

@@ -54,18 +54,22 @@ class Tensor:
 
     @property
     def size(self) -> int:
+        """The number of elements in the declared shape."""
         return math.prod(self.shape)
 
     @property
     def is_constant(self) -> bool:
+        """Whether the model stores its values, and no run changes them."""
         return (self.buffer is not None or self.external_buffer != 0) and not self.is_variable
 
     @property
     def is_quantized(self) -> bool:
+        """Whether it has at least one scale."""
         return self.quantization is not None and bool(self.quantization.scales)
 
     @property
     def is_dynamic(self) -> bool:
+        """Whether its shape signature leaves some size open."""
         return -1 in (self.shape_signature or ())
 
     def admits(self, shape: Shape) -> bool:

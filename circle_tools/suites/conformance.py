@@ -69,14 +69,17 @@ class Conformance:
 
     @property
     def passed(self) -> list[Result]:
+        """The results of the cases that passed."""
         return results(self.reports, "passed")
 
     @property
     def failed(self) -> list[Result]:
+        """The results of the cases that failed."""
         return results(self.reports, "failed")
 
     @property
     def unsupported(self) -> list[Result]:
+        """The results of the cases that could not be expressed or run."""
         return results(self.reports, "unsupported")
 
 

@@ -50,18 +50,22 @@ class Operand:
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The numpy type that holds its values."""
         return self.type.dtype
 
     @property
     def is_quantized(self) -> bool:
+        """Whether it holds integers that have a scale."""
         return self.type.is_integer and self.tensor.is_quantized
 
     @property
@@ -80,6 +84,7 @@ class Operand:
 
     @property
     def quantization(self) -> Quantization:
+        """Its quantization. The model is refused unless that has positive scales."""
         quantization = self.tensor.quantization
         if quantization is None or not quantization.scales:
             raise InvalidModelError(f"{self} needs quantization, but has no scale")
@@ -97,6 +102,7 @@ class Operand:
 
     @property
     def zero_point(self) -> int:
+        """The first zero point, which must lie in the type's range."""
         zero_point, (low, high) = (*self.quantization.zero_points, 0)[0], self.type.range
         if not low <= zero_point <= high:
             raise InvalidModelError(f"{self} has zero point {zero_point}, outside {low} to {high}")
@@ -109,10 +115,12 @@ class Operand:
         return np.broadcast_to(np.array(scales, np.float64), count)
 
     def require_rank(self, *ranks: int) -> None:
+        """Refuse the model unless the operand has one of these ranks."""
         if self.rank not in ranks:
             raise InvalidModelError(f"{self} must have rank {listed(ranks)}, found {self.rank}")
 
     def require_shape(self, *shape: int) -> None:
+        """Refuse the model unless the operand has this shape."""
         if self.shape != shape:
             raise InvalidModelError(f"{self} must have shape {list(shape)}")
 
@@ -150,6 +158,7 @@ class Plan:
 
     @classmethod
     def constant(cls, value: Array) -> "Plan":
+        """Make the plan of an operator whose one output is already known."""
         return cls([value.shape], lambda *_: value, known=[value])
 
 
