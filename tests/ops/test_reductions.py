@@ -85,6 +85,12 @@ def test_bugs_of_the_mean_in_onert_micro_are_named(x, arguments, message):
     assert message in warnings(model_of("mean", x, **arguments), "onert-micro")
 
 
+def test_cumsum_rounds_twice_as_tflm_does(tflm):
+    """Each odd sum lies just short of a tie, onto which the first rounding moves the small ones."""
+    model = model_of("cumsum", int8([24], 1.0), axis=0, scale=2 + 2**-22)
+    assert_runs_as(tflm, model, [np.ones(24, np.int8)], [-np.ones(24, np.int8)])
+
+
 def test_cumsum_copies_neither_the_offset_nor_the_overflow_of_tflm():
     model = model_of("cumsum", int8([100], 1.0, -50), axis=0, scale=100.0)
     assert run(model, [50] * 100, "tflm").tolist() == list(range(1, 101))

@@ -61,6 +61,13 @@ def table(g):
     return g.hashtable(key_dtype="STRING", value_dtype="INT64")
 
 
+def test_first_of_several_defaults_counts(litert):
+    g = ct.GraphBuilder()
+    g.hashtable_import(handle := table(g), ["a"], [1])
+    g.output(g.hashtable_find(handle, ["a", "b"], [7, 8]))
+    assert_runs_as(litert, g.build(), [])
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
