@@ -54,7 +54,7 @@ def named_axes(count: int, options: StridedSliceOptions) -> int:
     return sum(not has_bit(others, at) for at in range(count))
 
 
-def _strided_index(
+def strided_index(
     x: Operand, bounds: Sequence[tuple[int, int, int]], options: StridedSliceOptions
 ) -> list[range | int | None]:
     """What is taken of each axis: a range or one position; None stands for a new axis."""
@@ -156,7 +156,7 @@ def strided_slice(
     for operand in end, strides:
         operand.require_shape(*begin.shape)
     bounds = list(zip(short_list(begin), end.ints, strides.ints, strict=True))
-    taken = _strided_index(x, bounds, options)
+    taken = strided_index(x, bounds, options)
     shape = tuple(1 if it is None else len(it) for it in taken if not isinstance(it, int))
     index = last_axes(*(_as_slice(it) if isinstance(it, range) else it for it in taken))
     return moved(x, shape, lambda values, _: values[index])

@@ -24,7 +24,7 @@ from circle_tools.ops.layers.softmax import share_quantization
 from circle_tools.ops.layers.transposed_convolution import transposed_window
 from circle_tools.ops.layers.weights import scales_of, scheme
 from circle_tools.ops.movement.reshaping import is_int32_vector
-from circle_tools.ops.movement.slicing import changes_axes, has_bit, named_axes
+from circle_tools.ops.movement.slicing import changes_axes, has_bit, named_axes, strided_index
 from circle_tools.ops.random import kept_seeds
 from circle_tools.ops.recurrent.cell import PEEPHOLE, RECURRENT
 from circle_tools.ops.recurrent.integer_cells import TANH_POWERS, power_of
@@ -155,6 +155,19 @@ def _is_offset_cut_short(call: Call) -> bool:
     pairs = enumerate(zip(call["end"].ints, call["strides"].ints, strict=True))
     kept = [pair for at, pair in pairs if not has_bit(call.options.shrink_axis_mask, at)]
     return changes_axes(call) or call.y.shape != tuple(len(range(0, *pair)) for pair in kept)
+
+
+def _overruns_with_offset(call: Call) -> bool:
+    """The kernel sizes axis `i` by `end[i]`, even past its last entry, and then copies the box."""
+    operands = [call[name] for name in ("begin", "end", "strides")]
+    if not (call.options.offset and all(operand.is_constant for operand in operands)):
+        return False
+    bounds = list(zip(*(operand.ints for operand in operands), strict=True))
+    taken, ends = strided_index(call["x"], bounds, call.options), call["end"].ints
+    steps = {at: getattr(it, "step", 1) for at, it in enumerate(taken) if not isinstance(it, int)}
+    if _has_idle_ellipsis(call) or max(steps, default=-1) >= len(ends):
+        return True
+    return math.prod(len(range(0, ends[at], step)) for at, step in steps.items()) < call.y.size
 
 
 def _has_other_blocks(call: Call) -> bool:
@@ -429,6 +442,11 @@ CAVEATS = [
         "STRIDED_SLICE",
         "sizes the output by `end` alone with `offset`, heedless of masks and edges",
         _is_offset_cut_short,
+    ),
+    refuses(
+        "STRIDED_SLICE",
+        "an `offset` that makes it overrun `end` or the output, on which it may crash or hang",
+        _overruns_with_offset,
     ),
     refuses(
         "PACK",

@@ -27,6 +27,7 @@ ONLY_WHERE_DECLINED = {
     "a bias scale that is far from the product of the others",
     "a uint8 layer whose bias scale is far from the product of the others",
     "an `alpha` that widens `x`",
+    "an `offset` that makes it overrun `end` or the output, on which it may crash or hang",
     "an output scale that is not exactly the fixed one",
     "an output shape from which a convolution would not give the input's",
     "an output that is not quantized as `x` is",

@@ -209,6 +209,14 @@ REFUSALS = [
     ),
     Refusal(
         "litert",
+        "STRIDED_SLICE",
+        "an `offset` that makes it overrun `end` or the output, on which it may crash or hang",
+        lambda g, end: g.op(g.given(reals(3)), [0], [end], [1], end_mask=1, offset=True),
+        0,
+        3,
+    ),
+    Refusal(
+        "litert",
         "REDUCE_WINDOW STABLEHLO_PAD STABLEHLO_REDUCE_WINDOW WHERE",
         "a scalar",
         _at_rank,
