@@ -73,8 +73,11 @@ def _quantization(rng, kind, shape, scale):
     return ct.Quantization(scale * 2 ** rng.uniform(-0.5, 0.5, count), points, axis or 0)
 
 
-def from_floats(definition, seed):
-    """(model, inputs, float twin, its inputs): a float sample whose tensors get any type."""
+def from_floats(definition, seed, weights=None):
+    """(model, inputs, float twin, its inputs): a float sample whose tensors get any type.
+
+    With the type `weights`, only constant matrices and filters are quantized, to that.
+    """
     rng, rows = _rng(definition, seed), float_rows(definition)
     twin, twin_inputs, *_ = draw_model(definition, rows[seed % len(rows)], seed)
     model, inputs = ct.load(ct.to_bytes(twin)), list(twin_inputs)
@@ -82,12 +85,15 @@ def from_floats(definition, seed):
     for tensor, original in zip(model.main.tensors, twin.main.tensors, strict=True):
         if tensor.type is not FLOAT or tensor.sparsity or rng.random() < 0.15:
             continue
+        if weights and not (tensor.is_constant and len(tensor.shape) > 1):
+            continue
         at = model.main.inputs.index(tensor) if tensor in model.main.inputs else None
         values = inputs[at] if at is not None else results.get(original)
         values = tensor.data if tensor.is_constant else values
         reach = np.abs(values[np.abs(values) < 1e30]).max(initial=1e-2) if values is not None else 4
         # A variable starts from stored zeros, and other operators take a scale for each channel.
         kind = TensorType.INT8 if tensor.is_variable else TYPES[rng.integers(len(TYPES))]
+        kind = weights or kind
         shape = () if tensor.is_variable or tensor.is_dynamic else tensor.shape
         scale = 2 * reach / 2 ** (min(kind.bits, 16) - 1)
         tensor.type, tensor.quantization = kind, _quantization(rng, kind, shape, scale)

@@ -109,6 +109,12 @@ def test_any_types_are_valid_and_near_or_warn(definition, request):
     hold(lambda seed: from_floats(definition, seed), request.config.getoption("--cases"))
 
 
+@each(lambda definition: float_rows(definition) and {"weights", "table"} & set(definition.names))
+@pytest.mark.parametrize("kind", [*map(ct.TensorType, ("uint8", "int16", "uint4"))], ids=str)
+def test_weights_of_any_type_under_floats_are_near_or_warn(definition, kind, request):
+    hold(lambda seed: from_floats(definition, seed, kind), request.config.getoption("--cases"))
+
+
 @each(lambda definition: float_rows(definition) and not definition.is_custom)
 def test_ideal_equals_litert_on_the_dequantized_twin(definition, litert, request):
     count, compared = request.config.getoption("--cases"), 0
