@@ -16,7 +16,7 @@ from circle_tools.numerics.fixed_point import high_multiply, round_half_away, sa
 from circle_tools.numerics.rescale import Rescaler, Rescaling, Rounding, short_multiplier
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.encoding import Encoding, encoding_of, is_encoded
-from circle_tools.ops.core.inference import Prepared
+from circle_tools.ops.core.inference import Prepared, results
 from circle_tools.ops.core.use import Use
 from circle_tools.runtimes import IDEAL, PROFILES
 
@@ -40,7 +40,10 @@ def explain(
     with located(model.origin.path), located(model.main.place(operator)):
         plans = {runtime: prepared_for(model, chosen, values, runtime) for runtime in PROFILES}
         kernels = [it for each, it in plans.items() if not (each is IDEAL or it.note.is_ideal)]
-        if kernels and not any(it.plan and it.plan.rescaling for it in kernels):
+        departs = any(it.note.is_ideal or it.note.departure for it in plans.values())
+        has_steps = any(it.plan and it.plan.rescaling for it in kernels)
+        has_state = any(tensor and tensor.is_variable for tensor in chosen.inputs)
+        if has_state or not (departs or has_steps):
             raise UnsupportedError(NO_STEPS)
         for runtime, prepared in plans.items():
             if runtime is IDEAL or prepared.note.is_ideal:
@@ -61,10 +64,10 @@ def _kernel_steps(
     """Only the output, of a kernel that does not end in a rescaling."""
     assert prepared.plan is not None
     rescaling = prepared.plan.rescaling and prepared.plan.rescaling(*values)
-    outputs = np.asarray(prepared.plan.run(*values))
+    outputs = results(prepared.plan.run(*values), prepared.call)[0]
     index = _index(at, outputs.shape)
     if not (rescaling and _is_whole_story(rescaling, outputs)):
-        return {"output": int(outputs[index]), "note": "special kernel"}
+        return {"output": outputs[index].item(), "note": "special kernel"}
     return dict(_steps(rescaling, index, outputs.shape))
 
 
@@ -73,11 +76,15 @@ def _ideal_steps(
 ) -> Iterator[tuple[str, int | float | str]]:
     call = prepared.call
     use = Use(prepared.definition, prepared.row, call, Environment(call.model), IDEAL.arithmetic)
-    if use.places is None or not is_encoded(call.y.tensor):
+    if use.places is None:
         raise UnsupportedError("only an operator whose operands all have scales can be explained")
     with np.errstate(all="ignore"):
         reals = np.asarray(use.twin.unrounded(*values)[0])
-    index, whole = _index(at, reals.shape), encoding_of(call.y.tensor, reals.shape)
+    index = _index(at, reals.shape)
+    if not is_encoded(call.y.tensor):
+        yield "output", reals[index].astype(call.y.dtype).item()
+        return
+    whole = encoding_of(call.y.tensor, reals.shape)
     encoding = Encoding(*(np.broadcast_to(part, reals.shape)[index] for part in whole))
     output, steps = int(encoding.encode(reals[index], call.y.type)), reals[index] / encoding.scales
     yield "real value", float(reals[index])

@@ -85,3 +85,18 @@ def test_refusals(cli, kws):
     ):
         status, _, err = cli("explain", model_path(kws), "--op", operator, "--at", at, "--random")
         assert status == 2 and message in err
+
+
+def test_a_kernel_without_steps_is_shown_where_it_departs_from_the_ideal():
+    g = ct.GraphBuilder()
+    x = g.input("x", (1, 1, 1, 1), "uint8", scale=1.0, zero_point=100)
+    g.output(g.max_pool_2d(x, filter_height=1, filter_width=1, scale=0.5, zero_point=0))
+    steps = ct.explain(g.build(), 0, 0, [np.full((1, 1, 1, 1), 110, np.uint8)])
+    assert [steps[name]["output"] for name in ("ideal", "tflm", "litert")] == [20, 20, 110]
+
+
+def test_a_float_output_of_quantized_weights_is_shown():
+    g = ct.GraphBuilder()
+    weights = g.constant([[129, 130]], "uint8", scale=0.5, zero_point=128)
+    g.output(g.fully_connected(g.input("x", (1, 2)), weights, None))
+    assert ct.explain(g.build(), 0, 0, [np.float32([[1, 1]])])["ideal"] == {"output": 1.5}
