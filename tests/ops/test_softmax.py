@@ -62,3 +62,9 @@ def test_uint8_shares_may_have_the_scale_that_circle_gives_them():
     model = model_of("softmax", int8([2], 0.25) | {"dtype": "uint8"}, scale=1 / 255)
     assert run(model, [20, 4]).tolist() == [round(255 * it) for it in shares([20, 4], 0.25)]
     assert "ignores the quantization" in warnings(model, "litert")
+
+
+def test_log_softmax_counts_the_last_distance_within_its_radius(runtime):
+    """At this scale that distance is 15.5, which the output's range still holds."""
+    rows = np.int8([[127, value] for value in range(-128, 128)])
+    assert_runs_as(runtime, model_of("log_softmax", int8(rows.shape, 1 / 8)), [rows])
