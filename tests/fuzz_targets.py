@@ -27,6 +27,7 @@ from circle_tools.tensor_files.writing import write_outputs
 from tests.cases import test_sounds
 from tests.cases.cases import doubling, mistyped
 from tests.debugging import test_devices
+from tests.format import test_compression
 from tests.format.test_nnpackage import make_package
 from tests.importers import test_headers, test_recipe
 from tests.importers.nnapi import specs, test_evaluator, test_specs
@@ -76,6 +77,7 @@ def rows_of(test):
 
 def models(folder):
     samples = [draw_model(it, row, 0).model for it in DEFINITIONS for row in it.rows[::4]]
+    samples.append(test_compression.with_metadata(*test_compression.layers(2), 2))
     starts = []
     for number, model in enumerate(samples):
         with REFUSALS:  # Each format has operators and types that the other lacks.

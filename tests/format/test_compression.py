@@ -161,3 +161,11 @@ def test_decoder_is_refused_by_name(header, message):
     table = np.frombuffer(bytes(header).ljust(20, b"\0"), np.uint8)
     with pytest.raises(ct.CircleToolsError, match=message):
         ct.GraphBuilder().tflm_decode([np.uint8([27]), table], dtype="int8", output_shape=[(4,)])
+
+
+def test_shape_far_past_its_indices_is_refused_at_once():
+    model = with_metadata(*layers(2), 2)
+    weights = model.main.tensor("whole")
+    weights.shape = 2**31 - 1, weights.shape[1]
+    with pytest.raises(ct.LimitError):
+        ct.Executor(model)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from circle_tools import limits
 from circle_tools.errors import InvalidModelError, require
 from circle_tools.graph import Quantization, Tensor
 from circle_tools.numerics import Array, Shape
@@ -112,6 +113,7 @@ class Operand:
         """A float64 scale for each index along `axis`, which kernels take as the channel axis."""
         scales, count = self.quantization.scales, self.shape[axis]
         require(len(scales) in (1, count), f"{self} needs 1 or {count} scales, found {len(scales)}")
+        limits.TENSOR_BYTES.check(8 * count, f"a scale for each channel of {self}")
         return np.broadcast_to(np.array(scales, np.float64), count)
 
     def require_rank(self, *ranks: int) -> None:
