@@ -256,7 +256,8 @@ class GraphBuilder(Methods):
         return tensor
 
     def _check(self, tensor: Tensor) -> None:
-        for _, message in tensor_findings(tensor) if self._is_checked else ():
+        if self._is_checked and (finding := next(tensor_findings(tensor), None)):
+            _, message = finding
             raise InvalidModelError(f"tensor {tensor.name!r}: {message}")
 
     def _require_members(self, tensors: Sequence[Tensor]) -> None:

@@ -19,7 +19,8 @@ def bind(ends: Sequence[tuple[str, Tensor]], inputs: Inputs) -> list[Array]:
     is_list = type(inputs) is list  # Asking the abstract classes takes as long as a small layer.
     if not is_list and isinstance(inputs, Mapping):
         names = [name for name, _ in ends]
-        for name in inputs.keys() ^ names:
+        if strays := inputs.keys() ^ names:
+            name = min(strays, key=str)
             fault = "is missing" if name in names else "is unknown"
             raise InputError(f"input {name!r} {fault}; the model takes {_described(ends)}")
         if len(inputs) < len(names):

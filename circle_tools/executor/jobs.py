@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 from typing import TypeVar
 
@@ -34,6 +33,8 @@ def require_jobs(model: Model, jobs: int, reset: bool) -> None:
 
 def in_order(job: Callable[[W, T], R], workers: Sequence[W], items: Iterable[T]) -> Iterator[R]:
     """`job(worker, item)` for each item, read only a little ahead of the results."""
+    from concurrent.futures import Future, ThreadPoolExecutor  # It would slow every start.
+
     pending: deque[Future[R]] = deque()
     pools = [ThreadPoolExecutor(1) for _ in workers]
     try:

@@ -68,7 +68,7 @@ class Evaluator:
         return tensor.values if state is None else state
 
     def _rebound(
-        self, block: Block, step: validator.Step, values: dict[Tensor, Array]
+        self, block: Block, step: validator.Checked, values: dict[Tensor, Array]
     ) -> TosaKernel:
         """The kernel for the parameters' values in this run."""
         call = TosaCall(self.graph, step.operator.code, step.operator.attributes)

@@ -32,8 +32,8 @@ def table(value: object, name: str, layout: Layout, place: str = "graph") -> Tab
     if not isinstance(value, dict):
         raise _mismatch(place, "an object", value)
     slots = layout.slots(name)
-    for key in value.keys() - {slot.name for slot in slots}:
-        raise FileError(f"{place}: a {name} has no field {key!r}")
+    if unknown := value.keys() - {slot.name for slot in slots}:
+        raise FileError(f"{place}: a {name} has no field {min(unknown)!r}")
     fields: Table = {}
     for slot in slots:
         item, inner = value.get(slot.name), f"{place}.{slot.name}"

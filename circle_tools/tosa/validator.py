@@ -18,7 +18,7 @@ _LONGEST_SHAPE = 64
 
 
 @dataclass
-class Step:
+class Checked:
     """An operator that keeps its rules."""
 
     place: str
@@ -32,7 +32,7 @@ class Step:
 @dataclass
 class Analysis:
     findings: list[Finding] = field(default_factory=list)
-    steps: dict[Block, list[Step]] = field(default_factory=dict)
+    steps: dict[Block, list[Checked]] = field(default_factory=dict)
     """In an order in which they can run."""
     constants: dict[Tensor, Array] = field(default_factory=dict)
     """The values of all lists of sizes, and of the constants that serve as parameters."""
@@ -174,7 +174,7 @@ class _BlockCheck:
         with suppress(Broken):
             kernel = bind(call, block, operator, known)
             is_dynamic = any(tensor not in known for tensor in call.parameters.values())
-            self.steps.append(Step(place, operator, call, kernel, is_dynamic))
+            self.steps.append(Checked(place, operator, call, kernel, is_dynamic))
             if operator.code == "CONST":
                 self.stored.update(outputs)
             elif lists:

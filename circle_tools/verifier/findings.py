@@ -22,6 +22,6 @@ class Finding:
 
 def raise_if_unrunnable(findings: list[Finding]) -> None:
     errors = [it for it in findings if it.severity == "error"]
-    for finding in errors or [it for it in findings if it._refusal]:
+    if finding := next(iter(errors or [it for it in findings if it._refusal]), None):
         more = f" (and {len(errors) - 1} more, which verify lists)" if len(errors) > 1 else ""
         raise (finding._refusal or InvalidModelError)(f"{finding}{more}")

@@ -12,7 +12,7 @@ from circle_tools.errors import FileError, UnsupportedError, located
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.nnapi import images, operations, recurrent
 from circle_tools.importers.nnapi.node import Graph, Lowering, Node, element, quantization, stored
-from circle_tools.importers.nnapi.operands import Filled, Model, Operand, Step, Type
+from circle_tools.importers.nnapi.operands import Filled, Model, Operand, SpecOperation, Type
 from circle_tools.numerics import Array
 from circle_tools.support.text import counted
 
@@ -62,7 +62,7 @@ def _add_steps(graph: Graph, model: Model) -> None:
             _add_step(graph, step)
 
 
-def _add_step(graph: Graph, step: Step) -> None:
+def _add_step(graph: Graph, step: SpecOperation) -> None:
     lowering = _LOWERINGS.get(step.code)
     if not lowering:
         raise UnsupportedError("circle has no such operator")

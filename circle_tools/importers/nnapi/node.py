@@ -9,7 +9,7 @@ import numpy as np
 from circle_tools.builder import GraphBuilder
 from circle_tools.errors import FileError, InputError, UnsupportedError, located
 from circle_tools.graph import Quantization, Tensor, TensorType
-from circle_tools.importers.nnapi.operands import Filled, Operand, Step, Type
+from circle_tools.importers.nnapi.operands import Filled, Operand, SpecOperation, Type
 from circle_tools.numerics import Array
 from circle_tools.support.text import counted
 
@@ -106,7 +106,7 @@ class Graph:
 class Node:
     """Operands are asked for by their position. float16 is computed in float32."""
 
-    def __init__(self, graph: Graph, step: Step) -> None:
+    def __init__(self, graph: Graph, step: SpecOperation) -> None:
         self.graph, self.step, self.g = graph, step, graph.builder
         self.count = len(step.inputs)
         self.result = graph.operands[step.outputs[0]].type

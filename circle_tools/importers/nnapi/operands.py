@@ -140,7 +140,7 @@ def operands_in(values: Any) -> list[Operand]:
 
 
 @dataclass(eq=False)
-class Step:
+class SpecOperation:
     code: str
     inputs: list[Operand]
     line: int
@@ -152,7 +152,7 @@ class Model(Exposed):
 
     def __init__(self, line: Callable[[], int], name: Any = None) -> None:
         self.name, self.is_relaxed, self._line = str(name or ""), False, line
-        self.steps: list[Step] = []
+        self.steps: list[SpecOperation] = []
         self.operands: dict[Operand, None] = {}
         """In the order of first use."""
 
@@ -160,7 +160,7 @@ class Model(Exposed):
         return "Model()"
 
     def Operation(self, code: Any, *inputs: Any) -> "Model":
-        self.steps.append(Step(str(code), [*map(as_operand, inputs)], self._line()))
+        self.steps.append(SpecOperation(str(code), [*map(as_operand, inputs)], self._line()))
         return self.IdentifyInputs(*self.steps[-1].inputs)
 
     def To(self, *outputs: Any) -> "Model":

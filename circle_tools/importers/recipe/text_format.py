@@ -109,7 +109,8 @@ class Message:
         return next(iter(self.messages(name, read)), None)
 
     def finish(self) -> None:
-        for name, (first, *_) in self.fields.items():
+        if self.fields:
+            name, (first, *_) = next(iter(self.fields.items()))
             raise FileError(f"line {first.line}: there is no field {reprlib.repr(name)} here")
 
     def _take(self, name: str, kind: type[T], wanted: str) -> Iterator[T]:
@@ -119,8 +120,8 @@ class Message:
             yield it
 
     def _refuse_repeats(self, name: str) -> None:
-        for it in self.fields.get(name, [])[1:]:
-            raise FileError(f"line {it.line}: {name!r} is given twice")
+        if repeats := self.fields.get(name, [])[1:]:
+            raise FileError(f"line {repeats[0].line}: {name!r} is given twice")
 
 
 def parse(text: str) -> Message:

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from circle_tools.errors import FileError, UnsupportedError, located
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.webnn import values
-from circle_tools.importers.webnn.forms import Step
+from circle_tools.importers.webnn.forms import Invocation
 from circle_tools.importers.webnn.node import Lowering
 from circle_tools.importers.webnn.values import unexpected
 from circle_tools.support.text import counted, listed
 
 
-def bind(lowering: Lowering, step: Step, operand: Callable[[Any], Tensor]) -> dict[str, Any]:
+def bind(lowering: Lowering, step: Invocation, operand: Callable[[Any], Tensor]) -> dict[str, Any]:
     """The keywords to call it with. `operand` gives the tensor for a name."""
     parameters = _parameters(lowering)
     positional = [name for name, it in parameters.items() if it.kind is not it.KEYWORD_ONLY]

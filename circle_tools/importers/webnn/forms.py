@@ -10,7 +10,7 @@ from circle_tools.importers.webnn.values import unexpected
 _OLD_PARTS = "name", "inputs", "options", "expected"
 
 
-class Step(NamedTuple):
+class Invocation(NamedTuple):
     operator: str
     arguments: list[Any]
     """By position. An operand is given by its name, here and in the options."""
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 class Test(NamedTuple):
     name: str
     inputs: dict[str, Any]
-    steps: list[Step]
+    steps: list[Invocation]
     expected: dict[str, Any]
     is_old: bool
 
@@ -39,14 +39,14 @@ def read(entry: Any, name: str, stem: str) -> Test:
     raise FileError("a test needs its inputs, its operators and its expected outputs")
 
 
-def _step(entry: Any) -> Step:
+def _step(entry: Any) -> Invocation:
     match entry:
         case {"name": str(operator), "arguments": list(groups), "outputs": outputs}:
             names = outputs if isinstance(outputs, list) else [outputs]
             if all(isinstance(it, dict) for it in groups) and all(type(it) is str for it in names):
                 pairs = [pair for group in groups for pair in group.items()]
                 arguments = [value for key, value in pairs if key != "options"]
-                return Step(operator, arguments, _options(dict(pairs)), names, {})
+                return Invocation(operator, arguments, _options(dict(pairs)), names, {})
     raise unexpected("an operator with its name, arguments and outputs", entry)
 
 
@@ -68,7 +68,7 @@ def _old_test(entry: dict[str, Any], name: str, stem: str) -> Test:
             inputs[f"options.{key}"], options[key] = value, f"options.{key}"
     outputs = _by_name(expected if isinstance(expected, list) else [expected], "output")
     beside = {key: value for key, value in entry.items() if key not in _OLD_PARTS}
-    step = Step(_old_operator(name, stem), arguments, options, list(outputs), beside)
+    step = Invocation(_old_operator(name, stem), arguments, options, list(outputs), beside)
     return Test(name, inputs, [step], outputs, True)
 
 

@@ -9,7 +9,7 @@ from circle_tools.errors import FileError, UnsupportedError, located
 from circle_tools.graph import Tensor, TensorType
 from circle_tools.importers.webnn import values
 from circle_tools.importers.webnn.binding import bind
-from circle_tools.importers.webnn.forms import Step, Test
+from circle_tools.importers.webnn.forms import Invocation, Test
 from circle_tools.importers.webnn.node import Node, ints
 from circle_tools.importers.webnn.operators import LOWERINGS
 from circle_tools.importers.webnn.tolerances import tolerance
@@ -47,7 +47,7 @@ class _Graph:
         self._results: dict[str, Tensor] = {}
         self._outputs: list[Tensor] = []
 
-    def add(self, step: Step) -> int | None:
+    def add(self, step: Invocation) -> int | None:
         """Returns the ULPs that its lowering tells."""
         if not (lowering := LOWERINGS.get(step.operator)):
             raise UnsupportedError("this WebNN operator is not known")
@@ -64,7 +64,7 @@ class _Graph:
             limits.FILLED_VALUES.check(result.size, "its output")
             self._results[name] = node.cast(result, node.result_type or result.type)
             if activation is not None:
-                self.add(Step(str(activation), [name], {}, [name], {}))
+                self.add(Invocation(str(activation), [name], {}, [name], {}))
         return node.ulps
 
     def output(self, name: str) -> Tensor:

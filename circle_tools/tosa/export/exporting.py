@@ -92,7 +92,7 @@ class _Exporter:
         self.named.add(value)
         return value
 
-    def lower(self, g: GraphBuilder, step: validator.Step, inputs: list[Value]) -> list[Value]:
+    def lower(self, g: GraphBuilder, step: validator.Checked, inputs: list[Value]) -> list[Value]:
         op = step.call
         if any(it.type.name.startswith("fp8") for it in op.inputs + op.outputs):
             raise UnsupportedError("no circle form: circle has no kernels for 8-bit floats")
