@@ -55,7 +55,7 @@ def test_a_name_is_registered_once(variant):
         register(variant)
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=str)
+@pytest.mark.parametrize("target", list(TARGETS), ids=str)
 def test_a_description_names_real_operators_and_rows(target):
     for code in target.kernels:
         assert target.rows(ops.named(code)), code
