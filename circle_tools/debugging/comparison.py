@@ -13,7 +13,15 @@ from circle_tools import format
 from circle_tools.cases.random_inputs import fitted, random_samples
 from circle_tools.debugging import device_side, sides
 from circle_tools.debugging.error_statistics import ErrorStatistics
-from circle_tools.debugging.precision import Agreement, Losses, Reference, is_original, references
+from circle_tools.debugging.fitting_inputs import fitting_samples
+from circle_tools.debugging.precision import (
+    Agreement,
+    Losses,
+    Reference,
+    is_original,
+    references,
+    storing_noise,
+)
 from circle_tools.debugging.runner_side import from_runner
 from circle_tools.debugging.sides import Observation, Samples
 from circle_tools.debugging.tally import Run, Tally, explaining
@@ -35,6 +43,7 @@ _MODEL_SUFFIXES = ".circle", ".tflite", ".zip", ".task"
 _KEPT_BYTES = 2**26
 """Of the other side's tensors."""
 _MOST_NAMED = 8
+_SAMPLES = 100
 
 Progress: TypeAlias = Callable[[Iterable[Any], int], Iterable[Any]]
 _Seen = TypeVar("_Seen", Observation, Reference)
@@ -128,7 +137,11 @@ def compare(
     is_profile = is_word and (PROFILES.find(word) or word.startswith(_PROFILE_PREFIX))
     other = None if packaged or is_profile else _other_model(against, signature)
     if (is_word and word == IDEAL.name) or (other and is_original(other, model)):
-        given = _unstacked(model, _samples(model, samples, seed), notes)
+        if samples is None or isinstance(samples, int):
+            count = _SAMPLES if samples is None else samples
+            given = fitting_samples(model, count, seed, storing_noise(model, other, profile))
+        else:
+            given = _unstacked(model, _samples(model, samples, seed), notes)
         comparison = Comparison(profile, name, len(given), [], notes)
         _rank(comparison, model, other, given, reset, progress)
         if samples is None or isinstance(samples, int):
@@ -213,7 +226,7 @@ def _holds_model(path: Path) -> bool:
 def _samples(model: Model, samples: int | Iterable[Inputs] | None, seed: int) -> Samples:
     if samples is None or isinstance(samples, int):
         return random_samples(
-            fitted(model, model.main.inputs), 100 if samples is None else samples, seed
+            fitted(model, model.main.inputs), _SAMPLES if samples is None else samples, seed
         )
     given = [bind(model.interface().inputs, sample) for sample in samples]
     if not given:

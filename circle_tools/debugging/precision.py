@@ -5,13 +5,20 @@ them. So a coarse tensor counts against the operator that writes it, and not aga
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from circle_tools.debugging.error_statistics import ErrorStatistics
-from circle_tools.debugging.pairing import CONVERSIONS, HANDLES, partners, recoded, their_inputs
+from circle_tools.debugging.pairing import (
+    CONVERSIONS,
+    HANDLES,
+    computed,
+    partners,
+    recoded,
+    their_inputs,
+)
 from circle_tools.debugging.sides import Samples, Tracer, Values
 from circle_tools.debugging.unrounded import unrounded
 from circle_tools.graph import Model, Operator, Tensor, TensorType
@@ -64,12 +71,8 @@ def references(
 ) -> Iterator[Reference]:
     """Without an original, `unrounded` stands in."""
     graph = model.main
-    if original is None:
-        original, pairs = unrounded(model)
-    else:
-        pairs = partners(graph, original.main)
-        pairs |= zip(graph.inputs, original.main.inputs, strict=True)
-    pairs, tracer = _across_conversions(graph.operators, pairs), Tracer(original, profile, reset)
+    original, pairs = _paired(model, original)
+    tracer = Tracer(original, profile, reset)
     sources = {it.outputs[0]: it.inputs[0] for it in graph.operators if it.code in CONVERSIONS}
     # The original has one tensor for both ends of a conversion, and gets the end that is read.
     read = [tensor for it in graph.operators if it.code not in CONVERSIONS for tensor in it.inputs]
@@ -87,6 +90,42 @@ def references(
             else:
                 fed[tensor] = _in_steps(*recoded(traced[twin], twin, tensor))
         yield Reference({it: _in_steps(*pair) for it, pair in wanted.items()}, rounded, fed)
+
+
+def storing_noise(
+    model: Model, original: Model | None, profile: str
+) -> Callable[[Sequence[Array]], list[float]]:
+    """For a sample, the noise ratios of just rounding and clamping the original's tensors.
+
+    A range that is handed on, as by RESHAPE, counts once.
+    """
+    original, pairs = _paired(model, original)
+    tracer = Tracer(original, profile, reset=True)
+    tensors = [it for it in computed(model.main) if is_encoded(it) and it in pairs]
+
+    def ratios(sample: Sequence[Array]) -> list[float]:
+        plain = tracer.alone(their_inputs(sample, model.main, original.main))
+        found: dict[tuple[float, ...], float] = {}
+        for tensor in (it for it in tensors if pairs[it] in plain):
+            stored, exact = recoded(plain[pairs[tensor]], pairs[tensor], tensor)
+            if exact is not None and tensor.quantization:
+                zero = tensor.quantization.broadcast(exact.shape)[1]
+                noise, signal = np.linalg.norm(stored - exact), np.linalg.norm(exact - zero)
+                ratio = float(noise / signal) ** 2 if noise < signal else float(noise != 0)
+                found.setdefault(tensor.quantization.scales, ratio)
+        return [*found.values()]
+
+    return ratios
+
+
+def _paired(model: Model, original: Model | None) -> tuple[Model, dict[Tensor, Tensor]]:
+    graph = model.main
+    if original is None:
+        original, pairs = unrounded(model)
+    else:
+        pairs = partners(graph, original.main)
+        pairs |= zip(graph.inputs, original.main.inputs, strict=True)
+    return original, _across_conversions(graph.operators, pairs)
 
 
 class Losses:

@@ -65,6 +65,18 @@ def test_a_ruined_layer_is_the_worst(name, index, kind):
     assert ct.compare(model, corpus_model(PAIRS[name][0]), 1).worst.operator == index
 
 
+@pytest.mark.parametrize(("index", "factor"), [(8, 8), (12, 1 / 4), (29, 16)])
+def test_random_inputs_do_not_hide_a_mild_fault(index, factor):
+    model = corpus_model("vww_96_int8")
+    rescale(model.main, model.main.operators[index].outputs[0], factor)
+    assert ct.compare(model, corpus_model("vww_96_float"), 3).worst.operator == index
+
+
+def test_random_inputs_do_not_avoid_a_narrow_range():
+    comparison = ct.compare(doubling(1, 0.5, 4), doubling(), 20)
+    assert comparison.worst.operator == 0 and comparison.worst.own.clipped > 60
+
+
 @pytest.mark.parametrize("against", ["head_f.tflite", "ideal"])
 def test_a_conversion_without_a_twin_is_judged(cli, monkeypatch, against):
     monkeypatch.chdir(shared("corpus/faults"))
