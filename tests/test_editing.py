@@ -3,6 +3,7 @@
 import subprocess
 import warnings
 
+import flatbuffers
 import numpy as np
 import pytest
 
@@ -49,6 +50,19 @@ def decoder(batch=1, size=4):
     return finished(g, x)
 
 
+def pyramid(batch=1, size=4):
+    """A whole image's mean, and a halved image, are resized to the image again."""
+    g = ct.GraphBuilder()
+    x = g.input("x", (batch, size + 1, size + 1, 2))
+    parts = (
+        g.mean(x, [1, 2], keep_dims=True),
+        g.conv_2d(x, normal(2, 1, 1, 2), normal(2), stride_h=2, stride_w=2),
+    )
+    return finished(
+        g, g.concatenation([x, *(g.resize_bilinear(it, [size + 1] * 2) for it in parts)], axis=3)
+    )
+
+
 def recurrent(batch=1, size=4):
     g = ct.GraphBuilder()
     x = g.reshape(g.input("x", (batch, size, 2)), [batch, size, 1, 2])
@@ -92,7 +106,7 @@ def results(model, runtime):
     return theirs
 
 
-@pytest.mark.parametrize("build", [classifier, decoder, recurrent, streaming, branching])
+@pytest.mark.parametrize("build", [classifier, decoder, pyramid, recurrent, streaming, branching])
 @pytest.mark.parametrize("batch, size", [(3, 4), (1, 6), (2, 2)])
 def test_a_resized_model_is_the_one_built_at_that_size(build, batch, size, runtime):
     model, direct = build(), build(batch, size)
@@ -150,6 +164,74 @@ def test_a_batch_whose_samples_mix():
         ct.resize_inputs(model, batch=2)
     with pytest.warns(ct.CircleToolsWarning, match="no batch"):
         assert ct.resize_inputs(model, [(2, 4)]).main.outputs[0].shape == (2, 4)
+
+
+def test_a_failed_trial_names_the_file_once(tmp_path):
+    g = ct.GraphBuilder()
+    x = g.input("x", (1, 1), "int32")
+    ct.save(finished(g, g.gather(normal(1, 2), x)), tmp_path / "m.tflite")  # Random indices fail.
+    with pytest.warns(ct.CircleToolsWarning, match="no trial run") as caught:
+        ct.resize_inputs(ct.load(tmp_path / "m.tflite"), batch=2)
+    assert "m.tflite" not in str(caught[0].message)
+
+
+def table(builder, fields):
+    """Of a dict from slot to text, or to a list of such dicts."""
+    places = {}
+    for slot, value in fields.items():
+        if isinstance(value, str):
+            places[slot] = builder.CreateString(value)
+            continue
+        items = [table(builder, it) for it in value]
+        builder.StartVector(4, len(items), 4)
+        for item in reversed(items):
+            builder.PrependUOffsetTRelative(item)
+        places[slot] = builder.EndVector()
+    builder.StartObject(10)
+    for slot, place in places.items():
+        builder.PrependUOffsetTRelativeSlot(slot, place, 0)
+    return builder.EndObject()
+
+
+def holds(data, place, fields):
+    """Whether the table at `place` has just these fields, as the flatbuffers package reads it."""
+    reader = flatbuffers.Table(data, place)
+    for slot in range(10):
+        offset, value = reader.Offset(4 + 2 * slot), fields.get(slot)
+        if not (offset and value):
+            is_same = not (offset or value)
+        elif isinstance(value, str):
+            is_same = reader.String(place + offset) == value.encode()
+        else:
+            starts = (reader.Indirect(reader.Vector(offset) + 4 * at) for at in range(len(value)))
+            is_same = reader.VectorLen(offset) == len(value) and all(
+                holds(data, *pair) for pair in zip(starts, value, strict=True)
+            )
+        if not is_same:
+            return False
+    return True
+
+
+def test_descriptions_follow_the_ends():
+    def described(inputs, outputs, groups):
+        return {0: "net", 3: [{2: inputs, 3: outputs} | groups], 5: "a licence"}
+
+    # A text stands in for the statistics in slot 5, which are not looked into.
+    x, y = {0: "image", 5: "0 to 1"}, {0: "scores", 5: "0 to 1", 6: [{0: "labels.txt"}]}
+    model, builder, groups = classifier(), flatbuffers.Builder(), {8: [{0: "all"}]}
+    builder.Finish(table(builder, described([x], [y], groups)), b"M001")
+    model.metadata = [ct.Metadata("TFLITE_METADATA", data := bytes(builder.Output()))]
+    for edited, expected in (
+        (ct.select_outputs(model, ["conv", "y"]), described([x], [{0: "conv"}, y], groups)),
+        (ct.select_outputs(model, "conv"), described([x], [{0: "conv"}], {})),
+        (ct.strip_float_ends(model), described([{0: "image"}], [{0: "scores", 6: y[6]}], groups)),
+    ):
+        new = edited.metadata[0].data
+        assert new[4:8] == b"M001" and holds(new, int.from_bytes(new[:4], "little"), expected)
+    for size in range(8, len(data) // 4, 4):
+        model.metadata[0].data = data[:size]
+        with pytest.warns(ct.CircleToolsWarning, match="cannot be read"):
+            assert not ct.select_outputs(model, "conv").metadata
 
 
 def test_other_outputs(runtime):

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from circle_tools.editing.copies import copied
+from circle_tools.editing.descriptions import DESCRIPTIONS, redescribed
 from circle_tools.errors import CircleToolsWarning, InputError, UnsupportedError, located
 from circle_tools.format.compression import compression_fault
 from circle_tools.format.loading import without_stale_plan
@@ -22,7 +23,6 @@ TensorKey: TypeAlias = Tensor | str | int
 
 # Metadata that we do not rewrite, by the parts of a model that it describes.
 _DESCRIBES = {
-    "TFLITE_METADATA": {"outputs"},
     "model_control_dependencies": {"operators"},
     "ONE_op_table": {"operators"},
     "ONE_execution_plan_table": {"operators", "shapes"},
@@ -41,7 +41,7 @@ class Edit:
         )
         self.number = original.interface(signature).subgraph_index
         self.changed: set[str] = set()
-        """Which of "operators", "outputs" and "shapes" are no longer as they were."""
+        """Which of "operators", "outputs", "ends" and "shapes" are no longer as they were."""
 
     @property
     def graph(self) -> Subgraph:
@@ -114,10 +114,33 @@ def _update_metadata(edit: Edit) -> None:
     for entry in edit.model.metadata:
         if stale := sorted(_DESCRIBES.get(entry.name, set()) & edit.changed):
             warn(f"the metadata {entry.name} is left out, since it describes the old {stale[0]}")
+        elif entry.name == DESCRIPTIONS:
+            kept += _redescribed(edit, entry)
         else:
             is_sound_plan = entry.name == MEMORY_PLAN and not plan_fault(edit.original)
             kept.append(_renumbered_plan(edit, entry) if is_sound_plan else entry)
     edit.model = without_stale_plan(replace(edit.model, metadata=kept))
+
+
+def _redescribed(edit: Edit, entry: Metadata) -> list[Metadata]:
+    old, new = edit.original.main, edit.model.main
+    outputs: list[int | str] = [*range(len(old.outputs))]
+    stripped: tuple[list[int], list[int]] = [], []
+    if "outputs" in edit.changed and not edit.number:
+        places = {edit.copies.get(tensor): at for at, tensor in enumerate(old.outputs)}
+        outputs = [places.get(tensor, tensor.name) for tensor in new.outputs]
+    elif "ends" in edit.changed:
+        stripped = _retyped(old.inputs, new.inputs), _retyped(old.outputs, new.outputs)
+    else:
+        return [entry]
+    if data := redescribed(bytes(entry.data), outputs, stripped):
+        return [Metadata(entry.name, data)]
+    warn(f"the metadata {entry.name} is left out, since it is for the old ends and cannot be read")
+    return []
+
+
+def _retyped(old: list[Tensor], new: list[Tensor]) -> list[int]:
+    return [at for at, tensor in enumerate(old) if tensor.type is not new[at].type]
 
 
 def _renumbered_plan(edit: Edit, plan: Metadata) -> Metadata:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from operator import index as as_integer
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from circle_tools.cases.random_inputs import random_samples
 from circle_tools.editing.copies import called
 from circle_tools.editing.edit import Edit, editing, warn
-from circle_tools.editing.stored_sizes import Site, adapt, set_sizes
+from circle_tools.editing.stored_sizes import RESIZES, Site, adapt, set_sizes
 from circle_tools.errors import (
     CircleToolsError,
     InputError,
@@ -157,6 +158,8 @@ class _Walk:
         operator, inference = site.operator, site.inference
         is_reached = self._follow_variable(site) or not changed.isdisjoint(operator.inputs)
         is_known = inference.shapeless.isdisjoint(operator.inputs)
+        # What a pool made of a whole image has its old shape, but is spread over the new one.
+        is_reached |= is_known and operator.code in RESIZES and site.shapes()[0][1:3] == (1, 1)
         for callee, passed in self._calls(operator, inference) if is_known else ():
             if callee not in self.entered:
                 self._change(callee, passed)
@@ -238,10 +241,11 @@ def _batch_fault(model: Model, signature: str | None, resized: list[Tensor]) -> 
 
 
 def _try_batch(edit: Edit, resized: list[Tensor], must_pass: bool) -> None:
+    unnamed = replace(edit.original, origin=replace(edit.original.origin, path=""))  # Named once.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The real edit has given them.
-            fault = _batch_fault(edit.original, edit.signature, resized)
+            fault = _batch_fault(unnamed, edit.signature, resized)
     except CircleToolsError as error:  # Such as a random index that is out of range.
         warn(f"no trial run shows that samples in a batch stay apart: {error}")
         return

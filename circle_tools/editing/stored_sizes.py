@@ -14,6 +14,8 @@ from circle_tools.graph import Operator, Subgraph, Tensor
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.inference import Inference
 
+RESIZES = "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"
+
 
 @dataclass
 class Site:
@@ -142,10 +144,20 @@ def _transposed(site: Site) -> None:
 
 
 def _resize(site: Site) -> None:
+    """It goes to the size of an earlier image, as in a skip connection, or else by a factor."""
     (old, new), sizes = site.shapes(), site.stored(1)
-    if not sizes or old[1:3] == new[1:3]:
+    if not sizes:
         return
-    if any(size % before for size, before in zip(sizes, old[1:3], strict=True)):
+    earlier = {
+        operand.shape[1:3]
+        for tensor, operand in site.inference.operands.items()
+        if len(tensor.shape) == 4 and not tensor.is_constant and [*site.old(tensor)[1:3]] == sizes
+    }
+    if len(earlier) == 1:
+        site.store(1, [*earlier.pop()])
+    elif old[1:3] == new[1:3]:
+        return
+    elif any(size % before for size, before in zip(sizes, old[1:3], strict=True)):
         warn(f"{site.place} still resizes to {sizes}, which was no multiple of its input")
     else:
         site.store(1, [size // old[at] * new[at] for at, size in enumerate(sizes, 1)])
@@ -205,6 +217,6 @@ _RULES: dict[str, Callable[[Site], None]] = {
     "CONCATENATION": _concatenation,
     **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"], _pool),
     **dict.fromkeys(["TRANSPOSE_CONV", "CONV_3D_TRANSPOSE"], _transposed),
-    **dict.fromkeys(["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"], _resize),
+    **dict.fromkeys(RESIZES, _resize),
     **dict.fromkeys(["SLICE", "STRIDED_SLICE"], _slice),
 }
