@@ -59,6 +59,7 @@ def compare(
     pixels: inputs.Pixels = None,
     resize: inputs.Resize = None,
     hop: inputs.Hop = None,
+    full_scale: inputs.FullScale = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
     force: Force = False,
@@ -87,12 +88,15 @@ def compare(
     is_dump = is_recorded and not is_log(Path(str(against)))
     if sources:
         warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
-        given = inputs.read_samples(ends.inputs, sources, conversion, seed, resize=resize, hop=hop)
+        given = inputs.read_samples(
+            ends.inputs, sources, conversion, seed, resize=resize, hop=hop, full_scale=full_scale
+        )
     elif pixels is not None:
         raise InputError("--pixels is for inputs that are given with -i")
     else:
         flags: dict[str, object] = {"--quantize": quantize, "--cast": cast and not is_dump}
-        warn_of_unused(flags | {"--resize": resize, "--hop": hop}, "without -i")
+        flags |= {"--resize": resize, "--hop": hop, "--full-scale": full_scale}
+        warn_of_unused(flags, "without -i")
         if is_recorded:
             warn_of_unused({"--samples": samples != _SAMPLES}, "on what a device recorded")
         # A dump folder may hold inputs of its own.

@@ -37,6 +37,7 @@ def explain(
     pixels: inputs.Pixels = None,
     resize: inputs.Resize = None,
     hop: inputs.Hop = None,
+    full_scale: inputs.FullScale = None,
     as_json: AsJson = False,
     case: CaseChoice = None,
 ) -> None:
@@ -54,14 +55,22 @@ def explain(
     if not re.fullmatch(r"[\[(]?\s*\d{1,18}([,\s]+\d{1,18})*[,\s]*[\])]?", at.strip()):
         raise InputError(f"--at must be a flat index or one such as 0,3,2,7, found {at!r}")
     model, index = open_model(path, case, maps=False), [int(it) for it in re.findall(r"\d+", at)]
-    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
+    if not sources:
+        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
     ends, conversion = model.interface(), (quantize, cast, pixels)
     samples = None if sources or random else stored_samples(path, case, model, ends, conversion)
     if samples is None:
         inputs.require_choice(ends.inputs, sources, random)
     warn_of_unused({"--seed": seed and not random}, "without --random")
     samples = samples or inputs.read_samples(
-        ends.inputs, sources, conversion, seed, resize=resize, hop=hop, model=model
+        ends.inputs,
+        sources,
+        conversion,
+        seed,
+        resize=resize,
+        hop=hop,
+        full_scale=full_scale,
+        model=model,
     )
     steps = explain(model, operator, index, inputs.only_sample(samples, "explain"), profile)
     if as_json:

@@ -33,6 +33,7 @@ def extract(
     pixels: inputs.Pixels = None,
     resize: inputs.Resize = None,
     hop: inputs.Hop = None,
+    full_scale: inputs.FullScale = None,
     case: CaseChoice = None,
     force: Force = False,
 ) -> None:
@@ -46,7 +47,8 @@ def extract(
     from circle_tools.inspection.extraction import extract, extract_case, rooted
 
     model = rooted(open_model(path, case, maps=False), subgraph)
-    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
+    if not sources:
+        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
     if not (sources or random):
         flags = {"--seed": seed, "--quantize": quantize, "--cast": cast, "--pixels": pixels}
         flags |= {"--samples": samples > 1, "--reset": reset, "--no-reset": reset is False}
@@ -64,6 +66,7 @@ def extract(
         samples,
         resize=resize,
         hop=hop,
+        full_scale=full_scale,
         model=model,
     )
     cut = extract_case(model, operators, profile=profile, samples=given, reset=reset)

@@ -52,6 +52,7 @@ def header(
     pixels: inputs.Pixels = None,
     resize: inputs.Resize = None,
     hop: inputs.Hop = None,
+    full_scale: inputs.FullScale = None,
     case: CaseChoice = None,
     force: Force = False,
 ) -> None:
@@ -80,13 +81,15 @@ def header(
             "--pixels": pixels,
             "--resize": resize,
             "--hop": hop,
+            "--full-scale": full_scale,
             "--case": case,
         }
         text = several.several_models(paths, classes or (), name, profile, format, others)
         _write([opening, text], output)
         return
     model, given = open_model(path, case, maps=False), None
-    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
+    if not sources:
+        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
     ends, conversion = model.interface(), (quantize, cast, pixels)
     if sources:
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
@@ -96,7 +99,15 @@ def header(
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     elif sources or samples > 1 or not negative:
         given = inputs.read_samples(
-            ends.inputs, sources, conversion, seed, samples, resize=resize, hop=hop, model=model
+            ends.inputs,
+            sources,
+            conversion,
+            seed,
+            samples,
+            resize=resize,
+            hop=hop,
+            full_scale=full_scale,
+            model=model,
         )
     pieces = header_pieces(
         model,

@@ -57,6 +57,10 @@ Hop = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Start a frame of a WAV file every N samples."),
 ]
+FullScale = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="Take a WAV file's samples as reals from -X to X, mostly 1."),
+]
 Profile = Annotated[
     str, typer.Option(metavar="P", help="Whose rounding to copy, such as tflm, litert or xnnpack.")
 ]
@@ -76,6 +80,7 @@ def read_samples(
     *,
     resize: str | None = None,
     hop: int | None = None,
+    full_scale: float | None = None,
     model: "Model | None" = None,
 ) -> list[list["Array"]]:
     """From the files or, if there are none, `count` random ones, of sizes that `model` takes."""
@@ -83,8 +88,9 @@ def read_samples(
         from circle_tools.tensor_files import Conversion, read_inputs
         from circle_tools.tensor_files.shapes import OtherSize
 
+        asked = Conversion(*conversion, resize=resize, hop=hop, full_scale=full_scale)
         try:
-            return read_inputs(ends, sources, Conversion(*conversion, resize=resize, hop=hop))
+            return read_inputs(ends, sources, asked)
         except OtherSize as error:
             name = f"{error.tensor.name}=" if ends[1:] and error.tensor else ""
             flag = f"--input-shape {name}{','.join(map(str, error.shape))}"

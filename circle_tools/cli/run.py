@@ -20,7 +20,7 @@ from circle_tools.cli.common import (
     warn_of_unused,
 )
 from circle_tools.cli.stored import stored_steps
-from circle_tools.cli.top import Classes, Labels, Top
+from circle_tools.cli.top import Classes, Labels, Top, tell_packed_classes
 from circle_tools.support import files
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def run(
     cast: inputs.Cast = False,
     pixels: inputs.Pixels = None,
     hop: inputs.Hop = None,
+    full_scale: inputs.FullScale = None,
     resize: inputs.Resize = None,
     top: Top = None,
     labels: Labels = None,
@@ -95,13 +96,22 @@ def run(
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     if dump or not isinstance(model, Model):
         warn_of_unused({"--jobs": jobs > 1}, "with --dump" if dump else "on a TOSA graph")
-    warn_of_unused({"--resize": resize and not sources, "--hop": hop and not sources}, "without -i")
+    if not sources:
+        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
     graph, classes = model if isinstance(model, Model) else None, None
     if top or labels is not None:
         classes = Classes(graph, ends.outputs, top, labels)
     conversion = quantize, cast, pixels
     given = given or inputs.read_samples(
-        ends.inputs, sources, conversion, seed, samples, resize=resize, hop=hop, model=graph
+        ends.inputs,
+        sources,
+        conversion,
+        seed,
+        samples,
+        resize=resize,
+        hop=hop,
+        full_scale=full_scale,
+        model=graph,
     )
 
     with files.together():
@@ -148,6 +158,8 @@ def run(
         print_lines(classes.lines(names, results))
     else:
         _print_text(ends.outputs, results)
+        if graph and graph.archive:
+            tell_packed_classes(graph, ends.outputs, names[:_MOST_PRINTED], results[:_MOST_PRINTED])
 
 
 def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:

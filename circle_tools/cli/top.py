@@ -1,16 +1,22 @@
 """`run --top` and `--labels`: the best classes of each sample."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from circle_tools.errors import InputError
+from circle_tools.cli.common import tell
+from circle_tools.errors import CircleToolsWarning, InputError
 from circle_tools.support.text import listed, printable
 
 if TYPE_CHECKING:
     from circle_tools.graph import Model, Tensor
     from circle_tools.numerics import Array
+
+_MOST_NOTED = 6
 
 Top = Annotated[
     int | None,
@@ -72,6 +78,21 @@ class Classes:
                 for number, row in enumerate(rows):
                     place = f"{name}{output}{f' row {number}' if rows[1:] else ''}"
                     yield printable(f"{place}: {', '.join(_worded(**it) for it in row)}")
+
+
+def tell_packed_classes(
+    model: "Model",
+    ends: Sequence[tuple[str, "Tensor"]],
+    names: Sequence[str],
+    results: Sequence[Sequence["Array"]],
+) -> None:
+    """Without --top, the values stay the output, and a note names the winner if labels fit."""
+    with suppress(InputError), warnings.catch_warnings():
+        warnings.simplefilter("ignore", CircleToolsWarning)
+        classes = Classes(model, ends, None, None)
+        lines = [*islice(classes.lines(names, results), _MOST_NOTED + 1)] if classes.names else []
+        for line in lines if len(lines) <= _MOST_NOTED else ():  # A segmenter has rows by the 1000.
+            tell(f"note: the best class of {line}; --top N shows more")
 
 
 def _worded(index: int, label: str | None, score: float) -> str:

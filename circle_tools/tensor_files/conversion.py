@@ -28,6 +28,8 @@ class Conversion:
     """How an image takes the input's size: "stretch", "crop" or "pad"."""
     hop: int | None = field(default=None, kw_only=True)
     """The samples from one frame of a sound to the next."""
+    full_scale: float | None = field(default=None, kw_only=True)
+    """The real value of the loudest sample that a sound's format can hold."""
     _sounds: set[Tensor] = field(default_factory=set, init=False, compare=False)
     _images: set[Tensor] = field(default_factory=set, init=False, compare=False)
     _uses: set[tuple[Tensor, str | None]] = field(default_factory=set, init=False, compare=False)
@@ -40,6 +42,16 @@ class Conversion:
             raise InputError(f"--resize must be {listed(images.RESIZINGS)}, found {self.resize!r}")
         if self.hop is not None and self.hop < 1:
             raise InputError(f"--hop must be at least 1, found {self.hop}")
+        if self.full_scale is not None and not 0 < self.full_scale <= 2**32:
+            raise InputError(f"--full-scale must be above 0, up to 2^32, found {self.full_scale:g}")
+
+    def sound(self, fractions: Array, tensor: Tensor) -> Array:
+        """From samples in parts of the full scale."""
+        assert self.full_scale
+        if not (tensor.type.is_float or _is_quantized(tensor)):
+            raise InputError(f"--full-scale is for float and quantized inputs, not {tensor.type}")
+        self._uses.add((tensor, "quantize"))
+        return _from_reals(fractions * self.full_scale, tensor)
 
     def sound_hop(self, tensor: Tensor) -> int | None:
         self._sounds.add(tensor)
@@ -107,8 +119,9 @@ class Conversion:
                 "--pixels is for images, text, raw bytes and uint8 arrays, found an array of "
                 "another type; leave the flag out, or save the pixels as uint8"
             )
-        if self.hop and not self._sounds:
-            raise InputError("--hop is for WAV files, and found none")
+        if (self.hop or self.full_scale) and not self._sounds:
+            flag = "--hop" if self.hop else "--full-scale"
+            raise InputError(f"{flag} is for WAV files, and found none")
         if self.resize and not self._images:
             raise InputError("--resize is for image files, such as .png or .jpg, and found none")
         is_quantized = any(

@@ -31,6 +31,15 @@ class Sound(NamedTuple):
     samples: Array
     """Of shape (time, channels): uint8 for 8 bits, int16 for 16, int32 for 24 or 32, or floats."""
     encoding: str
+    width: int
+    """The bytes of a stored sample."""
+
+    @property
+    def fractions(self) -> Array:
+        """The samples in parts of the full scale, from -1 to 1."""
+        if self.samples.dtype.kind == "f":
+            return self.samples
+        return self.samples / (1 << (8 * self.width - 1)) - (self.width == 1)
 
 
 def is_wav(data: memoryview) -> bool:
@@ -61,7 +70,7 @@ def parse(data: memoryview) -> Sound:
         samples = np.pad(octets.reshape(-1, 3), ((0, 0), (1, 0))).view("<i4") >> 8
     else:
         samples = octets.view(_DTYPES[codec][width])
-    return Sound(rate, samples.reshape(found, channels), encoding)
+    return Sound(rate, samples.reshape(found, channels), encoding, width)
 
 
 def _chunks(data: memoryview) -> tuple[memoryview, memoryview, int]:
@@ -86,9 +95,12 @@ def frames(sound: Sound, tensor: Tensor, conversion: Conversion, path: Path) -> 
     wanted, hop = described(tensor), conversion.sound_hop(tensor)
     if channels > 1 and squeezed(tensor.shape)[-1:] != [channels]:
         raise InputError(f"the sound has {channels} channels, which {wanted} lacks; make it mono")
-    if sound.samples.dtype != tensor.type.dtype and not conversion.converts(sound.samples, tensor):
+    if conversion.full_scale:
+        samples = conversion.sound(sound.fractions, tensor)
+    elif sound.samples.dtype == tensor.type.dtype or conversion.converts(sound.samples, tensor):
+        samples = conversion.apply(sound.samples, tensor)
+    else:
         raise InputError(f"the sound is {sound.encoding}, which {wanted} is not; {_hint(tensor)}")
-    samples = conversion.apply(sound.samples, tensor)
     if tensor.is_dynamic and hop is None:
         return samples if channels > 1 else samples[:, 0]
     size = tensor.size // channels
@@ -112,7 +124,7 @@ def frames(sound: Sound, tensor: Tensor, conversion: Conversion, path: Path) -> 
 
 def _hint(tensor: Tensor) -> str:
     if tensor.type.is_float:
-        return "save it as 32-bit float, or --cast converts the samples without scaling them"
+        return "--full-scale 1 gives reals from -1 to 1, and --cast converts without scaling"
     if tensor.type.dtype == np.int16:
         return _ADVICE
     return "if the model takes features, compute them from the sound first"

@@ -1,5 +1,6 @@
 """WAV files as inputs, and their frames."""
 
+import json
 import struct
 import wave
 
@@ -39,6 +40,22 @@ def sound(path, samples, width=2, channels=1):
 )
 def test_sound_gives_its_samples(tmp_path, width, kind, samples):
     assert read(sound(tmp_path / "a.wav", samples, width), tensor(kind, 1, 3)) == [samples]
+
+
+@pytest.mark.parametrize(
+    ("width", "samples"),
+    [(1, [0, 128, 192]), *((n, [-(256**n) // 2, 0, 256**n // 4]) for n in (2, 3, 4))],
+)
+def test_full_scale(cli, tmp_path, width, samples):
+    path = sound(tmp_path / "a.wav", samples, width)
+    for kind, grid, expected in ("float32", {}, [-2, 0, 1]), ("int8", {"scale": 0.5}, [-4, 0, 2]):
+        g = ct.GraphBuilder()
+        g.output(g.reshape(g.input("x", (1, 3), kind, **grid), [3]))
+        model = saved(g.build(), tmp_path / f"{kind}.tflite")
+        found = json.loads(cli("run", model, "-i", path, "--full-scale", 2, "--json")[1])
+        assert found["samples"][0][0]["values"] == expected
+    assert "is for WAV files" in cli("run", model, "-i", "1,2,3", "--full-scale", 1)[2]
+    assert "above 0" in cli("run", model, "-i", path, "--full-scale", 0)[2]
 
 
 def test_sound_that_does_not_fit(tmp_path):

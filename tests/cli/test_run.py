@@ -126,6 +126,15 @@ def test_packed_labels_choose_their_output(cli, tmp_path):
     assert "several scores" in cli("run", negation(tmp_path, (1, 1)), "--random", "--top", 1)[2]
 
 
+def test_packed_labels_name_the_winner_beside_the_values(cli, tmp_path):
+    plain = cli("run", negation(tmp_path), "-i", "3,-1,2")
+    for text, note in ("a\nb\nc", "b (1) 1; --top"), ("a\nb", None):
+        model = negation(tmp_path, packed={"labels.txt": text})
+        status, out, err = cli("run", model, "-i", "3,-1,2")
+        assert (status, out) == plain[:2]
+        assert note in err if note else not err
+
+
 def test_numbers_on_the_command_line(cli, tmp_path):
     model = negation(tmp_path)
     for given in ["-1,2,.5"], ["x=-1, 2, 0.5"], ["[[-1, 2, 5e-1]]"], ["-1", "2", "0.5"]:
