@@ -6,12 +6,21 @@ from typing import Annotated
 import typer
 
 from circle_tools.cli.common import NO, AsJson, print_json
+from circle_tools.errors import InputError
 from circle_tools.support.text import counted, printable
 
 
 def diff(
     first: Annotated[Path, typer.Argument(metavar="A", help="A model.")],
     second: Annotated[Path, typer.Argument(metavar="B", help="Another, in either format.")],
+    cases: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--case",
+            metavar="NAME",
+            help="Which model of both files; twice for A and B, or '' for none.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List how two models differ. The exit status is 1 if they do.
@@ -21,7 +30,10 @@ def diff(
     from circle_tools.importers.opening import open_model
     from circle_tools.inspection.difference import diff
 
-    found = diff(open_model(first), open_model(second))
+    choices = cases or [""]
+    if choices[2:]:
+        raise InputError("give --case at most twice: for A, and for B")
+    found = diff(open_model(first, choices[0] or None), open_model(second, choices[-1] or None))
     if as_json:
         print_json({"equal": not found, "differences": [it._asdict() for it in found]})
     else:

@@ -160,6 +160,9 @@ def run(
         _print_text(ends.outputs, results)
         if graph and graph.archive:
             tell_packed_classes(graph, ends.outputs, names[:_MOST_PRINTED], results[:_MOST_PRINTED])
+        if len(results) > _MOST_PRINTED:
+            saving = f"{output} holds" if output else "-o saves"
+            tell(f"ran {len(results):,} samples; {saving} them all, and --json prints them all")
 
 
 def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) -> None:
@@ -170,8 +173,6 @@ def _print_text(ends: list[tuple[str, "Tensor"]], results: list[list["Array"]]) 
             print_lines([f"Sample {number}"])
         for (name, tensor), values in zip(ends, outputs, strict=True):
             print_lines(value_lines(name, tensor, values))
-    if len(results) > _MOST_PRINTED:
-        tell(f"ran {len(results):,} samples; -o saves them all, and --json prints them all")
 
 
 def _plain(

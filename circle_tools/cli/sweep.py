@@ -12,11 +12,13 @@ from circle_tools.cli.common import (
     CANNOT,
     NO,
     AsJson,
+    CaseChoice,
     Force,
     print_json,
     print_lines,
     progress,
     tell,
+    warn_of_unused,
 )
 from circle_tools.cli.runner import Command, Format, Timeout, runner_from
 from circle_tools.errors import InputError
@@ -76,6 +78,7 @@ def sweep(
     like: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Make the cases of this model's layers.")
     ] = None,
+    case: CaseChoice = None,
     beyond_spec: Annotated[
         bool,
         typer.Option("--beyond-spec", help="Add cases outside the quantization specification."),
@@ -94,6 +97,7 @@ def sweep(
 
     if not operators and like is None:
         raise InputError("name an operator, such as CONV_2D, or give --like MODEL")
+    warn_of_unused({"--case": case and not like}, "without --like")
     chosen = style_named(style, operators or ())
     source = context.get_parameter_source("cases")
     choice: dict[str, Any] = {
@@ -101,7 +105,7 @@ def sweep(
         "cases": EVERY_CLASS if source and source.name == "DEFAULT" else cases,
         "seed": seed,
         "types": types or (),
-        "like": like and open_model(like, None, maps=False),
+        "like": like and open_model(like, case, maps=False),
         "beyond_spec": beyond_spec,
     }
     runtime = runner_from(command, format, timeout, against) or against

@@ -83,3 +83,16 @@ def test_models_of_an_nnpackage_are_chosen_by_case(tmp_path, cli):
         assert "choose with --case" in cli("inspect", path)[2]
         assert open_model(folder / path, "0") == MODEL
         assert open_model(folder / path, "other.tflite").main.inputs[0].name == "other"
+
+
+def test_diff_and_sweep_choose_a_model_of_a_bundle(tmp_path, cli):
+    g = ct.GraphBuilder()
+    g.output(g.softmax(g.input("x", (1, 4), "int8", scale=0.1)))
+    members = {"a.tflite": ct.to_bytes(tiny_model()), "b.tflite": ct.to_bytes(g.build())}
+    (path := tmp_path / "x.task").write_bytes(bundle(members))
+    (alone := tmp_path / "b.circle").write_bytes(members["b.tflite"])
+    assert cli("diff", path, path, "--case", "a")[0] == 0
+    assert cli("diff", path, path, "--case", "a", "--case", "b")[0] == 1
+    assert cli("diff", path, alone, "--case", "b", "--case", "")[0] == 0
+    assert cli("sweep", "--like", path, "--case", "b", "-o", tmp_path / "suite")[0] == 0
+    assert list((tmp_path / "suite").rglob("*softmax*"))
