@@ -47,5 +47,6 @@ class ScaledProduct:
         self.rescale = Rescaler(reals, rounding).within(int(reach.max()))
 
     def __call__(self, values: Array) -> Array:
-        sums = self.dense(values).astype(np.int64)
+        rows = self.dense(values.reshape(-1, values.shape[-1]))  # One product is quicker than many.
+        sums = rows.astype(np.int64).reshape(*values.shape[:-1], -1)
         return self.rescale(sums if self.bias is None else sums + self.bias)

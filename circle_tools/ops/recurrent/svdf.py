@@ -1,5 +1,6 @@
 """SVDF: filters over the features, then over each filter's last few results."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -135,10 +136,19 @@ def _integer_stages(y: Operand, operands: Operands, arithmetic: Arithmetic) -> S
         return (
             lambda values: store(dense(values.reshape(-1, x.shape[1]))) + state_zero,
             loaded["time_weights"].value.astype(np.int64),
-            finish,
+            _tabulated(finish, 257 / output_ratio if output_ratio else math.inf),
         )
 
     return stages
+
+
+def _tabulated(finish: Function, limit: float) -> Function:
+    """Sums beyond `limit` saturate the output, so a table of those within it serves all."""
+    if limit > 2**16:
+        return finish
+    high = np.array(math.ceil(limit), np.int32)
+    low, outputs = -high, finish(np.arange(-int(high), int(high) + 1))
+    return lambda sums: outputs.take(clamp(sums, low, high) - low)
 
 
 def _stepper(
@@ -152,6 +162,8 @@ def _stepper(
         bound = int(reach(by_unit.T, operands["state"].type.range).max())
         taps = np.ascontiguousarray(times.T, exact_dtype(bound))
 
+    whole = np.int32 if taps.dtype == np.float32 else np.int64
+
     def run(sequences: Sequence[Array], state: Array) -> Array:
         [x], history = sequences, state.reshape(-1, filters, memory).transpose(2, 0, 1)
         # Each step sees a window of one line, which holds the old results and then the new.
@@ -161,7 +173,9 @@ def _stepper(
         shape, strides = (len(x), *history.shape), (line.strides[0], *line.strides)
         windows: Array = np.ndarray(shape, line.dtype, line, 0, strides)
         if is_exact:  # The kernels' sums wrap around at 32 bits.
-            sums = np.einsum("tmbf,mf->tbf", windows, taps).astype(np.int64).astype(np.int32)
+            sums = (
+                np.einsum("tmbf,mf->tbf", windows, taps).astype(whole).astype(np.int32, copy=False)
+            )
         else:  # In the kernels' order, which is the same for any number of steps.
             sums = row_sums(windows.transpose(0, 2, 3, 1) * times)
         sums = sums.reshape(*x.shape[:-1], -1, rank)
