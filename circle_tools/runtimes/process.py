@@ -56,9 +56,9 @@ class OutsideRuntime:
 
     def stop(self) -> None:
         if self._child:
-            self._child.kill()
-            with suppress(OSError):
-                self._child.communicate()
+            # A forked process may collect this object, and would read the pipe without end.
+            with suppress(OSError), self._child:
+                self._child.kill()
             self._child = None
 
     def run(self, model: Model, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:

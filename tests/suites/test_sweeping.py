@@ -2,6 +2,7 @@
 
 import json
 import math
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -67,6 +68,16 @@ def test_runtime_is_checked_and_a_failure_is_shrunk(cli, tflm, tmp_path):
     failure = next(it for it in outcomes if it.status == "failed")
     assert "length17" in failure.case.name
     assert failure.case.inputs[0].size <= 3 and "ignores the quantization" in failure.reason
+
+
+def test_forked_process_can_drop_an_unfinished_sweep(tflm):
+    """A worker of `conform` does so when it collects garbage."""
+    outcomes = ct.sweep_against("tflm", "ADD", types=["q8"], cases=2)
+    next(outcomes)
+    worker = multiprocessing.get_context("fork").Process(target=outcomes.close, daemon=True)
+    worker.start()
+    worker.join(60)
+    assert worker.exitcode == 0 and [it.status for it in outcomes] == ["passed"]
 
 
 def test_suite_on_disk_conforms_and_repeats(cli, tmp_path):
