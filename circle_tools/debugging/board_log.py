@@ -16,10 +16,16 @@ from circle_tools.support.text import counted
 
 # The same in UTF-16, which a Windows shell writes.
 MARK = re.compile(rb"@\0?c\0?t\0?[ \t]")
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+# Terminals and scripts often spell control characters out, as in `^[[0m`, `<CR>` or `b'...\r\n'`.
+_ESCAPE = r"\x1b|␛|←|\^\[|<ESC>|\\x1[bB]|\\033|\\u001[bB]"
+_COLOUR = re.compile(rf"(?:{_ESCAPE})\[[0-9;?]{{0,32}}[A-Za-z]".encode())
+_LINE_END = r"""(?:␍|␊|\^M|<CR>|<LF>|<\\[rn]>|\\[rn]|[ "',}])*"""
 # A lost line end leaves two records in one line.
 _RECORD = re.compile(rb"@ct[ \t](.*?)(?=@ct[ \t]|$)")
-_FIELDS = re.compile(rb"(\d{1,9}) (\d{1,9}) (\d{1,12}) ([0-9a-f]{8})(?: ([0-9a-f]+))?", re.I)
+_FIELDS = re.compile(
+    rf"(\d{{1,9}}) (\d{{1,9}}) (\d{{1,12}}) ([0-9a-f]{{8}})(?: ([0-9a-f]+))?{_LINE_END}".encode(),
+    re.I,
+)
 _MOST_WARNINGS = 5
 
 

@@ -203,7 +203,8 @@ def explaining(
             is_large(part) or set.intersection(*map(set, names.values()))
         )
         if other.name != profile and not is_needless:
-            gc.collect()  # The last executor's weights go before the next one's come.
+            if is_large(part):
+                gc.collect()  # The last executor's weights go before the next one's come.
             with suppress(CircleToolsError), warnings.catch_warnings():
                 warnings.simplefilter("ignore", CircleToolsWarning)
                 for operator in _agreeing(Tally(part, other.name, reset), operators, runs):

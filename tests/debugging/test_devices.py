@@ -67,6 +67,12 @@ def found(comparison):
         lambda lines: b"\0\xff\0\xfeboot\n" + b"\nwifi \x80 up\n".join(map(str.encode, lines)),
         lambda lines: "".join(lines).replace(" ", "\t").encode(),
         lambda lines: "\n".join(lines[:3] + lines).encode(),
+        # PlatformIO, `cat -v`, YAT, a printed `readline()`, and rows of CSV.
+        lambda lines: "".join(f"␛[0;32mI (31) t: {text}␛[0m␍␊\n" for text in lines).encode(),
+        lambda lines: "".join(f"^[[32m{text}^[[0m^M\n" for text in lines).encode(),
+        lambda lines: "".join(f"(12:00:01.250) {text}<CR><LF>\r\n" for text in lines).encode(),
+        lambda lines: "\n".join(repr(f"{text}\x1b[0m\r\n".encode()) for text in lines).encode(),
+        lambda lines: "".join(f'0.25,"{text}"\n' for text in lines).encode(),
     ],
 )
 def test_checksums_name_the_operator_and_step(saved_as, against):
