@@ -1,6 +1,6 @@
 """What CMSIS-NN's kernels refuse or get wrong, beyond TFLM's portable ones.
 
-Plain C and the DSP extension behave alike. A text that holds only for Helium says so.
+Plain C and the DSP extension behave alike. A text says so where Helium differs.
 """
 
 import numpy as np
@@ -26,6 +26,15 @@ def _leaves_columns_unused(call: Call) -> bool:
 def _has_short_int4_row(call: Call) -> bool:
     row = helium_row(call)
     return row is not None and call.meets("q8, q4") and not row.is_parted
+
+
+def _may_wrap_last_pixel(call: Call) -> bool:
+    """Pixels are taken in pairs, and one that is left over has a loop of its own."""
+    weights = call["weights"]
+    if not call.meets("q16") or call.y.shape[1] * call.y.shape[2] % 2 == 0:
+        return False
+    values = weights.value if weights.is_constant else np.full(weights.shape, 127)
+    return bool(np.abs(values.astype(np.int64)).sum(axis=(1, 2, 3)).max(initial=0) >= 2**16)
 
 
 def _takes_general_int4_kernel(call: Call) -> bool:
@@ -101,6 +110,11 @@ CAVEATS = [
         "CONV_2D",
         "reads a bias that is not there for the groups after the first, or aborts",
         lambda call: call.meets("q8, q8") and is_grouped(call) and not call.get("bias"),
+    ),
+    miscomputes(
+        "CONV_2D",
+        "wraps int16 sums past 32 bits in the last of an odd number of pixels, unless on Helium",
+        _may_wrap_last_pixel,
     ),
     miscomputes(
         _CONVOLUTIONS,

@@ -25,6 +25,11 @@ def _convolution(g, x_shape, filter_shape, bits=(8, 8), has_bias=True, **options
     return g.op(x, weights, bias, scale=1 / 16 if bits[0] == 8 else 1 / 800, **options)
 
 
+def _large_sums(g, width):
+    x = g.q16(np.full((1, 1, width, 600), 32000), 1 / 3200)
+    return g.op(x, int8_weights(g, np.full((2, 1, 1, 600), 127)), reals(2), scale=64.0)
+
+
 def _row(g, width, kernel=3, bits=8, **options):
     """One row, whose stride times its channels is 8."""
     if g.code == "DEPTHWISE_CONV_2D":
@@ -101,6 +106,13 @@ CMSIS_NN = [
             right=4,
         )
         for bits in [(16, 8), (8, 4)]
+    ),
+    Bug(
+        "CONV_2D",
+        "wraps int16 sums past 32 bits in the last of an odd number of pixels, unless on Helium",
+        _large_sums,
+        wrong=3,
+        right=2,
     ),
     Bug(
         "CONV_2D",

@@ -89,6 +89,8 @@ def test_cmsis_nn_has_the_fault(code, bug, builds):
         assert agrees(builds[name], "cmsis-nn", twin, twin_inputs)
     is_helium = bug.text.endswith("on Helium only")
     assert agrees(builds["cmsis-nn"], "cmsis-nn", model, inputs) == is_helium
+    if bug.text.endswith("unless on Helium"):
+        assert agrees(builds["helium"], "cmsis-nn", model, inputs)
     showing = builds["helium" if is_helium else "cmsis-nn"]
     assert not agrees(showing, "cmsis-nn", model, inputs)
     assert (showing.result(model, inputs) is None) == bug.stops
