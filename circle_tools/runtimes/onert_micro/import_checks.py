@@ -32,6 +32,10 @@ def _same_size(*tensors: Tensor) -> bool:
     return len({tensor.size for tensor in tensors}) == 1
 
 
+def _is_single(tensor: Tensor) -> bool:
+    return tensor.size == 1
+
+
 def _have_scales(*tensors: Tensor) -> bool:
     return tensors[0].type is not TensorType.INT8 or all(it.is_quantized for it in tensors)
 
@@ -77,6 +81,7 @@ _CHECKS = [
     _Check("FULLY_CONNECTED", _floats_together, (1, 0, _Y)),
     _Check("DEPTHWISE_CONV_2D FULLY_CONNECTED", _floats_together, (1, 2)),
     _Check("SVDF", _floats_together, (0, 1, 2, 4, _Y)),
+    _Check("SVDF", _floats_together, (0, 3)),
     _Check(f"{_COMPARING} {_LOGICAL} LOGICAL_NOT", _typed(TensorType.BOOL), (_Y,)),
     _Check(_LOGICAL, _typed(TensorType.BOOL), (0, 1)),
     _Check("LOGICAL_NOT", _typed(TensorType.BOOL), (0,)),
@@ -93,7 +98,10 @@ _CHECKS = [
     _Check("ADD_N", _same_shape, (0, 1)),
     _Check("SOFTMAX", _same_rank, (0, _Y)),
     _Check(_LOGICAL, _same_size, (0, 1)),
-    _Check("ARG_MAX ARG_MIN FILL", lambda tensor: tensor.size == 1, (1,)),
+    _Check("ARG_MAX ARG_MIN FILL", _is_single, (1,)),
+    _Check("SPLIT", _is_single, (0,)),
+    _Check("SPLIT_V", _is_single, (2,)),
+    _Check("TRANSPOSE", lambda x, perm: perm.size == (len(x.shape) or 1), (0, 1)),
     _Check("RESHAPE", _same_size, (0, _Y)),
     _Check(f"{_POOLS} {_CONVOLUTIONS}", _ranked(4), (0, _Y)),
     _Check(f"{_CONVOLUTIONS} TRANSPOSE_CONV", _ranked(4), (1,)),
@@ -113,6 +121,8 @@ _CHECKS = [
 def fails_import(operator: Operator) -> bool:
     """Whether one of these checks fails. onert-micro has a few more, which this leaves out."""
     if not operator.inputs or not operator.outputs:
+        return True
+    if operator.name in ("SPLIT_V", "UNPACK") and not _same_type(*operator.outputs):
         return True
     operands = {**dict(enumerate(operator.inputs)), _Y: operator.outputs[0]}
     for operators, holds, positions in _CHECKS:
