@@ -21,7 +21,7 @@ from circle_tools.cli.common import (
     warn_of_unused,
 )
 from circle_tools.cli.runner import Command, Format, Timeout, runner_from
-from circle_tools.errors import InputError
+from circle_tools.errors import InputError, UnsupportedError
 from circle_tools.support.text import counted
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _generate(
     from circle_tools.runtimes import PROFILES
     from circle_tools.suites.drawing import drawn
     from circle_tools.suites.sweeping import by_operator, cases_of
-    from circle_tools.suites.writing import write_suite
+    from circle_tools.suites.writing import KERNEL, write_suite
     from circle_tools.support import files
 
     runtime = PROFILES.named(profile)
@@ -138,8 +138,10 @@ def _generate(
         suites.setdefault(code, []).append(case)
     if output:
         with files.together():
-            for code, suite in progress(suites.items(), len(suites)):
-                write_suite(output, code, suite, style)
+            writing = progress(suites.items(), len(suites))
+            headers = sum(write_suite(output, code, suite, style) for code, suite in writing)
+            if style is KERNEL and not headers:
+                raise UnsupportedError(f"no case has a kernel table under the profile {runtime}")
 
     cases = [case for suite in suites.values() for case in suite]
     if as_json:

@@ -45,26 +45,24 @@ def style_named(name: str, operators: Iterable[str] = ()) -> Style:
     return styles[name.lower()]
 
 
-def write_suite(folder: Path, title: str, cases: Sequence[Case], style: Style = _STYLES[0]) -> None:
+def write_suite(folder: Path, title: str, cases: Sequence[Case], style: Style = _STYLES[0]) -> bool:
     """`<name>/` and `<name>.h` for each case; in onert-micro's style also `<Title>.test.cpp`.
 
-    In the style kernel, the one header `<title>.h` has all cases.
+    In the style kernel, the one header `<title>.h` has all cases. Tell whether any header was made.
     """
     files.make_folder(folder)
     with files.together():
         if style is KERNEL:
-            _write_tables(folder, title, cases)
-            return
+            return _write_tables(folder, title, cases)
         if style.name == "c":
-            for case in cases:
-                _write_case(folder, _as_tflite(case), style)
-            return
+            return sum(_write_case(folder, _as_tflite(case), style) for case in cases) > 0
         included = [case for case in cases if _write_case(folder, case, style)]
         stem = c_text.camel_case(c_text.identifier(title))
         files.write_text(folder / f"{stem}.test.cpp", gtest_file(title, included), mark="SweepTest")
+        return bool(included)
 
 
-def _write_tables(folder: Path, title: str, cases: Sequence[Case]) -> None:
+def _write_tables(folder: Path, title: str, cases: Sequence[Case]) -> bool:
     uses, profile = [], PROFILES.named(cases[0].profile or str(KERNEL.runtime))
     for case in cases:
         write_case(_as_tflite(case), folder / c_text.identifier(case.name))
@@ -74,8 +72,9 @@ def _write_tables(folder: Path, title: str, cases: Sequence[Case]) -> None:
         text = "".join(kernel.kernel_tables("sweep", uses, profile))
     except UnsupportedError as error:
         warnings.warn(f"{title} has no header: {error}", CircleToolsWarning, stacklevel=2)
-    else:
-        files.write_text(folder / f"{title.lower()}.h", text, mark=kernel.MARK)
+        return False
+    files.write_text(folder / f"{title.lower()}.h", text, mark=kernel.MARK)
+    return True
 
 
 def _as_tflite(case: Case) -> Case:

@@ -82,6 +82,11 @@ def test_what_has_no_table_is_refused(cli, tmp_path):
         ct.header(two_layers(), style="kernel", negative=True)
     with pytest.warns(CircleToolsWarning), pytest.raises(UnsupportedError, match="none to give"):
         ct.header(two_layers(), style="kernel", profile="ideal")
+    status, _, err = cli(
+        "sweep", "MUL", "--type", "q8", "--cases", 1, "--style", "kernel", "--profile", "ideal",
+        "-o", tmp_path / "suite",
+    )  # fmt: skip
+    assert status == 2 and "none to give" in err and not list(tmp_path.glob("suite/*.h"))
     (tmp_path / "add.h").write_text("/* mine */")
     status, _, err = cli("sweep", "ADD", "--cases", 1, "--style", "kernel", "-o", tmp_path)
     assert status == 2 and "--force" in err and (tmp_path / "add.h").read_text() == "/* mine */"
