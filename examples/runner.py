@@ -13,6 +13,8 @@ if __name__ == "__main__":
     model_path, input_prefix, output_prefix = sys.argv[1:]
     try:
         model = ct.load(model_path)
+        if any((tensor.type.bits or 0) < 8 for tensor in model.main.inputs + model.main.outputs):
+            sys.exit("this runner takes neither packed values nor strings")
         inputs = [
             np.fromfile(f"{input_prefix}{index}", tensor.type.dtype).reshape(tensor.shape)
             for index, tensor in enumerate(model.main.inputs)
