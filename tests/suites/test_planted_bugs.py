@@ -40,12 +40,16 @@ EDGES = "right_padding_wraps bottom_padding_repeats"
 ANYWHERE = "channels_past_16 channels_past_64 channels_past_256 first_batch_only"
 GEOMETRY = "pads_reversed pads_swapped strides_swapped columns_of_8_bits odd_last_pixel_repeats"
 EACH_WINDOW, EACH_ROW = (within(paths, "by16", "ragged") for paths in (WINDOWS, ROWS))
+MIXED_PARITY = within("even_height+odd_width odd_height+even_width", "3x3+stride2+by16")
 EACH_POOL = within(POOLS, "by16", "ragged")
 
 BUGS = [
     (CODES, BOTH, ANYWHERE, "any"),
     ([*CONVOLUTIONS, AVERAGE, MAXIMUM], BOTH, GEOMETRY, "any"),
     (CONVOLUTIONS, BOTH, "dilations_swapped dilation_ignored groups_interleaved", "any"),
+    ([*CONVOLUTIONS, AVERAGE, MAXIMUM], BOTH, "pads_swapped", MIXED_PARITY),
+    (CONVOLUTIONS, BOTH, "dilation_ignored", "3x3_dilated_across"),
+    (CONVOLUTIONS, BOTH, "strides_swapped", "1x1+by16"),
     (CONVOLUTIONS, BOTH, f"{LAYER} last_column_repeats", f"{EACH_WINDOW} grouped 3x3+by8_only"),
     (CONVOLUTIONS, BOTH, "shift_of_4_channels multiplier_of_4_channels", EACH_WINDOW),
     (CONVOLUTIONS, BOTH, f"{REST} first_batch_only", WINDOWS),
@@ -71,6 +75,19 @@ BUGS = [
     ([MAXIMUM], BOTH, "maximum_from_zero", EACH_POOL),
 ]
 
+IN_ROWS = "whole_vectors body rest_of_4 odd_last"
+IN_PAIRS = f"{IN_ROWS} scalar_first scalar_second broadcast_second"
+PAIRS = "add_s8 add_s16 mul_s8 mul_s16"
+ELEMENTWISE_BUGS = [
+    (PAIRS, "low_clamp_lost high_clamp_lost ties_upward single_rounding", IN_PAIRS),
+    (PAIRS, "any_broadcast_repeats first_batch_only", "broadcast_first broadcast_second"),
+    ("add_s8 mul_s8", "offset_of_8_bits", IN_PAIRS),
+    ("mul_s8 mul_s16", "left_shift_lost product_of_16_bits", IN_PAIRS),
+    ("softmax_s8", "cutoff_lost maximum_skips no_saturation difference_saturates", IN_ROWS),
+    ("softmax_s8", "maximum_from_zero maximum_of_last_row", "any whole_vectors"),
+    ("softmax_s8", "short_series two_newton_steps", "any"),
+]
+
 
 def uses(code, seed):
     """The cases of `sweep --style kernel`, less those with 4-bit weights, which take time."""
@@ -81,18 +98,27 @@ def uses(code, seed):
             yield source.name, model, model.main.operators[-1], Executor(model).trace(inputs)
 
 
+def compiled(name, codes, folder, seed):
+    """A function that gives the program's answer for each bug."""
+    for code in codes:
+        (folder / f"{code}.h").write_text("".join(kernel_tables("sweep", uses(code, seed), TFLM)))
+    source = Path(__file__).parent / f"planted/{name}.c"
+    call("gcc", "-std=c99", *STRICT, "-O1", "-I.", source, "-o", name, "-lm", folder=folder)
+
+    def answers(bugs):
+        lines = "\n".join(bugs).replace("+", " ")
+        printed = subprocess.check_output([folder / name], input=lines, text=True)
+        return dict(zip(bugs, printed.split(), strict=True))
+
+    return answers
+
+
 def test_suites_pass_right_kernels_and_catch_every_bug(tmp_path, pytestconfig):
     """This is one test, so that parallel workers do not each compile the tables."""
-    for code in CODES:
-        tables = kernel_tables("sweep", uses(code, pytestconfig.getoption("--suite-seed")), TFLM)
-        (tmp_path / f"{code}.h").write_text("".join(tables))
-    source = Path(__file__).parent / "planted/kernels.c"
-    call("gcc", "-std=c99", *STRICT, "-O1", "-I.", source, "-o", "kernels", "-lm", folder=tmp_path)
+    answers = compiled("kernels", CODES, tmp_path, pytestconfig.getoption("--suite-seed"))
 
     def first_failures(bugs):
-        lines = "\n".join(bugs).replace("+", " ")
-        answers = subprocess.check_output([tmp_path / "kernels"], input=lines, text=True)
-        return {bug: case for bug, case in zip(bugs, answers.split(), strict=True) if case != "-"}
+        return {bug: case for bug, case in answers(bugs).items() if case != "-"}
 
     right = [f"{code}_{bits} none" for code in CODES for bits in BOTH]
     harmless = "conv_2d_s8 padding_is_stored_zero valid", "fully_connected_s16 depth_rest_of_4 by4"
@@ -103,4 +129,14 @@ def test_suites_pass_right_kernels_and_catch_every_bug(tmp_path, pytestconfig):
         for code, bits, defect, path in product(codes, widths, defects.split(), paths.split())
     }
     missed = sorted(bugs - first_failures(sorted(bugs)).keys())
+    assert not missed, f"{len(missed)} of {len(bugs)} got through:\n" + "\n".join(missed)
+
+
+def test_elementwise_suites_do_too(tmp_path, pytestconfig):
+    seed = pytestconfig.getoption("--suite-seed")
+    failures = compiled("elementwise", ["add", "mul", "softmax"], tmp_path, seed)
+    right = [f"{kind} none any" for kind in (*PAIRS.split(), "softmax_s8")]
+    assert set(failures(right).values()) == {"0"}
+    bugs = [" ".join(bug) for row in ELEMENTWISE_BUGS for bug in product(*map(str.split, row))]
+    missed = [bug for bug, count in failures(bugs).items() if count == "0"]
     assert not missed, f"{len(missed)} of {len(bugs)} got through:\n" + "\n".join(missed)

@@ -15,6 +15,7 @@ from circle_tools.suites.designs.pairs import pair_designs
 from circle_tools.suites.designs.pools import pool_designs
 
 _LENGTHS = 17, 64, 7, 33, 8, 65, 16, 31, 9
+_TRIED_ROWS = 500
 
 
 def _softmax_designs(definition: Definition, row: Row) -> list[Design]:
@@ -32,6 +33,16 @@ def _softmax_designs(definition: Definition, row: Row) -> list[Design]:
         *(("", (4, length), 5, 1) for length in (1, 3, 4, 15, 16, 17, 31, 32, 33, 63, 64, 65)),
         ("", (1, 259), 24, 1),
         ("", (2, 1001), 40, 1),
+        *(
+            (purpose, (16, length), span, 1)
+            for purpose, span in [
+                ("past_the_cutoff", 110),
+                ("far_below_zero", 40),
+                ("one_winner", 60),
+            ]
+            for length in (19, 32)
+        ),
+        ("near_ties", (64, 9), 9, 1),
     ]
     return [
         Design(
@@ -44,30 +55,36 @@ def _softmax_designs(definition: Definition, row: Row) -> list[Design]:
 def _softmax(purpose: str, shape: Shape, span: float, beta: float, draw: DesignDraw) -> None:
     """A few values of each row are near its largest, so that their shares are not all 0."""
     shape, kind = draw.sizes(*shape), draw.type(0)
-    shares = draw.rng.random((math.prod(shape[:-1]), shape[-1]))
-    if span > 1:
+    rows, is_chosen = math.prod(shape[:-1]), purpose == "near_ties" and kind.bits == 8
+    shares = draw.rng.random((rows * (_TRIED_ROWS if is_chosen else 1), shape[-1]))
+    if span > 1 and not is_chosen:
         shares **= max(shape[-1] / 32, 1)
         for index, values in enumerate(shares):
             # A kernel's remainder loop must see a row's winner too.
-            winners = [-1 - index % len(values), *draw.rng.integers(len(values), size=2)]
-            winners = winners[: 1 if purpose == "one_winner" else None]
+            winners = [(-1, 0, -2, -3)[index % 4] % len(values)]
+            if purpose == "one_winner":
+                values *= 0.5 if index < 4 else 1
+            else:
+                winners += draw.rng.integers(len(values), size=2).tolist()
             values[winners] = (1 - draw.rng.uniform(0, 2 / span, len(winners))).clip(min=0)
             values[winners[0]] = 1
     if purpose == "equal_values":
         shares[0] = 0
     shares = shares * np.c_[draw.rng.uniform(0.85, 1, len(shares))].round(1)
     shares *= 0.49 if purpose == "negative" else 1
+    if purpose == "far_below_zero":  # And far below the row before.
+        shares[1::2] = (shares[1::2] - 0.75).clip(min=0) / 2
     if kind.is_float:
         x = draw.tensor(0, shape, values=(shares - 0.5) * span)
     else:
         low, high = kind.range
-        x = draw.tensor(
-            0,
-            shape,
-            values=np.rint(low + shares * (high - low)).astype(kind.dtype),
-            scale=draw.scale(span / (high - low), 1.2),
-            zero_point=zero_point_within(draw, kind, 0, 1),
-        )
+        stored, scale = np.rint(low + shares * (high - low)), draw.scale(span / (high - low), 1.2)
+        if is_chosen:  # Only a share next to a tie shows a small loss of precision.
+            powers = np.exp(stored * np.float32(scale))
+            steps = 256 * powers / powers.sum(axis=1, keepdims=True)
+            stored = stored[(np.abs(steps % 1 - 0.5) / steps).min(axis=1).argsort()[:rows]]
+        zero_point = zero_point_within(draw, kind, 0, 1)
+        x = draw.tensor(0, shape, values=stored, scale=scale, zero_point=zero_point)
     draw.apply(x, beta=beta)
 
 
@@ -113,8 +130,19 @@ def _matmul(sizes: Shape, flips_a: bool, flips_b: bool, draw: DesignDraw) -> Non
     draw.apply(a, b, adjoint_lhs=flips_a, adjoint_rhs=flips_b, **output)
 
 
-def _resize_designs(definition: Definition, row: Row) -> list[Design]:
-    return [Design(f"channels{count}", partial(_resize, count)) for count in _LENGTHS]
+def _channel_designs(
+    sample: Callable[[int, DesignDraw], None], definition: Definition, row: Row
+) -> list[Design]:
+    return [Design(f"channels{count}", partial(sample, count)) for count in _LENGTHS]
+
+
+def _blocks(channels: int, draw: DesignDraw) -> None:
+    batch, height, width, channels = draw.sizes(2, 2, 3, channels)
+    block = draw.integer(2, 3)
+    deep = batch, height, width, channels * block**2
+    wide = batch, height * block, width * block, channels
+    x = draw.tensor(0, deep if draw.definition.code == "DEPTH_TO_SPACE" else wide)
+    draw.apply(x, block_size=block)
 
 
 def _resize(channels: int, draw: DesignDraw) -> None:
@@ -150,12 +178,14 @@ _FAMILIES: dict[str, Callable[[Definition, Row], list[Design]]] = {
     "ADD SUB MUL MAXIMUM MINIMUM": pair_designs,
     "SOFTMAX": _softmax_designs,
     "BATCH_MATMUL": _matmul_designs,
-    "RESIZE_BILINEAR": _resize_designs,
+    "RESIZE_BILINEAR": partial(_channel_designs, _resize),
+    "DEPTH_TO_SPACE SPACE_TO_DEPTH": partial(_channel_designs, _blocks),
     "SVDF UNIDIRECTIONAL_SEQUENCE_LSTM": partial(_length_designs, _CellDraw),
     (
         "ABS CEIL CONCATENATION COS DEQUANTIZE DIV ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG "
         "LOGISTIC MEAN NEG PAD PADV2 PRELU QUANTIZE REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_N1_TO_1 "
-        "ROUND RSQRT SIN SQRT SQUARE SQUARED_DIFFERENCE SUM TANH TRANSPOSE"
+        "ROUND RSQRT SIN SLICE SPLIT SQRT SQUARE SQUARED_DIFFERENCE STRIDED_SLICE SUM TANH "
+        "TRANSPOSE"
     ): partial(_length_designs, DesignDraw),
 }
 DESIGNED = {code: family for codes, family in _FAMILIES.items() for code in codes.split()}

@@ -140,6 +140,24 @@ def _shared(depth: int, channels: int, whole: int = 16) -> list[Layer]:
     ]
 
 
+def _beside_fast_paths(depth: int) -> list[Layer]:
+    """What a fast path may take by mistake, since its condition looks at only one axis."""
+    layer = partial(Layer, depth=depth, channels=depth)
+    return [
+        layer(_3, _2, "SAME", (6, 7)),
+        layer(_3, _2, "SAME", (5, 8)),
+        layer(_3, _2, "SAME", (2, 5)),
+        layer(_5, _2, "SAME", (6, 7)),
+        layer(_3, _3, "SAME", (7, 10)),
+        layer(_3, _1, "SAME", (4, 5), dilations=(1, 2)),
+        layer(_3, _1, "SAME", (5, 4), dilations=(2, 1)),
+        layer(_1, (1, 2), "VALID", (3, 5)),
+        layer(_1, (2, 1), "VALID", (5, 3)),
+        layer((1, 3), (1, 2), "SAME", (1, 14), dilations=(1, 2)),
+        layer((4, 4), (4, 4), "VALID", (8, 9)),
+    ]
+
+
 _CONVOLUTIONS = [
     *_shared(5, 11),
     Layer(_1, _1, "VALID", (3, 3), 16, 7, kinds.MIXED_SHIFTS),
@@ -175,6 +193,14 @@ _CONVOLUTIONS = [
     Layer(_3, _1, "SAME", (4, 5), 12, 9, groups=3, is_clamped=True),
     Layer(_3, _1, "SAME", (3, 4), 10, 14, kinds.NO_BIAS, batch=2, groups=2),
     Layer(_1, _1, "VALID", (3, 3), 16, 8, groups=2),
+    *_beside_fast_paths(16),
+    Layer(_3, _2, "SAME", (7, 9), 3, 16),
+    Layer(_3, _2, "SAME", (6, 7), 1, 8),
+    Layer(_3, _1, "SAME", (3, 3), 64, 4),
+    Layer(_3, _1, "SAME", (3, 3), 4, 64),
+    Layer(_1, _1, "VALID", (1, 1), 16, 16, batch=3, per_channel=False),
+    Layer(_5, _1, "SAME", (5, 5), 64, 3, kinds.LARGE_SUMS),
+    Layer(_3, _1, "VALID", (5, 6), 128, 3, kinds.LARGE_SUMS, dilations=_2),
 ]
 _DEPTHWISE = [
     *_shared(19, 19),
@@ -195,6 +221,11 @@ _DEPTHWISE = [
     Layer(_3, _2, "VALID", (7, 7), 2, 16),
     Layer((10, 8), _2, "SAME", (13, 10), 1, 8),
     Layer(_3, _1, "SAME", (4, 5), 1, 17),
+    Layer(_3, _1, "SAME", (4, 5), 1, 8, kinds.CLAMPED, batch=2),
+    Layer(_3, _1, "SAME", (4, 5), 4, 16, batch=2, dilations=_2),
+    *_beside_fast_paths(16),
+    Layer(_5, _1, "SAME", (3, 4), 72, 72),
+    Layer(_3, _1, "SAME", (3, 3), 128, 128),
 ]
 _TRANSPOSED = [
     Layer(_3, _2, "SAME", (6, 8), 8, 9),
@@ -268,6 +299,9 @@ _DENSE = [
             *([kinds.PLAIN] if per_channel else [kinds.LEFT_SHIFTS, kinds.SHIFTED_TIES]),
         ]
     ),
+    _dense((8,), 16, 16),
+    _dense((33,), 5, 1),
+    _dense((1,), 8200, 2),
 ]
 
 

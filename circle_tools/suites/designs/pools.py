@@ -74,6 +74,8 @@ _POOLS = [
     Pool(_3, _2, "SAME", (7, 8), 19, values="clamps"),
     Pool((4, 4), _1, "VALID", (4, 4), 64, values="clamps"),
     Pool((6, 6), _1, "VALID", (6, 6), 35, batch=2, values="clamps"),
+    Pool(_3, _2, "SAME", (6, 7), 16),
+    Pool(_3, _2, "SAME", (5, 6), 16),
 ]
 
 

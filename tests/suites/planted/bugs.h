@@ -24,6 +24,9 @@
   X(valid, !PADDED)                                                                          \
   X(even_width, l->input_w % 2 == 0)                                                         \
   X(odd_width, l->input_w % 2)                                                               \
+  X(even_height, l->input_h % 2 == 0)                                                        \
+  X(odd_height, l->input_h % 2)                                                              \
+  X(3x3_dilated_across, l->filter_h == 3 && l->filter_w == 3 && l->dilation_h == 1)          \
   X(by4, ALIGNED(4))                                                                         \
   X(by16, ALIGNED(16))                                                                       \
   X(by8_only, ALIGNED(8) && !ALIGNED(16))                                                    \
