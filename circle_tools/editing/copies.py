@@ -1,13 +1,11 @@
 """Copies of subgraphs, whose constants share their bytes with the originals."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from circle_tools.graph import Operator, Subgraph, Tensor
+from circle_tools.graph.calls import subgraph_fields
 from circle_tools.graph.quantization import Details
-
-_SUBGRAPH_FIELD = re.compile(r".*subgraph_ind(ex|ices)|subgraph")
 
 
 def operands(operator: Operator) -> Iterator[Tensor]:
@@ -17,16 +15,6 @@ def operands(operator: Operator) -> Iterator[Tensor]:
 def detail_tensors(tensor: Tensor) -> list[Tensor]:
     details = tensor.quantization.details if tensor.quantization else None
     return [it for it in details.fields.values() if isinstance(it, Tensor)] if details else []
-
-
-def _subgraph_fields(operator: Operator) -> dict[str, int | tuple[int, ...]]:
-    fields = operator.options.to_dict() if operator.options else {}
-    return {name: value for name, value in fields.items() if _SUBGRAPH_FIELD.fullmatch(name)}
-
-
-def called(operator: Operator) -> Iterator[int]:
-    for value in _subgraph_fields(operator).values():
-        yield from value if isinstance(value, tuple) else [value]
 
 
 def copied(graph: Subgraph, copies: dict[Tensor, Tensor], numbers: Mapping[int, int]) -> Subgraph:
@@ -47,7 +35,7 @@ def copied(graph: Subgraph, copies: dict[Tensor, Tensor], numbers: Mapping[int, 
             name: [numbers.get(it, it) for it in value]
             if isinstance(value, tuple)
             else numbers.get(value, value)
-            for name, value in _subgraph_fields(operator).items()
+            for name, value in subgraph_fields(operator).items()
         }
         operators.append(
             replace(

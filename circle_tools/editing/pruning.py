@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Iterable
 from itertools import count
 
-from circle_tools.editing.copies import called, detail_tensors, operands
+from circle_tools.editing.copies import detail_tensors, operands
 from circle_tools.editing.edit import Edit, TensorKey, editing, warn
 from circle_tools.errors import InputError
 from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
+from circle_tools.graph.calls import callees
 
 
 def drop_unused(model: Model) -> Model:
@@ -113,7 +114,7 @@ def _prune(edit: Edit) -> None:
             number: _needed(model, model.subgraphs[number], read, is_entry=number in entries)
             for number in reached
         }
-        reached |= {at for operators in needed.values() for it in operators for at in called(it)}
+        reached |= {at for operators in needed.values() for it in operators for at in callees(it)}
         reached &= set(range(len(model.subgraphs)))
         if before == (len(read), len(reached)):
             break
@@ -153,7 +154,7 @@ def _has_effect(model: Model, operator: Operator) -> bool:
     """An operator without outputs is there for what it does to state, and so is its caller."""
     operators, seen = [operator], set[int]()
     for it in operators:
-        for number in set(called(it)) - seen:
+        for number in set(callees(it)) - seen:
             seen.add(number)
             operators += model.subgraphs[number].operators if number < len(model.subgraphs) else ()
     return any(not it.outputs for it in operators)

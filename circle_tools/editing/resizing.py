@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from circle_tools.cases.random_inputs import random_samples
-from circle_tools.editing.copies import called
 from circle_tools.editing.edit import Edit, editing, warn
 from circle_tools.editing.stored_sizes import RESIZES, Site, adapt, set_sizes
 from circle_tools.errors import (
@@ -22,6 +21,7 @@ from circle_tools.errors import (
 )
 from circle_tools.executor import Executor
 from circle_tools.graph import Model, Operator, Tensor, TensorType
+from circle_tools.graph.calls import callees
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
 from circle_tools.ops.core.context import Environment
@@ -122,7 +122,7 @@ class _Walk:
         shapes = [it.shape for it in inference.inputs_of(operator) if it]
         return [
             (number, shapes[len(shapes) - len(self.model.subgraphs[number].inputs) :])
-            for number in called(operator)
+            for number in callees(operator)
         ]
 
     def _survey(self, number: int, shapes: list[Shape]) -> None:
@@ -198,7 +198,7 @@ class _Walk:
             return (batch[1], *shape[1:]) if batch and shape[:1] == batch[:1] else shape
 
         if operator.code == "CALL_ONCE" and batch:
-            for number in set(called(operator)) - self.entered.keys():
+            for number in set(callees(operator)) - self.entered.keys():
                 self._change(number, [])
         elif operator.code == "ASSIGN_VARIABLE" and self.unknown.isdisjoint(operator.inputs):
             old = site.shapes(1)[0]

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from circle_tools.graph import Model, Operator, Tensor, packing
+from circle_tools.graph.calls import callees
 from circle_tools.support.text import counted
 
 MEMORY_PLAN = "OfflineMemoryAllocation"
+NOT_PLANNED = -1
 
 _HEADER = 3
 _COPIES = "EXPAND_DIMS", "RESHAPE", "SQUEEZE"
@@ -35,13 +37,22 @@ class _Placed(NamedTuple):
 
 def plan_fault(model: Model) -> str:
     """Why the model's memory plan does not fit its graph, or "" if it fits or there is none."""
-    plans = (entry.data for entry in model.metadata if entry.name == MEMORY_PLAN)
-    return next((fault for data in plans for fault in _faults(model, data)), "")
+    return next((fault for words in _plans(model) for fault in _faults(model, words)), "")
 
 
-def _faults(model: Model, data: bytes) -> Iterator[str]:
+def planned_offsets(model: Model) -> list[int]:
+    """Each tensor's offset under a plan that fits. Of several plans, TFLM follows the last."""
+    count, plans = sum(len(subgraph.tensors) for subgraph in model.subgraphs), _plans(model)
+    return plans[-1][_HEADER : _HEADER + count] if plans else [NOT_PLANNED] * count
+
+
+def _plans(model: Model) -> list[list[int]]:
+    stored = (entry.data for entry in model.metadata if entry.name == MEMORY_PLAN)
+    return [np.frombuffer(data, "<i4", len(data) // 4).tolist() for data in stored]
+
+
+def _faults(model: Model, words: list[int]) -> Iterator[str]:
     tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
-    words = np.frombuffer(data, "<i4", len(data) // 4).tolist()
     if len(words) < _HEADER or len(words) < _HEADER + words[2]:
         yield "it is cut short"
     elif words[2] != len(tensors):
@@ -59,9 +70,9 @@ def _overlaps(model: Model, offsets: dict[Tensor, int]) -> Iterator[str]:
             originals[tensor] = originals.get(source, source)
     alive: list[_Placed] = []
     for tensor, (first, last) in sorted(_lifetimes(model).items(), key=lambda item: item[1]):
-        start = offsets.get(tensor, -1)
+        start = offsets.get(tensor, NOT_PLANNED)
         size = packing.stored_size(tensor.type, tensor.size) or 0
-        if start == -1 or tensor.is_constant or size <= 0:
+        if start == NOT_PLANNED or tensor.is_constant or size <= 0:
             continue
         if start < 0:
             yield f"it puts {tensor} at offset {start}"
@@ -106,7 +117,7 @@ def _lifetimes(model: Model) -> dict[Tensor, tuple[float, float]]:
         for operator in subgraph.operators:
             step += 1
             touch(operator.outputs)
-            yield from _callees(operator)
+            yield from callees(operator)
             touch([tensor for tensor in operator.inputs if tensor and tensor in spans])
             touch(operator.outputs)
         step += 1
@@ -121,8 +132,3 @@ def _lifetimes(model: Model) -> dict[Tensor, tuple[float, float]]:
             walks.append(walk(callee))
     tensors = (tensor for subgraph in model.subgraphs for tensor in subgraph.tensors)
     return spans | {tensor: (0, math.inf) for tensor in tensors if tensor.is_variable}
-
-
-def _callees(operator: Operator) -> list[int]:
-    options = operator.options.to_dict() if operator.options else {}
-    return [index for name, index in options.items() if name.endswith("subgraph_index")]

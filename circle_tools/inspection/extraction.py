@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from circle_tools.cases.case import Case, Sample
-from circle_tools.editing.copies import called, copied, detail_tensors, operands
+from circle_tools.editing.copies import copied, detail_tensors, operands
 from circle_tools.errors import InputError, UnsupportedError, located
 from circle_tools.executor import Executor
 from circle_tools.executor.inputs import Inputs
 from circle_tools.executor.tracing import traces
 from circle_tools.graph import Model, Operator, Subgraph, Tensor, TensorType
+from circle_tools.graph.calls import callees
 from circle_tools.verifier.findings import raise_if_unrunnable
 from circle_tools.verifier.structure import model_findings, subgraph_findings
 
@@ -126,7 +127,7 @@ def _with_callees(model: Model, index: int, first: Subgraph) -> tuple[Model, dic
     """A model of copies: of `first`, which stands for subgraph `index`, and of what it calls."""
     numbers, graphs = {index: 0}, [first]
     for subgraph in graphs:
-        for number in (it for operator in subgraph.operators for it in called(operator)):
+        for number in (it for operator in subgraph.operators for it in callees(operator)):
             if number not in numbers and 0 <= number < len(model.subgraphs):
                 numbers[number] = len(graphs)
                 graphs.append(model.subgraphs[number])

@@ -2,7 +2,8 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from circle_tools.graph import Model, Operator
+from circle_tools.graph import Model
+from circle_tools.graph.calls import callees
 from circle_tools.verifier.findings import Finding
 
 
@@ -24,14 +25,3 @@ def callers_first(callers: dict[int, set[int]]) -> tuple[list[int], list[Finding
         cycle = error.args[1]
         message = f"it calls itself ({' -> '.join(map(str, cycle))}), which no runtime allows"
         return list(callers), [Finding("error", f"subgraph {cycle[0]}", message)]
-
-
-def callees(operator: Operator) -> list[int]:
-    """The indices of the subgraphs that its options name."""
-    found = []
-    for name in operator.options.FIELDS if operator.options else ():
-        if name.endswith("subgraph_index"):
-            found.append(getattr(operator.options, name))
-        elif name.endswith("subgraph_indices"):
-            found += getattr(operator.options, name)
-    return found

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from circle_tools.graph import Tensor
+from circle_tools.graph.calls import callees
 from circle_tools.inspection import costs
 from circle_tools.inspection.summary import operand_names
 from circle_tools.reports.html.markup import Markup, facts, tag
 from circle_tools.reports.html.wiring import Wiring, subgraph_link
 from circle_tools.reports.terminal import described, options_text, pads_text
-from circle_tools.verifier.calls import callees
 
 
 def operator_section(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from circle_tools.graph import Model
+from circle_tools.graph.calls import callees
 from circle_tools.inspection import costs
 from circle_tools.inspection.packed_files import packed_files
 from circle_tools.inspection.summary import Summary, arena_summary
@@ -20,7 +21,6 @@ from circle_tools.reports.html.markup import (
 )
 from circle_tools.reports.html.wiring import Wiring, subgraph_link
 from circle_tools.support.text import counted
-from circle_tools.verifier.calls import callees
 
 
 def model_page(model: Model) -> str:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Container
 
 from circle_tools.graph import Model, Tensor
+from circle_tools.graph.calls import callees
 from circle_tools.inspection import costs
 from circle_tools.reports.html.markup import Markup, tag
-from circle_tools.verifier.calls import callees
 
 _MOST_FOLDED_CONSTANTS = 4
 

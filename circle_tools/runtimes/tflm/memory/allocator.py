@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from circle_tools.errors import UnsupportedError
+from circle_tools.format.memory_plan import NOT_PLANNED
 from circle_tools.graph import Model, Operator, Tensor
 from circle_tools.ops.core.call import Call
 from circle_tools.runtimes.tflm.memory import cmsis_nn, planner
@@ -20,7 +21,7 @@ from circle_tools.runtimes.tflm.memory.kernels import (
     int_array,
     stored_bytes,
 )
-from circle_tools.runtimes.tflm.memory.planner import ALIGNMENT, NOT_PLANNED, Buffer, aligned
+from circle_tools.runtimes.tflm.memory.planner import ALIGNMENT, Buffer, aligned
 from circle_tools.runtimes.tflm.memory.survey import Survey
 
 BUILDS = {"tflm": PORTABLE, "cmsis-nn": cmsis_nn.DSP, "cmsis-nn-helium": cmsis_nn.HELIUM}

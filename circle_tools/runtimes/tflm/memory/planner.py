@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from circle_tools.format.memory_plan import NOT_PLANNED
+
 ALIGNMENT = 16
-NOT_PLANNED = -1
 
 
 class Buffer(NamedTuple):

@@ -3,27 +3,20 @@
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
 from circle_tools import limits
 from circle_tools.errors import UnsupportedError, located, require
 from circle_tools.format.compression import is_compressed
-from circle_tools.format.memory_plan import MEMORY_PLAN, plan_fault
+from circle_tools.format.memory_plan import plan_fault, planned_offsets
 from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor
+from circle_tools.graph.calls import callees
 from circle_tools.ops.core.call import Call
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.definition import find
 from circle_tools.ops.core.inference import Inference
 from circle_tools.ops.core.operand import Operand
 from circle_tools.runtimes.tflm.description import TFLM
-from circle_tools.runtimes.tflm.memory.kernels import PORTABLE, WORD, no_buffers, stored_bytes
-from circle_tools.runtimes.tflm.memory.planner import NOT_PLANNED
+from circle_tools.runtimes.tflm.memory.kernels import PORTABLE, no_buffers, stored_bytes
 
-_CALLED = {
-    "IF": ("then_subgraph_index", "else_subgraph_index"),
-    "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
-    "CALL_ONCE": ("init_subgraph_index",),
-}
 _CUSTOM = "CIRCULAR_BUFFER", "TFLM_DECODE", "TFLite_Detection_PostProcess"
 
 
@@ -43,7 +36,9 @@ class Survey:
         environment = Environment(model, TFLM)
         for number, subgraph in enumerate(model.subgraphs):
             self._check(environment, subgraph, f"subgraph {number}, " if number else "")
-        self.offsets = self._offline_offsets()
+        if fault := plan_fault(model):
+            raise UnsupportedError(f"its offline memory plan does not fit: {fault}")
+        self.offsets = planned_offsets(model)
 
         self.step = 0
         self.lifetimes: dict[Tensor | Operator, tuple[int, int]] = {}
@@ -61,16 +56,6 @@ class Survey:
             with located(prefix + subgraph.place(index)):
                 self.calls.append(_checked_call(inference, operator))
 
-    def _offline_offsets(self) -> list[int]:
-        """The plan's words are a version, a subgraph, a count, and an offset for each tensor."""
-        if fault := plan_fault(self.model):
-            raise UnsupportedError(f"its offline memory plan does not fit: {fault}")
-        plans = [entry.data for entry in self.model.metadata if entry.name == MEMORY_PLAN]
-        count = len(self.tensors)
-        if not plans:
-            return [NOT_PLANNED] * count
-        return [int(it) for it in np.frombuffer(plans[-1], "<i4", count, offset=3 * WORD)]
-
     def _mark(self, number: int, depth: int) -> None:
         """Walk a subgraph in order, and each subgraph that it calls where the call is."""
         require(0 <= number < len(self.model.subgraphs), f"there is no subgraph {number}")
@@ -81,9 +66,9 @@ class Survey:
             self._advance()
             self.operator_steps.setdefault((number, index), self.step)
             self._touch([operator, *operator.outputs], creates=True)
-            for field in _CALLED.get(operator.code, ()):
+            for callee in callees(operator):
                 self._advance()
-                self._mark(getattr(operator.options, field, 0), depth + 1)
+                self._mark(callee, depth + 1)
             self._touch([operator, *filter(None, operator.inputs), *operator.outputs])
         self._touch(subgraph.outputs, creates=True)
 

@@ -1,0 +1,17 @@
+"""The subgraphs that an operator's options name."""
+
+from circle_tools.graph.model import Operator
+
+_ENDINGS = "subgraph", "subgraph_index", "subgraph_indices"
+
+
+def subgraph_fields(operator: Operator) -> dict[str, int | tuple[int, ...]]:
+    """The options that hold the index of a subgraph, or several."""
+    names = operator.options.FIELDS if operator.options else ()
+    return {name: getattr(operator.options, name) for name in names if name.endswith(_ENDINGS)}
+
+
+def callees(operator: Operator) -> list[int]:
+    """The indices of the subgraphs that it calls, a condition before its body."""
+    values = subgraph_fields(operator).values()
+    return [index for it in values for index in (it if isinstance(it, tuple) else [it])]
