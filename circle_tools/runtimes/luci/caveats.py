@@ -19,9 +19,15 @@ from circle_tools.runtimes.caveats import (
     needs_int32,
     needs_operand,
     needs_same_encoding,
+    needs_whole_list,
     refuses,
 )
-from circle_tools.runtimes.conditions import enlarges_sum, has_coarse_scale, has_empty_tensor
+from circle_tools.runtimes.conditions import (
+    enlarges_sum,
+    has_coarse_scale,
+    has_empty_tensor,
+    lacks_options,
+)
 from circle_tools.runtimes.inherited import may_overshift
 from circle_tools.runtimes.overflow import may_overflow
 
@@ -84,7 +90,23 @@ def _infers_before_last(call: Call) -> bool:
     return not sizes.is_constant or (-1 in sizes.ints[:-1] and sizes.ints[-1] > 0)
 
 
+def _lacks_read_options(call: Call) -> bool:
+    is_read = call.options and call.options.FIELDS and call.operator.code not in ("GRU", "RESHAPE")
+    return bool(is_read) and lacks_options(call)
+
+
+def _adds_missing_bias(call: Call) -> bool:
+    """Floats go to an optimized kernel, unless the window is one pixel and skips none."""
+    options = call.options
+    steps = options.stride_h, options.stride_w, options.dilation_h_factor, options.dilation_w_factor
+    is_optimized = call.meets("f32") and max(*call["weights"].shape[1:3], *steps) > 1
+    return is_optimized and len(call.inputs) == 3 and call.get("bias") is None
+
+
 _REFUSALS = [
+    refuses(EVERY_OPERATOR, "a missing options table", _lacks_read_options),
+    needs_whole_list("RESHAPE", "shape"),
+    refuses("CONV_2D", "floats without a bias, but for a plain 1x1 window", _adds_missing_bias),
     refuses(
         "CONV_2D FULLY_CONNECTED",
         "a `bias` that is left off instead of listed as -1",

@@ -90,7 +90,6 @@ LUCI = Runtime(
     users="ONE's `circle-interpreter`",
     checked_against="a build for x86-64",
     format="circle",
-    resizes=False,
     kernels=_KERNELS,
     caveats=caveats.CAVEATS,
     model_rules=[_input_rule],

@@ -121,7 +121,30 @@ def _off_scale(g, factor):
     return y
 
 
+def _with_options(g, has_options):
+    y = use(g, "float32")
+    if not has_options:
+        g.last().options = None
+    return y
+
+
+def _reshaped(g, has_shape):
+    y = g.op(_floats(g, 2, 2), [4])
+    if not has_shape:
+        g.last().inputs[1] = None
+    return y
+
+
+def _unbiased(g, height):
+    y = g.op(_floats(g, 1, 2, 1, 1), reals(1, height, 1, 1))
+    g.last().inputs[2:] = [None]
+    return y
+
+
 REFUSALS = [
+    _refusal("ADD SOFTMAX", "a missing options table", _with_options, False, True),
+    _refusal("RESHAPE", "-1 in the place of `shape`", _reshaped, False, True),
+    _refusal("CONV_2D", "floats without a bias, but for a plain 1x1 window", _unbiased, 2, 1),
     _refusal(
         "ADD",
         "a uint8 input with zero point 255, unless it broadcasts",
