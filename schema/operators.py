@@ -143,7 +143,7 @@ def profiles_page() -> str:
     lines += [f"| {it.users} | `{it}` | {it.release} | {it.checked_against} |" for it in PROFILES]
     targets = listed((f"`{it}`" for it in TARGETS), "and")
     packaged = listed((f"`{it}`" for it in PROFILES if it.driver), "and")
-    lines += ["", f"`verify --target` takes {targets}."]
+    lines += ["", f"`verify --target` takes {targets}, and their variants."]
     lines += [f"`compare --against` runs the real {packaged}."]
     lines += ["If you are unsure, [`compare`](debugging.md) names the profile that fits a dump."]
     lines += ["", "## Where they differ", "", "| Choice | Usually | Otherwise |", "|---|---|---|"]

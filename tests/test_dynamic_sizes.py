@@ -54,7 +54,8 @@ def test_builder_marks_the_sizes_that_follow_from_dynamic_ones():
 def test_built_model_is_valid_and_runs_at_any_size_that_fits():
     model, x = classifier(), np.random.default_rng(0).random((2, 9, 12, 3), np.float32)
     assert not ct.verify(model)
-    assert not ct.verify(model, "litert")
+    [finding] = ct.verify(model, "litert")
+    assert finding.severity == "warning" and "needs the inputs resized first" in finding.message
     executor = ct.Executor(model)
     np.testing.assert_equal(executor.run([x]), ct.Executor(classifier(9, 12)).run([x]))
     for size in 1, 2:

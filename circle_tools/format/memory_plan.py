@@ -72,7 +72,8 @@ def _overlaps(model: Model, offsets: dict[Tensor, int]) -> Iterator[str]:
     for tensor, (first, last) in sorted(_lifetimes(model).items(), key=lambda item: item[1]):
         start = offsets.get(tensor, NOT_PLANNED)
         size = packing.stored_size(tensor.type, tensor.size) or 0
-        if start == NOT_PLANNED or tensor.is_constant or size <= 0:
+        is_handle = tensor in writers and writers[tensor].code == "VAR_HANDLE"  # It takes no room.
+        if start == NOT_PLANNED or tensor.is_constant or is_handle or size <= 0:
             continue
         if start < 0:
             yield f"it puts {tensor} at offset {start}"

@@ -20,6 +20,11 @@ def same_totals(size: Sequence[int], extents: Sequence[int], strides: Sequence[i
     return [max((n - 1) // stride * stride + extent - n, 0) for n, extent, stride in axes]
 
 
+def require_positive(**sizes: Shape) -> None:
+    for name, values in sizes.items():
+        require(min(values, default=1) >= 1, f"the {name} must be positive, found {list(values)}")
+
+
 class Window:
     """Where a kernel lands on an input. `padding` is a rule, or (before, after) for each axis."""
 
@@ -33,10 +38,7 @@ class Window:
     ) -> None:
         self.size, self.kernel, self.strides = size, kernel, strides
         self.dilations = dilations or (1,) * len(size)
-        for name, values in ("filter", kernel), ("strides", strides), ("dilations", self.dilations):
-            require(
-                min(values, default=1) >= 1, f"the {name} must be positive, found {list(values)}"
-            )
+        require_positive(filter=kernel, strides=strides, dilations=self.dilations)
         extents = [(k - 1) * d + 1 for k, d in zip(kernel, self.dilations, strict=True)]
 
         if padding == "SAME":

@@ -11,6 +11,7 @@ from circle_tools.graph import Tensor
 from circle_tools.ops.core import (
     Arithmetic,
     Array,
+    Call,
     Context,
     Draw,
     InputError,
@@ -109,6 +110,14 @@ def _table(context: Context, number: Array, keys: Operand | None = None) -> _Tab
     return table
 
 
+def _require_key_type(call: Call) -> None:
+    handle, keys = call["handle"].tensor, call["keys"]
+    for maker in call.model.operators():
+        if handle in maker.outputs and isinstance(maker.options, HashtableOptions):
+            wanted = maker.options.key_dtype
+            require(wanted == keys.type.name, f"the table has {wanted.lower()} keys, found {keys}")
+
+
 def _sample_table(draw: Draw) -> None:
     """A table is filled twice, of which the first counts, and then asked."""
     graph, kinds = draw.graph, [TensorType.INT64, TensorType.STRING]
@@ -148,6 +157,7 @@ def hashtable(y: Operand, *, options: HashtableOptions, context: Context) -> Pla
     "HASHTABLE_IMPORT",
     types=["resource, i64, str ->", "resource, str, i64 ->"],
     sample=_sample_table,
+    rules=_require_key_type,
 )
 def hashtable_import(
     ys: Sequence[Operand], handle: Operand, keys: Operand, values: Operand, *, context: Context
@@ -169,6 +179,7 @@ def hashtable_import(
     "HASHTABLE_FIND",
     types=["resource, i64, str -> str", "resource, str, i64 -> i64"],
     sample=_sample_table,
+    rules=_require_key_type,
 )
 def hashtable_find(
     y: Operand, handle: Operand, keys: Operand, default_value: Operand, *, context: Context

@@ -1,6 +1,6 @@
 """Questions about a call that the caveats of several runtimes ask."""
 
-from circle_tools.graph import Tensor
+from circle_tools.graph import Operator, Tensor
 from circle_tools.ops.control_flow import called_subgraphs, passed_tensors
 from circle_tools.ops.core import Arithmetic, Call, Shape
 from circle_tools.ops.core.operands import encoding
@@ -65,8 +65,8 @@ def declares_other_sizes(call: Call) -> bool:
     return any(a and a.size != b.size for end in ends for a, b in zip(*end, strict=True))
 
 
-def assigned_values(call: Call) -> list[Tensor] | None:
-    """What may be assigned to the variable. A handle from elsewhere may be that of any variable."""
+def _assignments(call: Call) -> list[Operator] | None:
+    """Those that may be to the variable. A handle from elsewhere may be that of any variable."""
     operators = list(call.model.operators())
     names: dict[Tensor | None, object] = {
         handle: operator.options
@@ -74,19 +74,41 @@ def assigned_values(call: Call) -> list[Tensor] | None:
         if operator.code == "VAR_HANDLE"
         for handle in operator.outputs
     }
-    if (handle := call["handle"].tensor) not in names:
+    handle = call["handle"].tensor
+    if handle.is_constant:  # Old models give the variable's number.
+        firsts = (tensor for operator in operators for tensor in operator.inputs[:1] if tensor)
+        numbers = (it for it in firsts if it.is_constant and it.type is handle.type)
+        names = {number: number.data.item() for number in numbers if number.size == 1}
+    if handle not in names:
         return None
     return [
-        value
+        operator
         for operator in operators
         if operator.code == "ASSIGN_VARIABLE"
-        for value in operator.inputs[1:2]
-        if value and names.get(operator.inputs[0], names[handle]) == names[handle]
+        and any(operator.inputs[1:2])
+        and names.get(operator.inputs[0], names[handle]) == names[handle]
     ]
 
 
+def assigned_values(call: Call) -> list[Tensor]:
+    return [value for each in _assignments(call) or () if (value := each.inputs[1])]
+
+
 def reads_unassigned_variable(call: Call) -> bool:
-    return assigned_values(call) == []
+    return _assignments(call) == []
+
+
+def reads_before_assignment(call: Call) -> bool:
+    """Whether the variable is only assigned later in the same subgraph, if at all."""
+    graph = next(graph for graph in call.model.subgraphs if call.operator in graph.operators)
+    later, found = graph.operators[graph.operators.index(call.operator) :], _assignments(call)
+    return found is not None and set(found) <= set(later)
+
+
+def divides_by_constant_zero(call: Call) -> bool:
+    b = call["b"]
+    is_checked = b.type.is_integer or call.operator.code == "FLOOR_DIV"
+    return is_checked and b.is_constant and bool(call.y.size) and encoding(b)[1] in b.value
 
 
 def lacks_options(call: Call) -> bool:

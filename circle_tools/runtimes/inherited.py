@@ -21,6 +21,7 @@ from circle_tools.runtimes.caveats import (
     refuses,
 )
 from circle_tools.runtimes.conditions import (
+    divides_by_constant_zero,
     has_stray_bias_scale,
 )
 from circle_tools.runtimes.overflow import may_overflow
@@ -106,6 +107,7 @@ IN_REFERENCE_KERNELS = [
         ),
     ),
     miscomputes("HARD_SWISH", "shifts too far at a tiny input scale", _overshifts_hard_swish),
+    refuses("DIV FLOOR_DIV", "a constant divisor that holds a zero", divides_by_constant_zero),
     needs_exact_scale("LOG_SOFTMAX", "q8|qu8"),
     needs_power_of_two("TANH"),
     needs_whole_list("DEPTHWISE_CONV_2D", "bias"),

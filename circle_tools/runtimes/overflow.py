@@ -26,7 +26,9 @@ def _reach(x: Operand) -> int:
 
 def _raised(reach: Array | float, multiplier: Array | float) -> float:
     """A multiplier of 1 or more starts with a left shift."""
-    return float(np.max(np.ldexp(reach, np.maximum(quantize_multiplier(multiplier)[1], 0))))
+    return float(
+        np.max(np.ldexp(reach, np.maximum(quantize_multiplier(multiplier)[1], 0)), initial=0)
+    )
 
 
 def _of_layer(call: Call) -> float:

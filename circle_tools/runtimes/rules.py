@@ -34,6 +34,11 @@ def reads_tflite_options(prepared: Prepared) -> Objections:
             yield "error", f"reads TFLite files, which cannot hold the {name} {value}"
 
 
+def reads_tflite_types(tensor: Tensor) -> Objections:
+    if tensor.type.name not in TFLITE.layout.numbers["TensorType"]:
+        yield "error", f"reads TFLite files, which cannot hold the type {tensor.type}"
+
+
 def reads_dense_tensors(tensor: Tensor) -> Objections:
     if tensor.sparsity:
         yield "error", "cannot read sparse tensors"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from circle_tools.errors import CircleToolsError, LimitError, UnsupportedError
-from circle_tools.graph import MissingTensor, Model, Operator, Subgraph, Tensor, TensorType
+from circle_tools.graph import MissingTensor, Operator, Subgraph, Tensor, TensorType
 from circle_tools.ops.core import Call
 from circle_tools.ops.core.context import Environment
 from circle_tools.ops.core.inference import SHAPE_SIZED, Inference, Prepared
@@ -41,6 +41,7 @@ def operator_findings(
             inference.shapeless.add(tensor)
     for tensor in _idle_variables(subgraph):
         inference.add_input(tensor, tuple(tensor.shape), np.zeros(tensor.shape, tensor.type.dtype))
+    fits_so_far = True
     for index, operator in enumerate(subgraph.operators):
         if any(isinstance(it, MissingTensor) for it in (*operator.inputs, *operator.outputs)):
             continue
@@ -67,8 +68,11 @@ def operator_findings(
         if target and target.resizes:  # Such a runtime replaces the declared shapes.
             outputs = [inference.operands[tensor] for tensor in operator.outputs]
             prepared.call = replace(prepared.call, outputs=outputs)
-        if target and prepared.misfit and _stores_chosen_sizes(environment.model):
+        if target and prepared.misfit and fits_so_far:
+            fits_so_far = False
             found.append(("warning", f"{target} needs the inputs resized first: {prepared.misfit}"))
+        if target and prepared.awaited:
+            prepared.note = prepared.note._replace(refusal=inference.foreseen_refusal(prepared))
         if target:
             found += targets.operator_findings(prepared, target)
         yield from (Finding(severity, place, message) for severity, message in found)
@@ -77,19 +81,10 @@ def operator_findings(
                 inference.add_input(tensor, tuple(tensor.shape))
 
 
-def _stores_chosen_sizes(model: Model) -> bool:
-    """Whether a dynamic size is stored as other than the placeholder 1, and so is meant to fit."""
-    return any(
-        wanted == -1 and size != 1
-        for tensor in model.main.inputs
-        for wanted, size in zip(tensor.shape_signature or (), tensor.shape, strict=False)
-    )
-
-
 def _variable_findings(
     inference: Inference, call: Call, target: Runtime | None
 ) -> Iterator[tuple[Severity, str]]:
-    read, values = call.y.tensor, assigned_values(call) or []
+    read, values = call.y.tensor, assigned_values(call)
     # Even a runtime that resizes does so here only for an output that declares no shape.
     is_free = target is None or (target.resizes and not read.shape)
     shapes = {inference.operand(tensor).shape for tensor in values if tensor.type is read.type}

@@ -16,8 +16,14 @@ from circle_tools.verifier.tensors import tensor_findings
 
 def verify(model: Model, target: str | None = None) -> list[Finding]:
     """List all findings. With a `target`, such as "tflm", that runtime's limits are errors."""
-    runtime = None if target is None else TARGETS.named(target)
+    runtime = None if target is None else _target(target)
     return list(_findings(Environment(model, runtime or NO_KERNELS), runtime))
+
+
+def _target(name: str) -> Runtime:
+    """A variant that only rounds otherwise is not listed as a target, but serves as one."""
+    profile = PROFILES.find(name)
+    return profile if profile and profile.kernels else TARGETS.named(name)
 
 
 def kernel_errors(model: Model) -> list[Finding]:

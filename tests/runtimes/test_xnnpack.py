@@ -125,10 +125,25 @@ def _sum(g, make):
     return g.op(g.q8(steps(64, 3), 0.1), axes, scale=0.4, output_shape=(64,))
 
 
+def _pooled(g, make):
+    x, axes = g.q8(steps(2, 4, 5, 16), 0.0625, 33), getattr(g, make)([1, 2], "int32")
+    return g.op(x, axes, keep_dims=True, scale=0.04, zero_point=28, output_shape=(2, 1, 1, 16))
+
+
+@pytest.mark.filterwarnings("ignore::circle_tools.CircleToolsWarning")
+def test_a_declined_mean_over_an_image_is_rounded_otherwise(xnnpack):
+    model, inputs = built("MEAN", _pooled, "given")
+    assert differences(xnnpack.run(model, [inputs])[0], ct.Executor(model, "xnnpack").run(inputs))
+
+
 @pytest.mark.parametrize("profile", ["xnnpack", "xnnpack-arm64"])
 @pytest.mark.parametrize(
     ("code", "make", "words"),
-    [("FULLY_CONNECTED", _dense, "depends on the processor"), ("SUM", _sum, "we do not copy")],
+    [
+        ("FULLY_CONNECTED", _dense, "depends on the processor"),
+        ("SUM", _sum, "we do not copy"),
+        ("MEAN", _pooled, "we do not copy"),
+    ],
 )
 def test_a_declined_call_warns_once(code, make, words, profile):
     model, inputs = built(code, make, "given")

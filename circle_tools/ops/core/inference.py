@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from circle_tools import limits
-from circle_tools.errors import InputError, InvalidModelError
+from circle_tools.errors import CircleToolsError, InputError, InvalidModelError
 from circle_tools.graph import Operator, Tensor
 from circle_tools.graph.tensor import check_size
 from circle_tools.numerics import Array, Shape
@@ -95,6 +95,25 @@ class Inference:
         prepared.note = self.environment.notes.get(operator, NOTHING_TO_NOTE)
         return prepared
 
+    def foreseen_refusal(self, prepared: Prepared) -> str:
+        """Why no kernel would take an operator that awaits sizes or axes, whatever those are.
+
+        Ones and zeros stand in for them. An error counts only if it is the same for both.
+        """
+        call, errors = prepared.call, []
+        for fill in 1, 0:
+            notes: list[dict[Operator, Note]] = []
+            inputs = [it and _filled(it, fill) for it in call.inputs]
+            try:
+                self._try(prepared, notes, replace(call, inputs=inputs))
+            except InvalidModelError as error:
+                errors.append(str(error))
+            except (CircleToolsError, ValueNeeded):
+                return ""
+            else:
+                return notes[0].get(call.operator, NOTHING_TO_NOTE).refusal
+        return errors[0] if errors[0] == errors[1] else ""
+
     def _settle(self, prepared: Prepared) -> None:
         """Give the operator its plan, and its outputs their shapes and any known values."""
         call, operator, inputs = prepared.call, prepared.call.operator, prepared.call.inputs
@@ -141,6 +160,13 @@ class Inference:
             and "context" not in prepared.definition.keywords
             and all(math.prod(shape) <= self.fold_up_to for shape in shapes)
         )
+
+
+def _filled(operand: Operand, fill: int) -> Operand:
+    is_index = operand.type.is_integer and not operand.is_quantized and operand.size <= SHAPE_SIZED
+    if operand.is_constant or not is_index:
+        return operand
+    return Operand(operand.tensor, operand.shape, np.full(operand.shape, fill, operand.dtype))
 
 
 def runner(plan: Plan, call: Call) -> Callable[..., Any]:

@@ -20,7 +20,7 @@ from circle_tools.ops.layers.conditions import BY_FORMULA, bias_type, names_bias
 from circle_tools.ops.layers.departures import of_layer
 from circle_tools.ops.layers.layer import Layer, fixed_point_rounding
 from circle_tools.ops.layers.sampling import draw_operands, draw_window
-from circle_tools.ops.layers.windows import require_fit, unit_strides, window_on
+from circle_tools.ops.layers.windows import require_fit, unit_strides, window_on, window_steps
 from circle_tools_generated.options import Conv3DOptions, TransposeConvOptions
 
 
@@ -42,6 +42,7 @@ def _layer(
 ) -> Layer:
     require_fit(x, weights, rank, depth_axis=-1)
     shape.require_shape(rank)
+    window_steps(options, rank - 2)  # Now, since the values of `shape` may have to wait.
     axis, wanted = 0 if rank == 4 else 3, tuple(shape.ints)
     require(
         (wanted[0], wanted[-1]) == (x.shape[0], weights.shape[axis]) and min(wanted[1:-1]) > 0,

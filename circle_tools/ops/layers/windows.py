@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from circle_tools.numerics.windows import Window
+from circle_tools.numerics.windows import Window, require_positive
 from circle_tools.ops.core import Operand, Shape, require
 
 
@@ -10,12 +10,18 @@ def unit_strides(axes: str) -> dict[str, int]:
     return {f"stride_{axis}": 1 for axis in axes}
 
 
-def window_on(shape: Shape, kernel: Shape, options: Any) -> Window:
-    """Over the spatial axes of a channels-last `shape`."""
-    axes = "dhw"[-len(kernel) :]
+def window_steps(options: Any, count: int) -> tuple[Shape, Shape]:
+    """The strides and the dilations of `count` spatial axes."""
+    axes = "dhw"[-count:]
     strides = tuple(getattr(options, f"stride_{axis}") for axis in axes)
     dilations = tuple(getattr(options, f"dilation_{axis}_factor", 1) for axis in axes)
-    window = Window(shape[1:-1], kernel, strides, dilations, options.padding)
+    require_positive(strides=strides, dilations=dilations)
+    return strides, dilations
+
+
+def window_on(shape: Shape, kernel: Shape, options: Any) -> Window:
+    """Over the spatial axes of a channels-last `shape`."""
+    window = Window(shape[1:-1], kernel, *window_steps(options, len(kernel)), options.padding)
     window.check_cost(shape[0], shape[-1])
     return window
 

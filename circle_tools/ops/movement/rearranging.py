@@ -191,6 +191,7 @@ def _spatial_blocks(
 ) -> tuple[list[int], list[tuple[int, int]]]:
     """The block and the margins of each axis between the batch and the channels."""
     x.require_rank(3, 4)
+    edges.require_shape(x.rank - 2, 2)  # Now, since the block's values may have to wait.
     return one_per_axis(block_shape, x.rank - 2, least=1), margins(edges, x.rank - 2)
 
 

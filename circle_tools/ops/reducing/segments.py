@@ -13,9 +13,15 @@ def _reduction(function: np.ufunc, start: Any, x: Operand, ids: Operand, count: 
     require(x.shape[: ids.rank] == ids.shape, f"the shape of {x} must start with that of {ids}")
     shape = count, *x.shape[ids.rank :]
 
-    def run(values: Array, segments: Array, *_: Array) -> Array:
+    def check(segments: Array) -> None:
         if segments.max(initial=-1) >= count:
             raise InputError(f"segment ids must be below {count}, found {segments.max()}")
+
+    if ids.is_constant and 0 not in shape:
+        check(ids.value)
+
+    def run(values: Array, segments: Array, *_: Array) -> Array:
+        check(segments)
         result, is_kept = np.full(shape, start, x.dtype), segments >= 0
         combine_rows(function, result, segments[is_kept], values[is_kept])
         return result

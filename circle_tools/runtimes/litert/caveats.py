@@ -45,6 +45,7 @@ from circle_tools.runtimes.caveats import (
     refuses,
 )
 from circle_tools.runtimes.conditions import (
+    divides_by_constant_zero,
     enlarges_sum,
     has_coarse_scale,
     has_empty_tensor,
@@ -52,7 +53,7 @@ from circle_tools.runtimes.conditions import (
     is_rescaled_comparison,
     lacks_options,
     matrix_stacks,
-    reads_unassigned_variable,
+    reads_before_assignment,
 )
 
 
@@ -123,6 +124,27 @@ def _has_short_peephole(call: Call) -> bool:
     return bool(peephole and peephole.size != size_along(call, RECURRENT.format("output"), -1))
 
 
+def _has_constant_basic_state(call: Call) -> bool:
+    states = call.operator.inputs[1::3] if call.options.kernel_type == "BASIC" else ()
+    return any(state and state.is_constant for state in states)
+
+
+def _misnames_bias_type(call: Call) -> bool:
+    """FLOAT32 is the option's default, and names nothing."""
+    bias, named = call.get("bias"), call.options.quantized_bias_type
+    return (
+        call["x"].type is TensorType.INT16
+        and bias is not None
+        and named not in ("FLOAT32", bias.type.name)
+    )
+
+
+def _has_bias_offset(call: Call) -> bool:
+    bias = call.get("bias")
+    is_unchecked = call.operator.code == "TRANSPOSE_CONV" and call.y.type is TensorType.UINT8
+    return bool(bias and bias.type.is_integer and encoding(bias)[1] and not is_unchecked)
+
+
 def _narrows(call: Call) -> bool:
     return call.meets("q16, q16 -> q8|qu8")
 
@@ -144,6 +166,13 @@ def _has_other_shares(call: Call) -> bool:
 def _has_idle_ellipsis(call: Call) -> bool:
     count, options = call["begin"].size, call.options
     return bool(options.ellipsis_mask) and named_axes(count, options) == call["x"].rank
+
+
+def _has_late_new_axis(call: Call) -> bool:
+    """The kernel reads a bit for each axis of its result, even where `begin` has no entry."""
+    mask, count = call.options.new_axis_mask, call["begin"].size
+    rank = call["x"].rank + sum(has_bit(mask, at) for at in range(count))
+    return any(has_bit(mask, at) for at in range(count, rank))
 
 
 def _is_offset_cut_short(call: Call) -> bool:
@@ -176,7 +205,7 @@ def _has_other_blocks(call: Call) -> bool:
     if details is None or has_block_shape(call):
         return False
     (units, depth), scales = weights.shape, details.fields["scales"]
-    is_large = units >= 4 and depth >= 32 and depth % 2 == 0
+    is_large = units >= 4 and depth >= 32 and depth % 2 == 0 and call["x"].size > 0
     return not (is_large and weights.tensor.is_constant and scales.type is TensorType.FLOAT16)
 
 
@@ -274,12 +303,23 @@ CAVEATS = [
         "aborts on the lowest value modulo -1",
         lambda call: call.meets("i32|i64") and -1 in call["b"].value,
     ),
+    refuses("FLOOR_MOD", "a constant divisor that holds a zero", divides_by_constant_zero),
+    refuses(
+        "POW",
+        "a negative constant as an integer exponent",
+        lambda call: call.meets("i32") and call["b"].is_constant and (call["b"].value < 0).any(),
+    ),
     needs_exact_scale("L2_NORMALIZATION LOGISTIC", "q8|qu8|q16"),
     refuses("PRELU", "an `alpha` that widens `x`", lambda call: call.y.shape != call["x"].shape),
     refuses(
         "DEQUANTIZE",
         "a scale for each channel of int16 values",
         lambda call: call.meets("q16") and has_channel_scales(call),
+    ),
+    refuses(
+        "DEQUANTIZE",
+        "an empty tensor with a scale for each channel",
+        lambda call: has_channel_scales(call) and not call.y.size,
     ),
     refuses("DEQUANTIZE", "a zero point on int16 values", _has_int16_zero_point),
     refuses("FAKE_QUANT", "`narrow_range`", lambda call: call.options.narrow_range),
@@ -309,7 +349,16 @@ CAVEATS = [
         "a uint8 layer whose bias scale is far from the product of the others",
         lambda call: call["x"].dtype.kind == "u" and has_stray_bias_scale(call),
     ),
-    refuses("DEPTHWISE_CONV_2D", "an empty batch with hybrid weights", has_empty_hybrid_batch),
+    refuses(
+        "DEPTHWISE_CONV_2D TRANSPOSE_CONV",
+        "an empty batch with hybrid weights",
+        has_empty_hybrid_batch,
+    ),
+    miscomputes(
+        "FULLY_CONNECTED",
+        "leaves the bias out for float rows of no values",
+        lambda call: call.meets("f32") and call.get("bias") and call.y.size and not call["x"].size,
+    ),
     miscomputes(
         "FULLY_CONNECTED",
         "rounds the input to 8 bits for weights with a block_shape",
@@ -317,16 +366,16 @@ CAVEATS = [
     ),
     needs_operand("CONV_2D", "bias"),
     refuses(
-        "CONV_2D DEPTHWISE_CONV_2D",
-        "an image without rows or columns",
-        lambda call: 0 in call["x"].shape[1:3],
+        "CONV_2D CONV_3D DEPTHWISE_CONV_2D TRANSPOSE_CONV",
+        "an empty axis other than the batch",
+        lambda call: 0 in (*call["x"].shape[1:], *call["weights"].shape),
     ),
     refuses("GATHER_ND", "indices for no axis", lambda call: call["indices"].shape[-1:] == (0,)),
     needs_vector("DEPTHWISE_CONV_2D", "bias"),
     refuses(
-        "DEPTHWISE_CONV_2D",
+        "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV",
         "an integer bias with a zero point",
-        lambda call: call["bias"].type.is_integer and encoding(call["bias"])[1],
+        _has_bias_offset,
     ),
     refuses(
         "BATCH_MATMUL",
@@ -406,6 +455,11 @@ CAVEATS = [
             and call.options.quantized_bias_type not in ("FLOAT32", "INT32", "INT64")
         ),
     ),
+    refuses(
+        "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+        "int16 with a quantized_bias_type that is not the bias's type",
+        _misnames_bias_type,
+    ),
     miscomputes(
         "FULLY_CONNECTED",
         "ignores the output's zero point with shuffled weights",
@@ -416,10 +470,10 @@ CAVEATS = [
     needs_options("MIRROR_PAD STABLEHLO_RNG_BIT_GENERATOR"),
     refuses(
         "DILATE",
-        "an empty axis with a dilation above 1",
+        "a dilation above 1 on or after an empty axis",
         lambda call: any(
-            not size and factor > 1
-            for size, factor in zip(call["x"].shape, call["dilations"].ints, strict=False)
+            0 in call["x"].shape[: at + 1] and factor > 1
+            for at, factor in enumerate(call["dilations"].ints)
         ),
     ),
     refuses(
@@ -436,6 +490,9 @@ CAVEATS = [
         "SHAPE",
         "an `out_type` that is not the output's type",
         lambda call: call.options.out_type != call.y.type.name,
+    ),
+    miscomputes(
+        "STRIDED_SLICE", "reads `new_axis_mask` past the end of `begin`", _has_late_new_axis
     ),
     miscomputes("STRIDED_SLICE", "gives an axis to an ellipsis that has none", _has_idle_ellipsis),
     miscomputes(
@@ -470,6 +527,7 @@ CAVEATS = [
     max_rank("SPARSE_TO_DENSE", 4),
     needs_same_encoding("FILL", "value"),
     # Reductions and searches
+    needs_symmetric_int16("REDUCE_MAX REDUCE_MIN"),
     miscomputes(
         "REDUCE_PROD",
         "leaves the quantized product of nothing unwritten",
@@ -574,6 +632,7 @@ CAVEATS = [
             and call[RECURRENT.format("output")].value.any()
         ),
     ),
+    refuses("LSTM", "a constant as a state of the basic kernel", _has_constant_basic_state),
     refuses(
         "SVDF",
         "int8 without the fused activation RELU",
@@ -585,7 +644,9 @@ CAVEATS = [
     miscomputes(
         "WHILE", "overwrites a value that the body moves to a later place", _moves_loop_values
     ),
-    refuses("READ_VARIABLE", "a variable that no operator assigns", reads_unassigned_variable),
+    refuses(
+        "READ_VARIABLE", "a variable that no earlier operator assigns", reads_before_assignment
+    ),
     refuses("DENSIFY", "a variable", lambda call: call.operands[0].tensor.is_variable),
     miscomputes(
         "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5",
@@ -644,6 +705,11 @@ CAVEATS = [
         "REDUCE_WINDOW STABLEHLO_PAD STABLEHLO_REDUCE_WINDOW",
         "a scalar",
         lambda call: not call["x"].rank,
+    ),
+    miscomputes(
+        "STABLEHLO_REDUCE_WINDOW",
+        "mishandles an empty input, and often aborts",
+        lambda call: not call["x"].size,
     ),
     max_rank("REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", 6),
     needs_constant("REDUCE_WINDOW", "window_shape"),

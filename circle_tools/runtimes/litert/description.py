@@ -93,7 +93,7 @@ LITERT = Runtime(
     bundled_customs=("AudioSpectrogram", "Mfcc", "NumericVerify"),
     caveats=[*inherited.IN_ALL, *inherited.IN_REFERENCE_KERNELS, *caveats.CAVEATS],
     model_rules=[rules.reads_tflite, _sparse_output_rule],
-    tensor_rules=[_tensor_rule],
+    tensor_rules=[rules.reads_tflite_types, _tensor_rule],
     operator_rules=[
         rules.reads_tflite_options,
         _version_rule,

@@ -53,6 +53,7 @@ def _ends_rule(model: Model) -> Objections:
         for tensor in graph.inputs:
             if not tensor.size and tensor not in used:
                 yield "error", f"cannot allocate the empty input {tensor}, even unused"
+    for graph in model.subgraphs:
         for tensor in graph.outputs:
             if tensor.is_constant:
                 yield "error", f"cannot hand over the constant {tensor} as an output"

@@ -176,6 +176,7 @@ CAVEATS = [
     max_rank("REVERSE_V2", 6),
     needs_axes("BROADCAST_TO", "shape"),
     needs_axes("FILL", "dims"),
+    needs_axes("REVERSE_V2", "axis"),
     # Reductions and searches
     miscomputes(
         "MEAN",
@@ -217,6 +218,11 @@ CAVEATS = [
         "TFLite_Detection_PostProcess",
         "misplaces the classes after a box's first",
         _has_several_classes,
+    ),
+    refuses(
+        "TFLite_Detection_PostProcess",
+        "an anchor without area",
+        lambda call: (call["anchors"].value[..., 2:] <= 0).any(),
     ),
     refuses(
         "IF WHILE", "a subgraph that declares other sizes than it is handed", declares_other_sizes

@@ -125,7 +125,7 @@ TFLM = Runtime(
         *caveats.CAVEATS,
     ],
     model_rules=[rules.reads_tflite, rules.reads_one_flatbuffer, _memory_plan_rule],
-    tensor_rules=[rules.reads_dense_tensors, _tensor_type_rule],
+    tensor_rules=[rules.reads_tflite_types, rules.reads_dense_tensors, _tensor_type_rule],
     operator_rules=[
         rules.reads_tflite_options,
         rules.plans_shapes_ahead(_TRUST_DECLARED_SHAPES),

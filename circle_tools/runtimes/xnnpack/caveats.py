@@ -3,6 +3,8 @@
 It shares the checks and most kernels of `litert`, so it starts from the caveats of that runtime.
 """
 
+import math
+
 import numpy as np
 
 from circle_tools.ops.core import Call
@@ -81,6 +83,20 @@ def _unpacks_an_output(call: Call) -> bool:
     [source] = call.operator.inputs
     is_unpacked = source and source.is_constant and call.meets("f32|f16|i8")
     return bool(is_unpacked) and any(call.y.tensor in it.outputs for it in call.model.subgraphs)
+
+
+def _reads_other_shape(call: Call) -> bool:
+    """LiteRT's own kernel goes by `new_shape` unless `shape` is a vector."""
+    shape = call.get("shape")
+    if not (
+        shape and shape.rank != 1 and shape.tensor.is_constant and call.meets("f32|q8|qu8, i32")
+    ):
+        return False
+    return math.prod(shape.shape[:-1]) == 1 and tuple(shape.ints) != call.y.shape
+
+
+def _assigns_other_rank(call: Call) -> bool:
+    return call.meets("resource, f32|q8|qu8") and call["x"].rank != len(call["x"].tensor.shape)
 
 
 CAVEATS = [
@@ -164,5 +180,13 @@ CAVEATS = [
         "DENSIFY DEQUANTIZE",
         "aborts on an unpacked constant that is an output, or leaves it unwritten",
         _unpacks_an_output,
+    ),
+    miscomputes(
+        "RESHAPE",
+        "follows a `shape` that is not a vector, where others ignore it",
+        _reads_other_shape,
+    ),
+    miscomputes(
+        "ASSIGN_VARIABLE", "aborts on a value that declares another rank", _assigns_other_rank
     ),
 ]

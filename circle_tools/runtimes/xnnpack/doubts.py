@@ -35,6 +35,14 @@ def _has_native_scale(call: Call) -> bool:
     return call.meets("q16") and any(abs(math.log2(call["x"].scale) - n) < 1e-3 for n in powers)
 
 
+def _pools_in_vectors(call: Call) -> bool:
+    """An int8 mean over an image has a kernel of its own. Computed axes may turn out to be such."""
+    axes = call["axes"]
+    if not (call.meets("q8") and call.options.keep_dims and (call["x"].rank, axes.size) == (4, 2)):
+        return False
+    return is_declined(call) and (not axes.is_constant or {it % 4 for it in axes.ints} == {1, 2})
+
+
 DOUBTS = [
     miscomputes("CONV_2D FULLY_CONNECTED TRANSPOSE_CONV", _BY_PROCESSOR, _has_narrow_sums),
     miscomputes(
@@ -44,6 +52,7 @@ DOUBTS = [
     ),
     miscomputes("QUANTIZE", _BY_PROCESSOR, _converts_in_vectors),
     miscomputes("ADD", _BY_PROCESSOR, "q16"),
+    miscomputes("MEAN", _NOT_COPIED, _pools_in_vectors),
     miscomputes("LOGISTIC TANH", _NOT_COPIED, _has_native_scale),
     miscomputes(
         "SUM REDUCE_PROD", _NOT_COPIED, lambda call: call.y.is_quantized and is_declined(call)

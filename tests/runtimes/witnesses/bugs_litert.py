@@ -46,7 +46,37 @@ def _shuffled(g, zero_point):
     return y
 
 
+def _padded_windows(g, rows):
+    body = g.subgraph()
+    body.output(*body.apply("STABLEHLO_ADD", body.input("a", (1,)), body.input("b", (1,))))
+    window = dict.fromkeys(("window_dimensions", "window_strides", "window_dilations"), (1, 1))
+    window |= {"base_dilations": (1, 2), "padding": [1] * 4}
+    return g.op(g.given(reals(rows, 2)), 0.0, **window, body_subgraph_index=body.index)
+
+
 BUGS = [
+    Bug(
+        "STRIDED_SLICE",
+        "reads `new_axis_mask` past the end of `begin`",
+        lambda g, mask: g.op(g.given(reals(3, 2)), [0], [2], [1], new_axis_mask=mask),
+        2,
+        4,
+    ),
+    Bug(
+        "STABLEHLO_REDUCE_WINDOW",
+        "mishandles an empty input, and often aborts",
+        _padded_windows,
+        0,
+        1,
+        stops=True,
+    ),
+    Bug(
+        "FULLY_CONNECTED",
+        "leaves the bias out for float rows of no values",
+        lambda g, depth: g.op(g.given(reals(2, depth)), reals(2, depth), [1.0, 2.0]),
+        0,
+        1,
+    ),
     Bug(
         "FULLY_CONNECTED", "ignores the output's zero point with shuffled weights", _shuffled, 9, 0
     ),

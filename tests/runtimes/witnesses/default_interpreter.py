@@ -64,7 +64,38 @@ def _of_rank(g, rank):
     return g.op(x, *others.get(g.code, [[rank - 1]]))
 
 
+def _reshaped_by_option(g, row):
+    y = g.reshape(g.given(reals(3, 2)), [1, 6])
+    shape = g.last().inputs[1]
+    shape.shape = (1, 2)
+    shape.data = [row]
+    return y
+
+
+def _assigned(g, declared):
+    handle, value = g.var_handle(), g.neg(g.given(reals(2, 3)))
+    g.assign_variable(handle, value)
+    value.shape, value.has_rank = declared, False
+    return g.neg(g.read_variable(handle, dtype="float32", output_shape=(2, 3)))
+
+
 BUGS = [
+    Bug(
+        "RESHAPE",
+        "follows a `shape` that is not a vector, where others ignore it",
+        _reshaped_by_option,
+        wrong=[2, 3],
+        right=[1, 6],
+    ),
+    Bug(
+        "ASSIGN_VARIABLE",
+        "aborts on a value that declares another rank",
+        _assigned,
+        wrong=(),
+        right=(2, 3),
+        stops=True,
+        also="must have shape",
+    ),
     Bug(
         "TRANSPOSE_CONV",
         "gives other values for an output shape that does not fit the input's",

@@ -240,7 +240,8 @@ REFUSALS = [
     ),
     Refusal(
         "litert",
-        "BATCH_TO_SPACE_ND CONCATENATION EXPAND_DIMS FILL MIRROR_PAD SPACE_TO_BATCH_ND",
+        "BATCH_TO_SPACE_ND CONCATENATION EXPAND_DIMS FILL MIRROR_PAD SPACE_TO_BATCH_ND "
+        "REDUCE_MAX REDUCE_MIN",
         "int16 with a zero point",
         _offset_int16,
         3,
@@ -441,7 +442,7 @@ REFUSALS = [
     ),
     Refusal(
         "litert",
-        "DEPTHWISE_CONV_2D",
+        "DEPTHWISE_CONV_2D TRANSPOSE_CONV",
         "an empty batch with hybrid weights",
         lambda g, batch: _layer(g, "float32", batch=batch),
         0,

@@ -68,7 +68,10 @@ def _addend(g, is_variable):
 def _offset_bias(g, zero):
     weights = g.constant([[[[1]]]], "int8", scale=1)
     bias = g.constant([3], "int32", scale=1, zero_point=zero)
-    return g.op(g.q8([[[[1]]]]), weights, bias, scale=1)
+    x = g.q8([[[[1]]]])
+    return g.op(
+        *(x.shape, weights, x) if g.code == "TRANSPOSE_CONV" else (x, weights), bias, scale=1
+    )
 
 
 def _densified(g, is_variable):
@@ -87,10 +90,12 @@ def _wide_layer(g, has_options):
     return outputs
 
 
-def _typed_sums(g, name):
-    x, weights = g.q16([[[[1]]]]), g.constant([[[[1]]]], "int8", scale=1)
-    operands = x, g.constant([[1]], "int8", scale=1)
-    outputs = g.op(*(x.shape, weights, x) if g.code == "TRANSPOSE_CONV" else operands, scale=1)
+def _typed_sums(g, name, has_bias=False):
+    x = g.q16([[[[1]]]])
+    weights = g.constant([[1]] if g.code == "FULLY_CONNECTED" else [[[[1]]]], "int8", scale=1)
+    operands = (x.shape, weights, x) if g.code == "TRANSPOSE_CONV" else (x, weights)
+    bias = [g.constant([2], "int64", scale=1)] if has_bias else []
+    outputs = g.op(*operands, *bias, scale=1)
     g.alter(quantized_bias_type=name)
     return outputs
 
@@ -113,7 +118,54 @@ def _case(g, has_spare_input):
 
 _SEGMENTS = "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM"
 
+
+def _basic_lstm(g, constant_at):
+    output, cell = (
+        g.constant(reals(1, 2)) if at == constant_at else g.given(reals(1, 2)) for at in (1, 4)
+    )
+    return g.op(g.given(reals(1, 3)), output, reals(8, 5), reals(8), cell, kernel_type="BASIC")
+
+
+def _convolved(g, sizes):
+    x = g.given(reals(*[1] * (1 + (g.code == "CONV_3D")), *sizes, 1))
+    weights = reals(*[1] * len(x.shape))
+    operands = ([1, 1, 1, 1], weights, x) if g.code == "TRANSPOSE_CONV" else (x, weights)
+    return g.op(*operands, reals(1))
+
+
+def _with_second(g, value):
+    dtype = "float32" if g.code == "FLOOR_DIV" else "int32"
+    return g.op(g.given([6, 7], dtype), g.constant([1, value], dtype))
+
+
+def _read_and_assigned(g, reads_first):
+    handle, x = g.var_handle(), g.given([1, 2])
+    if not reads_first:
+        g.assign_variable(handle, x)
+    outputs = g.op(handle, dtype="float32", output_shape=(2,))
+    g.assign_variable(handle, x)
+    return outputs
+
+
+_ZERO = "a constant divisor that holds a zero"
 REFUSALS = [
+    Refusal("litert tflm", "DIV FLOOR_DIV", _ZERO, _with_second, 0, 2),
+    Refusal("litert", "FLOOR_MOD", _ZERO, _with_second, 0, 2),
+    Refusal("litert", "POW", "a negative constant as an integer exponent", _with_second, -1, 2),
+    Refusal(
+        "litert",
+        "READ_VARIABLE",
+        "a variable that no earlier operator assigns",
+        _read_and_assigned,
+        True,
+        False,
+    ),
+    *(
+        Refusal(
+            "litert", "LSTM", "a constant as a state of the basic kernel", _basic_lstm, at, None
+        )
+        for at in (1, 4)
+    ),
     Refusal(
         "litert",
         "GATHER_ND",
@@ -133,9 +185,9 @@ REFUSALS = [
     *(
         Refusal(
             "litert",
-            "CONV_2D DEPTHWISE_CONV_2D",
-            "an image without rows or columns",
-            lambda g, sizes: g.op(g.given(reals(1, *sizes, 1)), reals(1, 1, 1, 1), reals(1)),
+            "CONV_2D CONV_3D DEPTHWISE_CONV_2D TRANSPOSE_CONV",
+            "an empty axis other than the batch",
+            _convolved,
             sizes,
             (1, 1),
         )
@@ -143,10 +195,28 @@ REFUSALS = [
     ),
     Refusal(
         "litert",
+        "DEQUANTIZE",
+        "an empty tensor with a scale for each channel",
+        lambda g, rows: g.op(
+            g.given(reals(rows, 2), "int8", scale=[1, 2], zero_point=[0, 0], axis=1)
+        ),
+        0,
+        1,
+    ),
+    Refusal(
+        "litert",
         "FULLY_CONNECTED TRANSPOSE_CONV",
         "int16 with a quantized_bias_type other than int32 or int64",
         _typed_sums,
         "FLOAT64",
+        "INT64",
+    ),
+    Refusal(
+        "litert",
+        "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+        "int16 with a quantized_bias_type that is not the bias's type",
+        lambda g, name: _typed_sums(g, name, has_bias=True),
+        "INT32",
         "INT64",
     ),
     Refusal(
@@ -167,7 +237,14 @@ REFUSALS = [
         "litert", "LSH_PROJECTION", "-1 in the place of `weights`", _last_operand, "-1", "left off"
     ),
     Refusal("litert", "DENSIFY", "a variable", _densified, True, False),
-    Refusal("litert", "DEPTHWISE_CONV_2D", "an integer bias with a zero point", _offset_bias, 1, 0),
+    Refusal(
+        "litert",
+        "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV",
+        "an integer bias with a zero point",
+        _offset_bias,
+        1,
+        0,
+    ),
     Refusal(
         "litert",
         "RANGE",
@@ -192,13 +269,16 @@ REFUSALS = [
         1,
         None,
     ),
-    Refusal(
-        "litert",
-        "DILATE",
-        "an empty axis with a dilation above 1",
-        lambda g, factor: g.op(g.given(reals(0)), [factor], 0.0),
-        3,
-        1,
+    *(
+        Refusal(
+            "litert",
+            "DILATE",
+            "a dilation above 1 on or after an empty axis",
+            lambda g, factors: g.op(g.given(reals(2, 0, 2)), factors, 0.0),
+            factors,
+            [2, 1, 1],
+        )
+        for factors in ([1, 3, 1], [1, 1, 2])
     ),
     Refusal(
         "litert",
@@ -257,7 +337,12 @@ REFUSALS = [
         2,
     ),
     Refusal(
-        "litert", "READ_VARIABLE", "a variable that no operator assigns", read_variable, False, True
+        "litert",
+        "READ_VARIABLE",
+        "a variable that no earlier operator assigns",
+        read_variable,
+        False,
+        True,
     ),
     Refusal(
         "litert",

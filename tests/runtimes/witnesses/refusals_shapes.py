@@ -371,6 +371,28 @@ REFUSALS = [
         0,
         1,
     ),
+    Refusal(
+        "tflm",
+        "REVERSE_V2",
+        "an empty `axis`",
+        lambda g, count: g.op(g.given([1, 2]), np.zeros(count, np.int32)),
+        0,
+        1,
+    ),
+    Refusal(
+        "tflm",
+        "TFLite_Detection_PostProcess",
+        "an anchor without area",
+        lambda g, height: g.op(
+            g.given(np.zeros((1, 1, 4))),
+            g.given([[[0.9]]]),
+            [[0.0, 0, height, 1]],
+            num_classes=1,
+            max_detections=1,
+        ),
+        0,
+        1,
+    ),
     *(
         Refusal(
             runtime,

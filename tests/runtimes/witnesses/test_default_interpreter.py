@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::circle_tools.CircleToolsWarning
 
 NARROWED = caveats.ONLY_IN_REFERENCE_KERNELS | caveats.ONLY_WHERE_DECLINED
 # The delegate reads such a variable without an error. We cannot run the model, so it stays refused.
-TOO_STRICT = "a variable that no operator assigns"
+TOO_STRICT = "a variable that no earlier operator assigns"
 INHERITED = [
     pytest.param(code, witness, id=f"{code}-{witness.text}")
     for name, code, witness in (*test_bugs.WITNESSES, *test_refusals.WITNESSES)

@@ -62,7 +62,7 @@ def test_each_choice_of_arithmetic_has_a_witness(profile, arithmetic, monkeypatc
 )
 def test_runtime_equals_its_profile(name, code, witness, real):
     model, inputs = built(code, witness.make)
-    assert not claims.findings(model, name)
+    assert bool(claims.findings(model, name)) == (name == witness.refusing)
     theirs = real(name, model, inputs)
     assert (theirs is None) == (name == witness.refusing)
     if theirs is None:

@@ -15,7 +15,14 @@ from circle_tools.runtimes import LITERT, ONERT_MICRO, TARGETS, TFLM
 from circle_tools.runtimes.luci import LUCI
 from circle_tools.runtimes.tflm import assertions
 from tests.runtimes.witnesses import claims
-from tests.runtimes.witnesses.witness import built, in_blocks, make_sparse, random_bits, reals
+from tests.runtimes.witnesses.witness import (
+    built,
+    in_blocks,
+    make_sparse,
+    one_round,
+    random_bits,
+    reals,
+)
 from tests.support import differences
 
 _ONERT, _MICROS = "onert-micro", "tflm onert-micro"
@@ -191,6 +198,14 @@ def _written_variable(g, is_variable):
     return g.neg(inner)
 
 
+def _looped(g, is_constant):
+    def results(body, a, b):
+        return body.constant([1.0, 5.0]) if is_constant else body.neg(a), body.neg(b)
+
+    g.code = "WHILE"
+    return one_round(g, results=results)
+
+
 def _quantized_as(operator, quantization):
     operator.inputs[0].quantization = quantization
 
@@ -240,7 +255,7 @@ RULES = [
     ),
     Rule("litert", "may give no memory to an output", _written_variable, True, False),
     Rule("litert", "hands over the sparse output", _sparse_output, True, False),
-    Rule("litert", "needs the inputs resized first", _fixed_reshape, 3, 2),
+    *(Rule("litert", "needs the inputs resized first", _fixed_reshape, it, 2) for it in (1, 3)),
     Rule("tflm", "cannot hand an empty variable", _empty_variable, True, False),
     Rule("litert", "even for an empty output", _divided_by_zero, 0, 1),
     Rule("litert", "decide that", _reversed, "given", "constant"),
@@ -262,6 +277,7 @@ RULES = [
         2,
         1,
     ),
+    Rule(_ONERT, "cannot hand over the constant", _looped, True, False),
     Rule("tflm", "does not fold operators", _keras("RESIZE_NEAREST_NEIGHBOR"), True, False),
     Rule(_ONERT, "does not fold operators", _keras("RESHAPE"), True, False),
     Rule("tflm", "to be a constant", _padded, False, True),
@@ -301,6 +317,13 @@ def test_rule_holds(name, rule, real):
     assert theirs is None or differences(theirs, ct.Executor(model, name).run(inputs))
 
 
+def test_luci_replaces_a_stale_shape(real):
+    model, inputs = built("", lambda g: g.neg(_stale(g, 1), output_shape=(4, 2)))
+    assert [finding.severity for finding in ct.verify(model, "luci")] == ["warning"]
+    [theirs] = real("luci", model, inputs)
+    np.testing.assert_equal(theirs, inputs[0])
+
+
 def _shuffled():
     operands = reals(16, 2), reals(16)
     layout = "SHUFFLED16x1FLOAT32"
@@ -314,6 +337,17 @@ def test_tflite_cannot_hold_shuffled_float_weights(name):
     assert any("hold the weights_format" in text for text in claims.findings(_shuffled(), name))
     with pytest.raises(ct.UnsupportedError, match="cannot hold"):
         ct.to_bytes(_shuffled(), "tflite")
+
+
+def _with_circle_type():
+    return built("", _unused(), "mxint8")[0]
+
+
+@pytest.mark.parametrize("name", ["litert", "tflm", "xnnpack"])
+def test_tflite_cannot_hold_a_type_of_circle(name):
+    assert any("hold the type mxint8" in it for it in claims.findings(_with_circle_type(), name))
+    with pytest.raises(ct.UnsupportedError, match="cannot hold"):
+        ct.to_bytes(_with_circle_type(), "tflite")
 
 
 def _too_new():
@@ -342,7 +376,7 @@ def test_every_rule_has_a_witness(runtime):
     ]
     as_circle = ct.load(ct.to_bytes(built("", _sum)[0], "circle"))
     with mock.patch("circle_tools.runtimes.registry.RUNTIMES", [replace(runtime, **fields)]):
-        for model in *models, as_circle, _shuffled(), _too_new():
+        for model in *models, as_circle, _shuffled(), _with_circle_type(), _too_new():
             ct.verify(model, runtime.name)
     # The package is built without assertions, so the tests of the boards hold those rules.
     assert not [rule for rule in silent if rule.__module__ != assertions.__name__]
