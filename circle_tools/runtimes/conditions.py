@@ -77,8 +77,7 @@ def _assignments(call: Call) -> list[Operator] | None:
     handle = call["handle"].tensor
     if handle.is_constant:  # Old models give the variable's number.
         firsts = (tensor for operator in operators for tensor in operator.inputs[:1] if tensor)
-        numbers = (it for it in firsts if it.is_constant and it.type is handle.type)
-        names = {number: number.data.item() for number in numbers if number.size == 1}
+        names = {it: it.buffer[:4].tobytes() for it in firsts if it.buffer is not None}
     if handle not in names:
         return None
     return [

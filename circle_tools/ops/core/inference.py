@@ -98,7 +98,8 @@ class Inference:
     def foreseen_refusal(self, prepared: Prepared) -> str:
         """Why no kernel would take an operator that awaits sizes or axes, whatever those are.
 
-        Ones and zeros stand in for them. An error counts only if it is the same for both.
+        Ones and zeros stand in for them. An error counts only if it is the same for both, and no
+        size is a placeholder.
         """
         call, errors = prepared.call, []
         for fill in 1, 0:
@@ -112,7 +113,7 @@ class Inference:
                 return ""
             else:
                 return notes[0].get(call.operator, NOTHING_TO_NOTE).refusal
-        return errors[0] if errors[0] == errors[1] else ""
+        return errors[0] if errors[0] == errors[1] and not self.dynamic.reaches(call) else ""
 
     def _settle(self, prepared: Prepared) -> None:
         """Give the operator its plan, and its outputs their shapes and any known values."""
