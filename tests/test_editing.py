@@ -369,6 +369,8 @@ def test_convert_writes_an_array(cli, tmp_path, name):
 def test_a_misspelt_builder_method():
     with pytest.raises(AttributeError, match="did you mean 'conv_2d'"):
         ct.GraphBuilder().conv2d  # noqa: B018
+    with pytest.raises(AttributeError, match="did you mean 'fully_connected'"):
+        ct.GraphBuilder().dense  # noqa: B018
 
 
 def test_a_loop_with_shapes_that_only_a_run_tells():

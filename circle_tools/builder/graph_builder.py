@@ -43,6 +43,14 @@ from circle_tools.verifier.tensors import tensor_findings
 from circle_tools_generated.circle_layout import ENUMS
 from circle_tools_generated.methods import Methods
 
+# What Keras and PyTorch call these.
+_ELSEWHERE = {
+    "dense": "fully_connected",
+    "linear": "fully_connected",
+    "flatten": "reshape",
+    "sigmoid": "logistic",
+}
+
 
 class GraphBuilder(Methods):
     """Each operator is a method, which checks its operands and returns its output."""
@@ -53,7 +61,8 @@ class GraphBuilder(Methods):
     if not TYPE_CHECKING:  # A type checker would then take any name for a method.
 
         def __getattr__(self, name: str) -> NoReturn:
-            hint = suggestion(name, (it for it in dir(type(self)) if not it.startswith("_")))
+            methods = (it for it in dir(type(self)) if not it.startswith("_"))
+            hint = suggestion(_ELSEWHERE.get(name.lower(), name), methods)
             raise AttributeError(f"GraphBuilder has no method {name!r}{hint}")
 
     def _join(self, model: Model, name: str) -> None:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from circle_tools import limits
@@ -21,10 +22,14 @@ _INDEX = re.compile(r"\d{1,9}(\.0+)?", re.ASCII)
 def parse(data: bytes | memoryview, counts: Collection[int]) -> list[str]:
     """A name for each class of an output. `counts` are the outputs' numbers of classes."""
     limits.LABEL_BYTES.check(len(data), "reading it as labels")
-    text = _COMMENT.sub("", with_plain_spacing(decoded(data))).strip()
+    whole = with_plain_spacing(decoded(data))
+    text = _COMMENT.sub("", whole).strip()
     if "\0" in text:
         raise FileError("this is no text; give one label on each line")
     readings = list(_readings(text))
+    # On a keypad or in an alphabet, a mark such as # or a comma is a class.
+    if all(len(line.strip()) < 2 for line in whole.split("\n")):
+        readings.append(whole.split())
     for labels in readings:
         if len(labels) in counts:
             return labels
@@ -55,6 +60,8 @@ def _readings(text: str) -> Iterator[list[str]]:
     if lines and (lines[0].endswith(":") or _HEADING.fullmatch(lines[0].strip('"').lower())):
         yield _from_lines(lines[1:])
     yield _from_lines(lines)
+    if len(lines) == 1:
+        yield lines[0].split()
 
 
 def _from_json(value: Any) -> list[str]:
@@ -128,7 +135,10 @@ def _from_lines(lines: list[str]) -> list[str]:
     pairs = [(int(match[1]), _unquoted(match[2])) for match in found]
     # Numbers that count no classes, as in "0 degrees" and "90 degrees", are part of the names.
     is_numbered = pairs and len(pairs) == len(lines) and not _index_fault(pairs)
-    return _by_index(pairs) if is_numbered else lines
+    # So are those without which the names would repeat, as in "2 fingers" and "3 fingers".
+    repeats = len({name for _, name in pairs}) < 0.7 * len(pairs)
+    is_in_order = all(b[0] == a[0] + 1 for a, b in pairwise(pairs))
+    return _by_index(pairs) if is_numbered and not (repeats and is_in_order) else lines
 
 
 def _index(text: str) -> int:

@@ -74,10 +74,20 @@ def test_labels_as_people_save_them(text):
 
 @pytest.mark.parametrize(
     "names",
-    [["2", "0", "1"], ["0 degrees", "90 degrees", "180 degrees"], ["tench, Tinca", "a, b", "c"]],
+    [
+        ["2", "0", "1"],
+        ["0 degrees", "90 degrees", "180 degrees"],
+        ["tench, Tinca", "a, b", "c"],
+        ["1 finger", "2 fingers", "3 fingers"],
+        ["0", "#", ","],
+    ],
 )
 def test_numbers_and_commas_that_belong_to_labels(names):
     assert labels.parse("\n".join(names).encode(), [3]) == names
+
+
+def test_labels_on_one_line_between_spaces():
+    assert labels.parse(b"yes no stop\n", [3]) == ["yes", "no", "stop"]
 
 
 def test_gaps_keep_their_places():
