@@ -18,6 +18,7 @@ MEMORY_PLAN = "OfflineMemoryAllocation"
 NOT_PLANNED = -1
 
 _HEADER = 3
+_OWN_CUSTOMS = "CIRCULAR_BUFFER", "Signal", "TFLM_", "TFLite_"
 _COPIES = "EXPAND_DIMS", "RESHAPE", "SQUEEZE"
 # These read an element before they write it, so a plan may put an output in an input's place.
 _ELEMENTWISE = """ABS ADD CEIL COS DIV ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC MAXIMUM
@@ -91,7 +92,8 @@ def _takes_over(writer: Operator | None, old: _Placed, new: _Placed) -> bool:
     """Whether the operator that writes `new` may do so in the place of `old`."""
     if writer is None or old.last != new.first:
         return False
-    if writer.code == "CUSTOM":  # An accelerator's compiler plans within the operator too.
+    if writer.code == "CUSTOM" and not writer.custom_code.startswith(_OWN_CUSTOMS):
+        # An accelerator's compiler plans within the operator too.
         return old.tensor in writer.inputs
     return writer.code in _ELEMENTWISE.split() and (old.start, old.end) == (new.start, new.end)
 

@@ -61,6 +61,14 @@ def test_plan_goes_stale_when_a_tensor_grows():
     assert "share bytes" in finding.message
 
 
+@pytest.mark.parametrize(("name", "fits"), [("ethos-u", True), ("SignalDelay", False)])
+def test_only_an_accelerator_may_write_into_its_input(name, fits):
+    model = planned([0, 16, 24])
+    last = model.main.operators[-1]
+    last.code, last.custom_code = "CUSTOM", name
+    assert fits != any("share bytes" in finding.message for finding in ct.verify(model))
+
+
 def test_header_holds_no_stale_plan(cli, tmp_path):
     for name, offsets in ("fits", [0, 16, 32]), ("stale", [0, 0, 32]):
         (tmp_path / "m.tflite").write_bytes(ct.to_bytes(planned(offsets)))

@@ -511,6 +511,13 @@ CAVEATS = [
         lambda call: len(set(map(encoding, call.operands))) > 1,
     ),
     needs_same_encoding("PAD PADV2", "constant_values"),
+    miscomputes(
+        "PAD",
+        "pads with 0 instead of the output's zero point if `x` is not quantized",
+        lambda call: (
+            encoding(call.y)[1] and not (call["x"].is_quantized or call.get("constant_values"))
+        ),
+    ),
     needs_same_encoding("BATCH_TO_SPACE_ND EXPAND_DIMS MIRROR_PAD SPACE_TO_BATCH_ND UNPACK"),
     needs_symmetric_int16("BATCH_TO_SPACE_ND EXPAND_DIMS FILL MIRROR_PAD SPACE_TO_BATCH_ND"),
     refuses("REVERSE_SEQUENCE REVERSE_V2 UNPACK", "an empty tensor", has_empty_tensor),

@@ -85,6 +85,11 @@ def _slices_otherwise(call: Call) -> bool:
     return is_reversed or theirs != strided_slice(call.y, *operands, options=options).shapes
 
 
+def _loops_in_other_shape(call: Call) -> bool:
+    pairs = zip(call.operands, call.outputs, strict=False)
+    return any(x.size == y.size and x.shape != y.shape for x, y in pairs)
+
+
 def _overruns_shapes(call: Call) -> bool:
     """Its RuntimeShape has room for 6 sizes. The kernels that only copy bytes make none."""
     is_copy = call.operator.code in ("EXPAND_DIMS", "RESHAPE", "SHAPE", "SQUEEZE")
@@ -227,6 +232,7 @@ CAVEATS = [
     refuses(
         "IF WHILE", "a subgraph that declares other sizes than it is handed", declares_other_sizes
     ),
+    miscomputes("WHILE", "gives a value the shape that its output declares", _loops_in_other_shape),
     miscomputes(
         "READ_VARIABLE",
         "leaves the output unwritten if no operator assigns the variable",

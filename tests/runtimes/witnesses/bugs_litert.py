@@ -54,7 +54,21 @@ def _padded_windows(g, rows):
     return g.op(g.given(reals(rows, 2)), 0.0, **window, body_subgraph_index=body.index)
 
 
+def _padded_bare(g, is_quantized):
+    x = g.q8([1, 2], 1, 9)
+    y = g.op(x, [[1, 0]])
+    x.quantization = x.quantization if is_quantized else None
+    return y
+
+
 BUGS = [
+    Bug(
+        "PAD",
+        "pads with 0 instead of the output's zero point if `x` is not quantized",
+        _padded_bare,
+        False,
+        True,
+    ),
     Bug(
         "STRIDED_SLICE",
         "reads `new_axis_mask` past the end of `begin`",

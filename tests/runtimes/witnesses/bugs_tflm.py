@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.runtimes.witnesses import bugs_shared
 from tests.runtimes.witnesses.recurrent import lstm, lstm_weights
-from tests.runtimes.witnesses.witness import Bug, read_variable, reals, steps
+from tests.runtimes.witnesses.witness import Bug, one_round, read_variable, reals, steps
 
 
 def _detect(g, classes_per_box):
@@ -17,6 +17,13 @@ def _detect(g, classes_per_box):
         max_detections=2,
         max_classes_per_detection=classes_per_box,
     )
+
+
+def _looped(g, shape):
+    outputs = one_round(g, results=lambda body, a, b: (body.add(a, b), body.neg(b)))
+    g.last().inputs[2].shape = shape
+    g.values[2] = g.values[2].reshape(shape)
+    return outputs
 
 
 def _rows(g, scales):
@@ -171,6 +178,14 @@ BUGS = [
         _mirror,
         False,
         True,
+    ),
+    Bug(
+        "WHILE",
+        "gives a value the shape that its output declares",
+        _looped,
+        (1, 2),
+        (2,),
+        also="is stale",
     ),
     Bug("TFLite_Detection_PostProcess", "misplaces the classes after a box's first", _detect, 2, 1),
 ]
