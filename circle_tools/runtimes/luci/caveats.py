@@ -36,6 +36,7 @@ HEADROOM_16: Final = 12
 
 _COMPARISONS = "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
 _POOLS = "AVERAGE_POOL_2D MAX_POOL_2D"
+_WITHOUT_OPTIONS = "CAST", "GRU", "RESHAPE"
 _CASTABLE = "f32|i8|u8|i16|i32|i64|bool"
 # The smallest block that glibc allocates. An overrun that stays within it does no harm.
 _LEAST_BYTES = 24
@@ -91,7 +92,7 @@ def _infers_before_last(call: Call) -> bool:
 
 
 def _lacks_read_options(call: Call) -> bool:
-    is_read = call.options and call.options.FIELDS and call.operator.code not in ("GRU", "RESHAPE")
+    is_read = call.options and call.options.FIELDS and call.operator.code not in _WITHOUT_OPTIONS
     return bool(is_read) and lacks_options(call)
 
 

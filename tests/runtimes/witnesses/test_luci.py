@@ -31,3 +31,10 @@ def test_every_quantized_row_has_a_use():
 def test_the_witness_tells_one_uint8_scale_from_two_equal_ones(code, real):
     [one], [two] = (real("luci", *built(code, uint8_product, count)) for count in (1, 2))
     assert (one != two).any()
+
+
+def test_cast_needs_no_options(real):
+    model, inputs = built("CAST", lambda g: g.op(g.given([1.5, -2]), dtype="int32"))
+    model.main.operators[0].options = None
+    assert not claims.findings(model, "luci")
+    np.testing.assert_equal(real("luci", model, inputs), [[1, -2]])
