@@ -85,7 +85,7 @@ def mlperf(folder: Path) -> None:
         times = measure(name, ct.load(folder / name / "model.tflite"), _BATCH)
         _table_row(name, times, has_targets=True)
         ratios.append(times["tflm"] / times["run"])
-    row("geometric mean", "", held("the mean against TFLM", geometric_mean(ratios), 8), "", "", "")
+    row("geometric mean", "", held("the mean against TFLM", geometric_mean(ratios), 10), "", "", "")
 
 
 def two_jobs(folder: Path) -> None:

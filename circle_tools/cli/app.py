@@ -3,6 +3,8 @@
 Each imports what it needs only when it runs, so that `--help` does not wait for numpy.
 """
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -105,7 +107,11 @@ def _stand_in_for_closed_streams() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. Searching its modules for garbage takes a sixth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     _stand_in_for_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For names that the console lacks.

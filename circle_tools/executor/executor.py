@@ -154,7 +154,10 @@ class Executor:
         self, samples: Iterable[Inputs], signature: str | None, reset: bool, jobs: int
     ) -> Iterator[list[Array]]:
         interface = self._interface(signature)
-        ordered, size = partial(self._ordered, interface), partial(self._size, interface, reset)
+        ordered, size = (
+            partial(self._ordered, interface),
+            partial(self._size, interface, reset, jobs),
+        )
         # Narrow integers and strings need their values checked, and not only their types.
         is_as_given = interface is self._main and all(
             (tensor.type.bits or 0) >= 8 for _, tensor in interface.inputs
@@ -176,11 +179,13 @@ class Executor:
         if last and reset:
             self._environment.state, last._environment.state = last._environment.state, {}
 
-    def _size(self, interface: Interface, reset: bool, shapes: list[Shape]) -> int:
+    def _size(self, interface: Interface, reset: bool, jobs: int, shapes: list[Shape]) -> int:
         """How many samples of these shapes run together."""
         with self._lock, located(self.model.origin.path):
             program = self._program(interface.subgraph_index, shapes)
-            size = min(CHUNK_ELEMENTS // max(program.widest, 1), _MOST_SAMPLES)
+            # Threads wait for each other between numpy's calls, so theirs are made longer.
+            elements = CHUNK_ELEMENTS * (4 if jobs > 1 else 1)
+            size = min(elements // max(program.widest, 1), _MOST_SAMPLES)
             return size if size > 1 and self._stacked(program, reset) else 1
 
     def _stacked(self, program: Program, reset: bool) -> Stacked | None:
