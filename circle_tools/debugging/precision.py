@@ -6,6 +6,7 @@ them. So a coarse tensor counts against the operator that writes it, and not aga
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -99,12 +100,17 @@ def storing_noise(
 
     A range that is handed on, as by RESHAPE, counts once.
     """
-    original, pairs = _paired(model, original)
-    tracer = Tracer(original, profile, reset=True)
-    tensors = [it for it in computed(model.main) if is_encoded(it) and it in pairs]
+
+    @cache
+    def prepared() -> tuple[Model, dict[Tensor, Tensor], Tracer]:
+        """Only when asked, since it holds the weights as floats."""
+        floats, pairs = _paired(model, original)
+        return floats, pairs, Tracer(floats, profile, reset=True)
 
     def ratios(sample: Sequence[Array]) -> list[float]:
-        plain = tracer.alone(their_inputs(sample, model.main, original.main))
+        floats, pairs, tracer = prepared()
+        tensors = [it for it in computed(model.main) if is_encoded(it) and it in pairs]
+        plain = tracer.alone(their_inputs(sample, model.main, floats.main))
         found: dict[tuple[float, ...], float] = {}
         for tensor in (it for it in tensors if pairs[it] in plain):
             stored, exact = recoded(plain[pairs[tensor]], pairs[tensor], tensor)
