@@ -104,7 +104,7 @@ def others(folder: Path) -> None:
     g, rng = ct.GraphBuilder(), np.random.default_rng(0)
     x = g.input("x", (1, 32, 32, 32), "int16", scale=2.0**-13)
     g.output(g.conv_2d(x, rng.normal(0, 0.1, (32, 3, 3, 32)), rng.normal(0, 1, 32), scale=2.0**-10))
-    names = _MOBILENET, "vww_96_float", "trained_lstm_int8"
+    names = _MOBILENET, "vww_96_float"
     loaded = {name: ct.load(folder / name / "model.tflite") for name in names}
     heading(*_COLUMNS)
     for name, model in (loaded | {"16x8 convolution": g.build()}).items():

@@ -151,6 +151,8 @@ def typical_case(definition: Definition, row: Row) -> tuple[ct.Model, list[Array
         with suppress(ct.CircleToolsError, ValueError, IndexError):  # Growth can break a sampler.
             sample(draw)
             model = draw.graph.build()
-            if _elements(model) <= _MOST_ELEMENTS and not ct.verify(model, "litert"):
+            # A result that is far from the ideal one is still LiteRT's.
+            is_taken = all("ideal" in it.message for it in ct.verify(model, "litert"))
+            if _elements(model) <= _MOST_ELEMENTS and is_taken:
                 cases.append((model, draw.inputs))
     return max(cases, key=lambda case: _elements(case[0]))
