@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from circle_tools.format.dialects import TFLITE
 from circle_tools.graph import Model, Tensor
-from circle_tools.ops.core import Call
+from circle_tools.ops.core import Call, Shape
 from circle_tools.ops.core.inference import Prepared
 from circle_tools.runtimes.runtime import Objections
 
@@ -44,10 +44,21 @@ def reads_dense_tensors(tensor: Tensor) -> Objections:
         yield "error", "cannot read sparse tensors"
 
 
-def _doubts_declared_shape(call: Call) -> bool:
-    keeps_dims = getattr(call.options, "keep_dims", None)
-    if keeps_dims is not None and keeps_dims != (call.y.rank == call["x"].rank):
-        return True
+def _settled_shape(call: Call) -> Shape | None:
+    """The output's shape, where the values that the operator awaits have no say in it."""
+    if call.operator.code in ("CUMSUM", "REVERSE_V2"):
+        return call["x"].shape
+    if call.operator.code == "RESHAPE" and call["shape"].size == 1:
+        return (call["x"].size,)
+    if call.operator.code == "SLICE" and call["size"].is_constant:
+        return tuple(call["size"].ints)  # A size of -1 equals no declared one.
+    return None
+
+
+def _doubts_declared_shape(prepared: Prepared) -> bool:
+    call = prepared.call
+    if prepared.awaited:
+        return _settled_shape(call) != call.y.shape
     return any(output.tensor.is_dynamic or not output.rank for output in call.outputs)
 
 
@@ -62,7 +73,7 @@ def plans_shapes_ahead(trusting: str) -> Callable[[Prepared], Objections]:
         call, plan = prepared.call, prepared.plan
         is_open = plan is not None and plan.shapes is None and not prepared.is_folded
         if prepared.definition.code in codes:
-            if (prepared.awaited or is_open) and _doubts_declared_shape(call):
+            if (prepared.awaited or is_open) and _doubts_declared_shape(prepared):
                 yield "warning", "keeps the output's declared shape, whichever the run calls for"
         elif prepared.awaited:
             yield "error", f"needs {prepared.awaited} to be a constant"

@@ -55,6 +55,7 @@ _KERNELS = kernel_table(
         "any -> any": "CAST",
     }
 )
+_CONSTANT_TYPES = "float32", "int4", "uint4", "int8", "uint8", "int16", "int32", "int64", "bool"
 
 
 def _input_rule(model: Model) -> Objections:
@@ -62,6 +63,16 @@ def _input_rule(model: Model) -> Objections:
     for tensor in model.main.inputs:
         if tensor.is_dynamic:
             yield "error", f"cannot take the input {tensor}, whose shape_signature has a -1"
+
+
+def _constant_rule(model: Model) -> Objections:
+    """The importer also takes an empty tensor that nothing writes for a constant."""
+    for graph in model.subgraphs:
+        written = {*graph.inputs, *(it for each in graph.operators for it in each.outputs)}
+        for tensor in graph.tensors:
+            is_stored = tensor.is_constant or not (tensor.size or tensor.is_variable)
+            if is_stored and tensor not in written and str(tensor.type) not in _CONSTANT_TYPES:
+                yield "error", f"cannot load a {tensor.type} constant, even if unused: {tensor}"
 
 
 def _is_uint8_per_tensor(call: Call) -> bool:
@@ -92,7 +103,7 @@ LUCI = Runtime(
     format="circle",
     kernels=_KERNELS,
     caveats=caveats.CAVEATS,
-    model_rules=[_input_rule],
+    model_rules=[_input_rule, _constant_rule],
     tensor_rules=[rules.reads_dense_tensors],
     special_cases=[
         SpecialCase(

@@ -1,8 +1,11 @@
 """What TFLM refuses or gets wrong, beyond the caveats that it shares with other runtimes."""
 
+import math
+
 import numpy as np
 
 from circle_tools.errors import InvalidModelError
+from circle_tools.ops.control_flow import called_subgraphs
 from circle_tools.ops.core import Call, has_quantization
 from circle_tools.ops.core.operands import encoding
 from circle_tools.ops.core.quantized import signed_unit_range
@@ -85,9 +88,14 @@ def _slices_otherwise(call: Call) -> bool:
     return is_reversed or theirs != strided_slice(call.y, *operands, options=options).shapes
 
 
-def _loops_in_other_shape(call: Call) -> bool:
-    pairs = zip(call.operands, call.outputs, strict=False)
-    return any(x.size == y.size and x.shape != y.shape for x, y in pairs)
+def _hands_over_other_shape(call: Call) -> bool:
+    """An output comes from a subgraph or, if a loop makes no round, from an input."""
+    graphs = [call.model.subgraphs[index] for index in called_subgraphs(call.options)]
+    ends = [[tuple(tensor.shape) for tensor in graph.outputs] for graph in graphs]
+    if call.operator.code == "WHILE":
+        ends.append([operand.shape for operand in call.operands])
+    pairs = (pair for end in ends for pair in zip(end, call.outputs, strict=False))
+    return any(math.prod(shape) == y.size and shape != y.shape for shape, y in pairs)
 
 
 def _overruns_shapes(call: Call) -> bool:
@@ -232,7 +240,9 @@ CAVEATS = [
     refuses(
         "IF WHILE", "a subgraph that declares other sizes than it is handed", declares_other_sizes
     ),
-    miscomputes("WHILE", "gives a value the shape that its output declares", _loops_in_other_shape),
+    miscomputes(
+        "IF WHILE", "gives a value the shape that its output declares", _hands_over_other_shape
+    ),
     miscomputes(
         "READ_VARIABLE",
         "leaves the output unwritten if no operator assigns the variable",

@@ -53,7 +53,7 @@ BUGS = [
         right=1,
         stops=True,
         goes_by_values=True,
-        also="decide that",
+        also="decide that|declared shape",
     ),
     *bugs_shared.TFLM_AND_ONERT_MICRO,
     *(

@@ -26,6 +26,16 @@ def _looped(g, shape):
     return outputs
 
 
+def _reshaped_within(g, shape):
+    if g.code == "WHILE":
+        return one_round(g, results=lambda body, a, b: (body.reshape(a, shape), body.neg(b)))
+    then, otherwise = g.subgraph(), g.subgraph()
+    for branch, sizes in (then, [2]), (otherwise, shape):
+        branch.output(branch.reshape(branch.input("x", (2,)), sizes))
+    branches = {"then_subgraph_index": then.index, "else_subgraph_index": otherwise.index}
+    return g.op(g.given(False, "bool"), g.given([1, 2]), **branches, output_shape=[(2,)])
+
+
 def _rows(g, scales):
     return g.constant([[1, 2], [3, 4]], "int8", scale=scales, zero_point=0, axis=0)
 
@@ -186,6 +196,13 @@ BUGS = [
         (1, 2),
         (2,),
         also="is stale",
+    ),
+    Bug(
+        "IF WHILE",
+        "gives a value the shape that its output declares",
+        _reshaped_within,
+        [1, 2],
+        [2],
     ),
     Bug("TFLite_Detection_PostProcess", "misplaces the classes after a box's first", _detect, 2, 1),
 ]

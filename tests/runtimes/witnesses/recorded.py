@@ -47,7 +47,8 @@ def digest(model, inputs):
             options = {name: getattr(operator.options, name) for name in fields}
             options.pop("quant_spec", None)  # Circle has no such field.
             facts += [operator.name, options]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+    text = json.dumps(facts, sort_keys=True, default=bytes.hex)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _file_marks(model):

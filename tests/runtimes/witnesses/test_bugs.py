@@ -1,5 +1,7 @@
 """Every bug that we claim of a runtime shows in that runtime, and `verify` names it."""
 
+import re
+
 import pytest
 
 import circle_tools as ct
@@ -52,7 +54,7 @@ def test_verify_names_the_bug_and_nothing_else(name, code, bug):
     twin, _ = built(code, bug.make, bug.right)
     assert code in [operator.name for operator in model.operators()]
     messages = claims.findings(model, name)
-    [message] = [text for text in messages if not (bug.also and bug.also in text)]
+    [message] = [text for text in messages if not (bug.also and re.search(bug.also, text))]
     assert f"{name} {bug.text}" in message
     assert bool(claims.findings(twin, name)) == bug.goes_by_values
 

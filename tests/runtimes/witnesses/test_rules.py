@@ -134,8 +134,21 @@ def _stale_state(g, size):
     return state, bits
 
 
-def _averaged(g, shape):
-    return g.mean(g.given(reals(2, 2)), g.given([1], "int32"), keep_dims=False, output_shape=shape)
+def _shaped_by(code, values, declared, shape, *others):
+    """The output declares what the constant `declared` would give. An input holds `values`."""
+
+    def make(g, is_given):
+        y = g.apply(code, g.given(reals(*shape)), declared, *others)
+        if is_given:
+            g.last().inputs[1] = g.given(values, "int32")
+        return y
+
+    return make
+
+
+def _unused_constant(g, values):
+    g.constant(values, getattr(values, "dtype", "string"))
+    return _sum(g)
 
 
 def _unused(variable=False):
@@ -177,7 +190,8 @@ def _flattened(g, is_constant):
 
 
 def _sliced(g, size):
-    return g.slice(g.given([1, 2, 3]), [0], g.given([2], "int32"), output_shape=(size,))
+    """With a size other than -1, the shape does not depend on the start."""
+    return g.slice(g.given([1, 2, 3]), g.given([0], "int32"), [size], output_shape=(2,))
 
 
 def _stale(g, batch):
@@ -260,7 +274,24 @@ RULES = [
     Rule("litert", "even for an empty output", _divided_by_zero, 0, 1),
     Rule("litert", "decide that", _reversed, "given", "constant"),
     Rule("litert", "against a declared shape", _stale_state, 1, 3),
-    Rule("tflm", "keeps the output's declared shape", _averaged, (2, 1), (2,)),
+    *(
+        Rule("tflm", "keeps the output's declared shape", _shaped_by(*use), True, False)
+        for use in (
+            *((code, [1], [0], (1, 4)) for code in ("ARG_MAX", "MEAN", "REDUCE_MAX", "SUM")),
+            ("RESHAPE", [2, 3], [3, 2], (6,)),
+            ("MIRROR_PAD", [[1, 0]], [[1, 1]], (3,)),
+            ("BATCH_TO_SPACE_ND", [1, 2], [2, 1], (2, 1, 1, 1), [[0, 0], [0, 0]]),
+        )
+    ),
+    *(
+        Rule("luci", f"cannot load a {name} constant", _unused_constant, values, np.int16([1]))
+        for name, values in (
+            ("string", ["a"]),
+            ("float16", np.float16([1])),
+            ("uint32", np.uint32([1])),
+            ("float64", np.float64([])),
+        )
+    ),
     Rule("tflm", "refuses an intermediate that is not empty", _intermediate, 1, 0),
     Rule("tflm", "takes an empty output", lambda g, size: g.neg(g.given(reals(2, size))), 0, 1),
     Rule(

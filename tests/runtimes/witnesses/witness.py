@@ -83,7 +83,7 @@ class Bug(NamedTuple):
     goes_by_values: bool = False
     """Whether the twins differ only in their inputs, so that `verify` warns of both."""
     also: str = ""
-    """The text of another caveat that `verify` cannot help naming."""
+    """A pattern for other findings that `verify` cannot help naming."""
 
 
 class Refusal(NamedTuple):
