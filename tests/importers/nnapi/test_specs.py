@@ -1,4 +1,4 @@
-"""Expected values are worked out by hand from NNAPI's definitions."""
+"""Expected values are worked out apart, from NNAPI's definitions."""
 
 import pytest
 
