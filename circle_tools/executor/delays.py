@@ -63,19 +63,29 @@ class Loop:
         if len(self._places) < count:
             self._places = self._follow(count)
         cuts = np.cumsum([start.size for start in starts[:-1]], dtype=int)
-        parts = np.split(pool.take(self._places[:count]), cuts, axis=1)
+        held = pool.reshape(-1, self._row).take(self._places[:count], axis=0).reshape(count, -1)
+        parts = np.split(held, cuts, axis=1)
         return [part.reshape(count, *it.shape) for part, it in zip(parts, starts, strict=True)]
 
     def _follow(self, count: int) -> Array:
-        """For each step and element of the delays, its place in the pool of `_slide`."""
-        origins = self._origins
-        assert origins is not None
-        held, fed = len(origins), sum(self.program.operand(slot).size for slot in self.feeds)
+        """For each step and row of the delays, its place in the pool of `_slide`."""
+        assert self._origins is not None
+        origins = self._origins[:: self._row] // self._row
+        held = len(origins)
+        fed = sum(self.program.operand(slot).size for slot in self.feeds) // self._row
         places = np.tile(np.arange(held), (count, 1))
         for time in range(1, count):
             kept = places[time - 1].take(origins, mode="clip")
             places[time] = np.where(origins < held, kept, origins + (time - 1) * fed)
         return places
+
+    @cached_property
+    def _row(self) -> int:
+        """How many neighbours always move together, such as the channels of a frame."""
+        assert self._origins is not None
+        starts = np.flatnonzero(np.diff(self._origins, prepend=-2) != 1)
+        sizes = [self.program.operand(slot).size for slot in (*self.sources, *self.feeds)]
+        return int(np.gcd.reduce([*starts, *self._origins[starts], *sizes]))
 
     @cached_property
     def _origins(self) -> Array | None:

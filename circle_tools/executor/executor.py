@@ -183,8 +183,9 @@ class Executor:
         """How many samples of these shapes run together."""
         with self._lock, located(self.model.origin.path):
             program = self._program(interface.subgraph_index, shapes)
-            # Threads wait for each other between numpy's calls, so theirs are made longer.
-            elements = CHUNK_ELEMENTS * (4 if jobs > 1 else 1)
+            # Longer calls suit threads, which wait for each other between calls, and models with
+            # state, whose buffers are much wider than their many layers.
+            elements = CHUNK_ELEMENTS * (8 if not program.is_pure else 4 if jobs > 1 else 1)
             size = min(elements // max(program.widest, 1), _MOST_SAMPLES)
             return size if size > 1 and self._stacked(program, reset) else 1
 
