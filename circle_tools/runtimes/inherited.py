@@ -99,6 +99,16 @@ IN_REFERENCE_KERNELS = [
         "overflows on a row with no share above 1/8192",
         lambda call: call.meets("q8|qu8 -> q16") and call["x"].shape[-1:] >= (8192,),
     ),
+    miscomputes(
+        "SOFTMAX",
+        "aborts on rows of no values from int8 to int16",
+        lambda call: call.meets("q8 -> q16") and call["x"].shape[-1:] == (0,),
+    ),
+    miscomputes(
+        "QUANTIZE",
+        "wraps a float of 2**31 steps or more, which at this scale is below 256",
+        lambda call: call.meets("f32") and min(scales_of(call.y), default=1) * 2**31 < 256,
+    ),
     refuses(
         "EMBEDDING_LOOKUP",
         "to dequantize a table with a zero point",

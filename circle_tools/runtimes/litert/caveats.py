@@ -241,6 +241,17 @@ def _moves_loop_values(call: Call) -> bool:
     return any(new in replaced and new in body.inputs[:at] for at, new in enumerate(body.outputs))
 
 
+def _is_shuffled(call: Call) -> bool:
+    return bool(call.options.weights_format == "SHUFFLED4x16INT8")
+
+
+def _crops_everything(call: Call) -> bool:
+    x, edges = call["x"], call.options.padding
+    steps = call.options.base_dilations or (1,) * x.rank
+    axes = zip(x.shape, steps, edges[::2], edges[1::2], strict=False)
+    return bool(x.size) and any((n - 1) * step + low + high < 0 for n, step, low, high in axes)
+
+
 CAVEATS = [
     # Elementwise operators
     refuses(
@@ -463,7 +474,17 @@ CAVEATS = [
     miscomputes(
         "FULLY_CONNECTED",
         "ignores the output's zero point with shuffled weights",
-        lambda call: call.options.weights_format == "SHUFFLED4x16INT8" and encoding(call.y)[1],
+        lambda call: _is_shuffled(call) and encoding(call.y)[1],
+    ),
+    miscomputes(
+        "FULLY_CONNECTED",
+        "computes nothing with shuffled weights unless there are 1 or 4 rows",
+        lambda call: _is_shuffled(call) and math.prod(call.y.shape[:-1]) not in (0, 1, 4),
+    ),
+    miscomputes(
+        "FULLY_CONNECTED",
+        "keeps the declared shape of its second output, and overruns one that is too small",
+        lambda call: any(it.shape != tuple(it.tensor.shape) for it in call.outputs[1:]),
     ),
     # Movement
     needs_whole_list("RESHAPE", "shape"),
@@ -718,6 +739,7 @@ CAVEATS = [
         "mishandles an empty input, and often aborts",
         lambda call: not call["x"].size,
     ),
+    refuses("STABLEHLO_REDUCE_WINDOW", "a padding that crops a whole axis", _crops_everything),
     max_rank("REDUCE_WINDOW STABLEHLO_REDUCE_WINDOW", 6),
     needs_constant("REDUCE_WINDOW", "window_shape"),
     needs_constant("REDUCE_WINDOW", "window_strides"),

@@ -30,6 +30,7 @@ from circle_tools.runtimes.caveats import (
     refuses,
 )
 from circle_tools.runtimes.conditions import (
+    assigned_values,
     declares_other_sizes,
     enlarges_sum,
     has_coarse_scale,
@@ -247,6 +248,11 @@ CAVEATS = [
         "READ_VARIABLE",
         "leaves the output unwritten if no operator assigns the variable",
         reads_unassigned_variable,
+    ),
+    miscomputes(
+        "READ_VARIABLE",
+        "sizes a variable once, though its values differ in type or size",
+        lambda call: len({(it.type, it.size) for it in assigned_values(call)}) > 1,
     ),
     needs_options("VAR_HANDLE"),
     miscomputes("SignalEnergy", "leaves the bins outside its range unwritten", _skips_bins),

@@ -38,6 +38,7 @@ ONLY_WHERE_DECLINED = {
     "loses the sign of a hybrid weight of -128 on x86",
     "mixes up hybrid matrices stacked on several axes",
     "more than 5 dimensions",
+    "wraps a float of 2**31 steps or more, which at this scale is below 256",
 }
 """LiteRT does not prepare its own kernel for a call that the delegate takes."""
 
@@ -117,6 +118,11 @@ CAVEATS = [
         "CONCATENATION FULLY_CONNECTED MEAN REDUCE_MAX REDUCE_MIN SOFTMAX SPLIT SUM",
         f"more than {MOST_AXES} dimensions",
         lambda call: call["x"].rank > MOST_AXES and is_delegated(call),
+    ),
+    refuses(
+        "LOG_SOFTMAX SOFTMAX",
+        "float rows of no values",
+        lambda call: call.meets("f32") and call["x"].shape[-1:] == (0,),
     ),
     refuses(
         "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",

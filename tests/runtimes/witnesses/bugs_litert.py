@@ -36,21 +36,27 @@ def _suppress(g, width, threshold=0.5):
     return g.op(boxes, g.given([0.9, 0.5]), 2, threshold, 0.0, *sigma)
 
 
-def _shuffled(g, zero_point):
-    x = g.given(steps(1, 16) + 128, "uint8", scale=1, zero_point=128)
+def _shuffled(g, zero_point=0, rows=1):
+    x = g.given(steps(rows, 16) + 128, "uint8", scale=1, zero_point=128)
     weights = g.constant(steps(4, 16) % 5 + 126, "uint8", scale=1, zero_point=128)
     bias = g.constant([0] * 4, "int32", scale=1)
-    y = g.tensor("y", (1, 4), "int16", scale=128, zero_point=zero_point)
+    y = g.tensor("y", (rows, 4), "int16", scale=128, zero_point=zero_point)
     options = ct.options.FullyConnectedOptions(weights_format="SHUFFLED4x16INT8")
     g.operator(g.code, [x, weights, bias], [y, g.tensor("workspace", x.shape, "uint8")], options)
     return y
 
 
-def _padded_windows(g, rows):
+def _with_workspace(g, rows):
+    y, workspace = _shuffled(g), g.last().outputs[1]
+    workspace.shape, workspace.shape_signature = (rows, 16), (-1, 16)
+    return y, workspace
+
+
+def padded_windows(g, rows, top=1):
     body = g.subgraph()
     body.output(*body.apply("STABLEHLO_ADD", body.input("a", (1,)), body.input("b", (1,))))
     window = dict.fromkeys(("window_dimensions", "window_strides", "window_dilations"), (1, 1))
-    window |= {"base_dilations": (1, 2), "padding": [1] * 4}
+    window |= {"base_dilations": (1, 2), "padding": [top, 1, 1, 1]}
     return g.op(g.given(reals(rows, 2)), 0.0, **window, body_subgraph_index=body.index)
 
 
@@ -79,7 +85,7 @@ BUGS = [
     Bug(
         "STABLEHLO_REDUCE_WINDOW",
         "mishandles an empty input, and often aborts",
-        _padded_windows,
+        padded_windows,
         0,
         1,
         stops=True,
@@ -93,6 +99,21 @@ BUGS = [
     ),
     Bug(
         "FULLY_CONNECTED", "ignores the output's zero point with shuffled weights", _shuffled, 9, 0
+    ),
+    Bug(
+        "FULLY_CONNECTED",
+        "computes nothing with shuffled weights unless there are 1 or 4 rows",
+        lambda g, rows: _shuffled(g, rows=rows),
+        wrong=2,
+        right=4,
+    ),
+    Bug(
+        "FULLY_CONNECTED",
+        "keeps the declared shape of its second output, and overruns one that is too small",
+        _with_workspace,
+        wrong=2,
+        right=1,
+        also="is stale",
     ),
     *bugs_shared.LITERT_AND_TFLM,
     bugs_shared.overflowing("RELU6 RELU_N1_TO_1 RELU_0_TO_1"),

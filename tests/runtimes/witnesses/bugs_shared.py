@@ -87,6 +87,21 @@ LITERT_AND_TFLM = [
     ),
     Bug(
         "SOFTMAX",
+        "aborts on rows of no values from int8 to int16",
+        lambda g, count: g.op(g.q8([0] * count), dtype="int16"),
+        wrong=0,
+        right=2,
+        stops=True,
+    ),
+    Bug(
+        "QUANTIZE",
+        "wraps a float of 2**31 steps or more, which at this scale is below 256",
+        lambda g, scale: g.op(g.given([255, -255]), dtype="int16", scale=scale),
+        wrong=2**-24,
+        right=2**-23,
+    ),
+    Bug(
+        "SOFTMAX",
         "overflows on a row with no share above 1/8192",
         lambda g, count: g.op(g.q8([0] * count), dtype="int16"),
         wrong=8193,

@@ -36,6 +36,13 @@ def _reshaped_within(g, shape):
     return g.op(g.given(False, "bool"), g.given([1, 2]), **branches, output_shape=[(2,)])
 
 
+def _assigned_twice(g, size):
+    handle = g.var_handle()
+    for count in size, 8:
+        g.assign_variable(handle, g.constant(reals(count)))
+    return g.add(*g.op(handle, dtype="float32", output_shape=(8,)), g.given(reals(8)))
+
+
 def _rows(g, scales):
     return g.constant([[1, 2], [3, 4]], "int8", scale=scales, zero_point=0, axis=0)
 
@@ -203,6 +210,13 @@ BUGS = [
         _reshaped_within,
         [1, 2],
         [2],
+    ),
+    Bug(
+        "READ_VARIABLE",
+        "sizes a variable once, though its values differ in type or size",
+        _assigned_twice,
+        1,
+        8,
     ),
     Bug("TFLite_Detection_PostProcess", "misplaces the classes after a box's first", _detect, 2, 1),
 ]

@@ -227,6 +227,14 @@ REFUSALS = [
     ),
     Refusal(
         "xnnpack",
+        "LOG_SOFTMAX SOFTMAX",
+        "float rows of no values",
+        lambda g, count: g.op(g.given(reals(4, count))),
+        wrong=0,
+        right=2,
+    ),
+    Refusal(
+        "xnnpack",
         "DEPTH_TO_SPACE SPACE_TO_DEPTH",
         "an empty tensor",
         lambda g, height: g.op(g.given(reals(1, height, 2, 4)), block_size=2),

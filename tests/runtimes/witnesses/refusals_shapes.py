@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.runtimes.witnesses.bugs_litert import padded_windows
 from tests.runtimes.witnesses.witness import (
     COMPARISONS,
     Refusal,
@@ -150,6 +151,14 @@ def _reversed(g, size):
 _ONERT, _MICROS = "onert-micro", "tflm onert-micro"
 
 REFUSALS = [
+    Refusal(
+        "litert",
+        "STABLEHLO_REDUCE_WINDOW",
+        "a padding that crops a whole axis",
+        lambda g, top: padded_windows(g, 2, top),
+        -3,
+        -2,
+    ),
     Refusal(
         _ONERT,
         "ADD_N",
