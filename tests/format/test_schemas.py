@@ -31,7 +31,7 @@ def classes(package):
 
 
 def members(enum):
-    return {name: number for name, number in vars(enum).items() if isinstance(number, int)}
+    return {name: number for name, number in vars(enum).items() if not name.startswith("__")}
 
 
 def slot_count(table, source):

@@ -4,6 +4,7 @@ The builder, the verifier and the executor all learn a graph through this one wa
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -98,11 +99,11 @@ class Inference:
     def foreseen_refusal(self, prepared: Prepared) -> str:
         """Why no kernel would take an operator that awaits sizes or axes, whatever those are.
 
-        Ones and zeros stand in for them. An error counts only if it is the same for both, and no
-        size is a placeholder.
+        Ones, zeros and twos stand in for them. An error counts only if it is the same for the
+        first two, its numbers do not follow the third, and no size is a placeholder.
         """
         call, errors = prepared.call, []
-        for fill in 1, 0:
+        for fill in 1, 0, 2:
             notes: list[dict[Operator, Note]] = []
             inputs = [it and _filled(it, fill) for it in call.inputs]
             try:
@@ -113,7 +114,9 @@ class Inference:
                 return ""
             else:
                 return notes[0].get(call.operator, NOTHING_TO_NOTE).refusal
-        return errors[0] if errors[0] == errors[1] and not self.dynamic.reaches(call) else ""
+        ones, zeros, twos = errors
+        follows = ones != twos and re.split(r"\d+", ones) == re.split(r"\d+", twos)
+        return "" if ones != zeros or follows or self.dynamic.reaches(call) else ones
 
     def _settle(self, prepared: Prepared) -> None:
         """Give the operator its plan, and its outputs their shapes and any known values."""
