@@ -287,6 +287,11 @@ CAVEATS = [
         "broadcasting over more than 8 dimensions",
         broadcasts_beyond(8),
     ),
+    refuses(
+        "SELECT_V2",
+        "broadcasting over more than 8 dimensions",
+        lambda call: call.y.size != 1 and broadcasts_beyond(8)(call),
+    ),
     miscomputes(
         "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL",
         "aborts on a scale of 1 and misreads larger ones",

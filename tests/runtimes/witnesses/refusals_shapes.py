@@ -153,6 +153,14 @@ _ONERT, _MICROS = "onert-micro", "tflm onert-micro"
 REFUSALS = [
     Refusal(
         "litert",
+        "SELECT_V2",
+        "broadcasting over more than 8 dimensions",
+        lambda g, rank: g.op(g.given([1, 0], "bool"), g.given(reals(*[1] * rank)), [3.0, 5.0]),
+        9,
+        8,
+    ),
+    Refusal(
+        "litert",
         "STABLEHLO_REDUCE_WINDOW",
         "a padding that crops a whole axis",
         lambda g, top: padded_windows(g, 2, top),
