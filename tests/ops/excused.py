@@ -35,6 +35,7 @@ WITHOUT_A_RUNTIME = {
     "misreads packed rows": "EMBEDDING_LOOKUP",
     "uint8 to int16 without a bias": "FULLY_CONNECTED",
     "blockwise weights but constant ones": "FULLY_CONNECTED",
+    "sparse integer weights but symmetric int8": "FULLY_CONNECTED",
     "whole bytes of int4 values": "GATHER",
     "strings that are not a vector": "GATHER",
     "orders int16 values without their scales": "GREATER GREATER_EQUAL LESS LESS_EQUAL",
