@@ -77,31 +77,31 @@ def compare(
     from circle_tools.reports import comparison as wording
     from circle_tools.support import files
 
+    conversion = inputs.ConversionFlags(quantize, cast, pixels, resize, hop, full_scale)
     other = runner_from(command, format, timeout, against) or against
     if other is None:
         raise InputError("give the other side, with --against or --runner")
     if command and reset is False:
         raise InputError("a runner starts afresh for each sample, so state cannot carry over")
     model = open_model(path, case, maps=False)
-    ends, conversion, given = model.interface(signature), (quantize, cast, pixels), None
+    ends, given = model.interface(signature), None
     is_recorded = against is not None and is_recording(against)
     is_dump = is_recorded and not is_log(Path(str(against)))
     if sources:
         warn_of_unused({"--samples": samples != _SAMPLES, "--seed": seed}, "with -i")
-        given = inputs.read_samples(
-            ends.inputs, sources, conversion, seed, resize=resize, hop=hop, full_scale=full_scale
-        )
+        given = inputs.read_samples(ends.inputs, sources, conversion, seed)
     elif pixels is not None:
         raise InputError("--pixels is for inputs that are given with -i")
     else:
         flags: dict[str, object] = {"--quantize": quantize, "--cast": cast and not is_dump}
-        flags |= {"--resize": resize, "--hop": hop, "--full-scale": full_scale}
+        flags |= conversion.for_media
         warn_of_unused(flags, "without -i")
         if is_recorded:
             warn_of_unused({"--samples": samples != _SAMPLES}, "on what a device recorded")
         # A dump folder may hold inputs of its own.
         if is_recorded and not Path(str(against)).is_dir():
-            given, reset = stored_steps(path, case, model, ends, (False, False, None), reset)
+            as_stored = inputs.ConversionFlags(False, False, None)
+            given, reset = stored_steps(path, case, model, ends, as_stored, reset)
     result = compare(
         model,
         other,

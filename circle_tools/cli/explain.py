@@ -52,26 +52,18 @@ def explain(
     from circle_tools.numerics.rescale import Rounding
     from circle_tools.reports.terminal import wrapped
 
+    conversion = inputs.ConversionFlags(quantize, cast, pixels, resize, hop, full_scale)
     if not re.fullmatch(r"[\[(]?\s*\d{1,18}([,\s]+\d{1,18})*[,\s]*[\])]?", at.strip()):
         raise InputError(f"--at must be a flat index or one such as 0,3,2,7, found {at!r}")
     model, index = open_model(path, case, maps=False), [int(it) for it in re.findall(r"\d+", at)]
     if not sources:
-        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
-    ends, conversion = model.interface(), (quantize, cast, pixels)
+        warn_of_unused(conversion.for_media, "without -i")
+    ends = model.interface()
     samples = None if sources or random else stored_samples(path, case, model, ends, conversion)
     if samples is None:
         inputs.require_choice(ends.inputs, sources, random)
     warn_of_unused({"--seed": seed and not random}, "without --random")
-    samples = samples or inputs.read_samples(
-        ends.inputs,
-        sources,
-        conversion,
-        seed,
-        resize=resize,
-        hop=hop,
-        full_scale=full_scale,
-        model=model,
-    )
+    samples = samples or inputs.read_samples(ends.inputs, sources, conversion, seed, model=model)
     steps = explain(model, operator, index, inputs.only_sample(samples, "explain"), profile)
     if as_json:
         print_json({"operator": operator, "at": index, "profiles": steps})

@@ -46,9 +46,10 @@ def extract(
     from circle_tools.importers.opening import open_model
     from circle_tools.inspection.extraction import extract, extract_case, rooted
 
+    conversion = inputs.ConversionFlags(quantize, cast, pixels, resize, hop, full_scale)
     model = rooted(open_model(path, case, maps=False), subgraph)
     if not sources:
-        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
+        warn_of_unused(conversion.for_media, "without -i")
     if not (sources or random):
         flags = {"--seed": seed, "--quantize": quantize, "--cast": cast, "--pixels": pixels}
         flags |= {"--samples": samples > 1, "--reset": reset, "--no-reset": reset is False}
@@ -57,17 +58,8 @@ def extract(
         return
     if sources:
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
-    conversion = quantize, cast, pixels
     given = inputs.read_samples(
-        model.interface().inputs,
-        sources,
-        conversion,
-        seed,
-        samples,
-        resize=resize,
-        hop=hop,
-        full_scale=full_scale,
-        model=model,
+        model.interface().inputs, sources, conversion, seed, samples, model=model
     )
     cut = extract_case(model, operators, profile=profile, samples=given, reset=reset)
     if output.suffix.lower() not in (".circle", ".tflite"):

@@ -66,6 +66,7 @@ def header(
     from circle_tools.codegen.header import header_pieces
     from circle_tools.importers.opening import open_model
 
+    conversion = inputs.ConversionFlags(quantize, cast, pixels, resize, hop, full_scale)
     path, opening = paths[0], several.banner_comment(banner)
     if paths[1:] or classes:
         others: dict[str, object] = {
@@ -79,9 +80,7 @@ def header(
             "--quantize": quantize,
             "--cast": cast,
             "--pixels": pixels,
-            "--resize": resize,
-            "--hop": hop,
-            "--full-scale": full_scale,
+            **conversion.for_media,
             "--case": case,
         }
         text = several.several_models(paths, classes or (), name, profile, format, others)
@@ -89,8 +88,8 @@ def header(
         return
     model, given = open_model(path, case, maps=False), None
     if not sources:
-        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
-    ends, conversion = model.interface(), (quantize, cast, pixels)
+        warn_of_unused(conversion.for_media, "without -i")
+    ends = model.interface()
     if sources:
         warn_of_unused({"--random": random, "--seed": seed, "--samples": samples > 1}, "with -i")
     elif not random and (path.is_dir() or not seed):
@@ -98,17 +97,7 @@ def header(
     if given:
         warn_of_unused({"--seed": seed, "--samples": samples > 1}, "without --random")
     elif sources or samples > 1 or not negative:
-        given = inputs.read_samples(
-            ends.inputs,
-            sources,
-            conversion,
-            seed,
-            samples,
-            resize=resize,
-            hop=hop,
-            full_scale=full_scale,
-            model=model,
-        )
+        given = inputs.read_samples(ends.inputs, sources, conversion, seed, samples, model=model)
     pieces = header_pieces(
         model,
         given,

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -66,6 +66,22 @@ Profile = Annotated[
 ]
 
 
+class ConversionFlags(NamedTuple):
+    """What becomes a `Conversion`, which is only imported and checked once a file is read."""
+
+    quantize: bool
+    cast: bool
+    pixels: str | None
+    resize: str | None = None
+    hop: int | None = None
+    full_scale: float | None = None
+
+    @property
+    def for_media(self) -> dict[str, object]:
+        """By name, the flags that only an image or a sound can use."""
+        return {"--resize": self.resize, "--hop": self.hop, "--full-scale": self.full_scale}
+
+
 def require_choice(ends: Sequence[object], sources: list[str] | None, random: bool) -> None:
     if (sources and random) or (ends and not (sources or random)):
         raise InputError("give either inputs with -i, or --random")
@@ -74,13 +90,10 @@ def require_choice(ends: Sequence[object], sources: list[str] | None, random: bo
 def read_samples(
     ends: Sequence[tuple[str, "Tensor"]],
     sources: list[str] | None,
-    conversion: tuple[bool, bool, str | None],
+    conversion: ConversionFlags,
     seed: int,
     count: int = 1,
     *,
-    resize: str | None = None,
-    hop: int | None = None,
-    full_scale: float | None = None,
     model: "Model | None" = None,
 ) -> list[list["Array"]]:
     """From the files or, if there are none, `count` random ones, of sizes that `model` takes."""
@@ -88,7 +101,7 @@ def read_samples(
         from circle_tools.tensor_files import Conversion, read_inputs
         from circle_tools.tensor_files.shapes import OtherSize
 
-        asked = Conversion(*conversion, resize=resize, hop=hop, full_scale=full_scale)
+        asked = Conversion(**conversion._asdict())
         try:
             return read_inputs(ends, sources, asked)
         except OtherSize as error:
@@ -97,10 +110,11 @@ def read_samples(
             raise InputError(f"{error}; to resize the input, `convert` with {flag}") from None
     from circle_tools.cases.random_inputs import fitted, random_samples
 
-    quantize, cast, pixels = conversion
-    if pixels is not None:
+    if conversion.pixels is not None:
         raise InputError("--pixels is for inputs that are given with -i")
-    warn_of_unused({"--quantize": quantize, "--cast": cast}, "on random inputs")
+    warn_of_unused(
+        {"--quantize": conversion.quantize, "--cast": conversion.cast}, "on random inputs"
+    )
     tensors = [tensor for _, tensor in ends]
     return random_samples(fitted(model, tensors) if model else tensors, count, seed)
 

@@ -78,18 +78,20 @@ def run(
     from circle_tools.graph import Model
     from circle_tools.importers.opening import open_source
 
+    conversion = inputs.ConversionFlags(quantize, cast, pixels, resize, hop, full_scale)
     model, given = open_source(path, case, maps=False), None
     if isinstance(model, Model):
         executor, ends = Executor(model, profile), model.interface(signature)
         if not (sources or random):
-            given, reset = stored_steps(path, case, model, ends, (quantize, cast, pixels), reset)
+            given, reset = stored_steps(path, case, model, ends, conversion, reset)
     else:
         from circle_tools.tosa.evaluator import Evaluator
 
         refuse_for_tosa({"--profile": profile != "tflm", "--signature": signature, "--dump": dump})
         evaluator = Evaluator(model)
         # Tests of version 0.60 store every narrow integer as int32.
-        ends, cast = evaluator.interface, cast or bool(sources and not model.version.major)
+        ends, is_widened = evaluator.interface, bool(sources and not model.version.major)
+        conversion = conversion._replace(cast=cast or is_widened)
     if given is None:
         inputs.require_choice(ends.inputs, sources, random)
     if given or sources:
@@ -97,21 +99,12 @@ def run(
     if dump or not isinstance(model, Model):
         warn_of_unused({"--jobs": jobs > 1}, "with --dump" if dump else "on a TOSA graph")
     if not sources:
-        warn_of_unused({"--resize": resize, "--hop": hop, "--full-scale": full_scale}, "without -i")
+        warn_of_unused(conversion.for_media, "without -i")
     graph, classes = model if isinstance(model, Model) else None, None
     if top or labels is not None:
         classes = Classes(graph, ends.outputs, top, labels)
-    conversion = quantize, cast, pixels
     given = given or inputs.read_samples(
-        ends.inputs,
-        sources,
-        conversion,
-        seed,
-        samples,
-        resize=resize,
-        hop=hop,
-        full_scale=full_scale,
-        model=graph,
+        ends.inputs, sources, conversion, seed, samples, model=graph
     )
 
     with files.together():

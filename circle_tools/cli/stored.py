@@ -20,7 +20,7 @@ def stored_samples(
     choice: str | None,
     model: "Model",
     ends: "Interface",
-    conversion: tuple[bool, bool, str | None],
+    conversion: inputs.ConversionFlags,
 ) -> "list[list[Array]] | None":
     """The samples for `ends` of the model that `path` and `choice` name, if they have any."""
     return stored_steps(path, choice, model, ends, conversion, None)[0]
@@ -31,18 +31,20 @@ def stored_steps(
     choice: str | None,
     model: "Model",
     ends: "Interface",
-    conversion: tuple[bool, bool, str | None],
+    conversion: inputs.ConversionFlags,
     reset: bool | None,
 ) -> "tuple[list[list[Array]] | None, bool | None]":
     """The samples, and whether each starts afresh: as `reset` says or else as they were stored."""
     if ends.subgraph_index or not ends.inputs:
         return None, reset
+    for_arrays = conversion[:3]  # Stored inputs are neither images nor sounds.
     if (path / "input_0.npy").is_file():
-        samples = inputs.read_samples(model.interface().inputs, [str(path)], conversion, 0)
+        asked = inputs.ConversionFlags(*for_arrays)
+        samples = inputs.read_samples(model.interface().inputs, [str(path)], asked, 0)
         case = _case(path, choice, model) if samples[1:] else None
     elif case := _case(path, choice, model):
         flags: dict[str, object] = dict(
-            zip(("--quantize", "--cast", "--pixels"), conversion, strict=True)
+            zip(("--quantize", "--cast", "--pixels"), for_arrays, strict=True)
         )
         warn_of_unused(flags, "on stored inputs")
         samples = [list(sample.inputs) for sample in case.samples]
