@@ -84,7 +84,7 @@ def _subgraph(number: int, subgraph: Subgraph) -> Summary:
         "inputs": [_index(tensor, indices) for tensor in subgraph.inputs],
         "outputs": [_index(tensor, indices) for tensor in subgraph.outputs],
         "macs": costs.total_macs(subgraph.operators),
-        "peak_activation_bytes": costs.peak_activation_bytes(subgraph),
+        "peak_activation_bytes": max(live),
         "operators": operators,
         "tensors": [tensor_summary(*pair) for pair in enumerate(subgraph.tensors)],
     }

@@ -80,7 +80,7 @@ def operator_findings(prepared: Prepared, target: Runtime) -> Iterator[tuple[Sev
             yield "error", f"{target} does not decompress {tensor} for this operator"
     yield from objections(target, target.operator_rules, prepared)
     if doubt := target.doubt(call):
-        yield "warning", f"{target} {doubt}, so its result may differ from ours"
+        yield "warning", f"{target} {doubt}{KNOWN_BUG}"
     for caveat in target.caveats_of(call.operator.name):
         if caveat.is_refusal and (operand := _awaited_by(caveat.condition, call)):
             yield "warning", f"{target} refuses {caveat.what}; the values of {operand} decide that"

@@ -92,7 +92,7 @@ def with_metadata(model, chosen, bits, write=listing):
     return ct.from_bindings(root)
 
 
-def assert_runs_as(model, plain, tflm):
+def assert_equals_plain(model, plain, tflm):
     wanted = tflm.run(plain, SAMPLES)
     for found in tflm.run(model, SAMPLES), ct.Executor(model).run_many(SAMPLES):
         assert not any(map(differences, wanted, found))
@@ -107,7 +107,7 @@ def test_compressed_model_equals_the_plain_one(compressed, bits, tflm):
     assert not errors(model, "tflm")
     assert errors(model, "litert")
     assert ct.load(ct.to_bytes(model)) == model
-    assert_runs_as(model, plain, tflm)
+    assert_equals_plain(model, plain, tflm)
 
 
 def test_metadata_follows_edits(tflm):
@@ -116,8 +116,8 @@ def test_metadata_follows_edits(tflm):
     for each in plain, model:
         each.main.tensors.reverse()
         each.main.tensor("last").data = np.arange(45).reshape(1, 3, 3, 5)
-    assert_runs_as(model, plain, tflm)
-    assert_runs_as(extract(model, [0]), extract(plain, [0]), tflm)
+    assert_equals_plain(model, plain, tflm)
+    assert_equals_plain(extract(model, [0]), extract(plain, [0]), tflm)
     for tensor in map(model.main.tensor, ("first", "whole")):
         tensor.data = tensor.data
     assert ct.load(ct.to_bytes(model)) == plain

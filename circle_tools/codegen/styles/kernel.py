@@ -20,6 +20,7 @@ from circle_tools.codegen.kernel_arguments import (
 from circle_tools.codegen.styles.contents import Contents
 from circle_tools.errors import CircleToolsWarning, UnsupportedError
 from circle_tools.executor import Executor
+from circle_tools.executor.tracing import traces
 from circle_tools.graph import Model, Operator, Tensor, TensorType
 from circle_tools.numerics import Array
 from circle_tools.runtimes import Runtime
@@ -189,7 +190,7 @@ def kernel_tables(name: str, uses: Iterable[Use], profile: Runtime) -> Iterator[
 
 def layer_tables(contents: Contents) -> Iterator[str]:
     """A case for each of a model's layers and each sample, with what reaches the layer there."""
-    model, traces = contents.source, []
+    model = contents.source
     assert model is not None
     operators = model.main.operators
     others = dict.fromkeys(it.name for it in operators if it.name not in FAMILIES)
@@ -199,15 +200,12 @@ def layer_tables(contents: Contents) -> Iterator[str]:
         message = f"the style kernel has no table for {listed(others)}"
         warnings.warn(message, CircleToolsWarning, stacklevel=2)
     executor = Executor(model, str(contents.profile))
-    for sample in contents.samples:
-        if contents.reset:
-            executor.reset()
-        traces.append(executor.trace(sample.inputs))
+    traced = list(traces(executor, (it.inputs for it in contents.samples), contents.reset))
     uses = (
-        (f"op{index}_{it.name.lower()}" + f"_sample{number}" * (len(traces) > 1), model, it, known)
+        (f"op{index}_{it.name.lower()}" + f"_sample{number}" * (len(traced) > 1), model, it, known)
         for index, it in enumerate(operators)
         if it.name in FAMILIES
-        for number, known in enumerate(traces)
+        for number, known in enumerate(traced)
     )
     return kernel_tables(contents.name, uses, contents.profile)
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from circle_tools.ops.core import Call, Shape
 from circle_tools.ops.layers.conditions import is_per_channel
+from circle_tools.ops.layers.convolution import is_grouped
 from circle_tools.runtimes.caveats import max_rank, miscomputes, refuses
-from circle_tools.runtimes.cmsis_nn.geometry import helium_row, is_grouped, misplaces_rows
+from circle_tools.runtimes.cmsis_nn.geometry import helium_row, misplaces_rows
 
 _CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D"
 

@@ -3,15 +3,12 @@
 from typing import NamedTuple
 
 from circle_tools.ops.core import Call
+from circle_tools.ops.layers.convolution import is_grouped
 from circle_tools.ops.layers.transposed_convolution import transposed_window
 from circle_tools.ops.layers.windows import window_on
 
 # With more input channels than this, a TRANSPOSE_CONV of small strides runs as a convolution.
 _REVERSED_ABOVE = 16
-
-
-def is_grouped(call: Call) -> bool:
-    return call["x"].shape[-1] != call["weights"].shape[-1]
 
 
 class Row(NamedTuple):
